@@ -1,0 +1,1 @@
+"""The coding agents, behind one protocol."""

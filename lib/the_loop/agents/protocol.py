@@ -1,0 +1,80 @@
+"""What the toolkit asks of a coding agent. An adapter builds argv and reads output; it runs nothing."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+from the_loop.rules.shape import Shape
+from the_loop.rules.usage import Usage
+
+
+class Walls(Shape, frozen=True):
+    """What a sandbox must allow and deny. The rest of the machine is readable and not writable."""
+
+    checkout: Path
+    writable: tuple[Path, ...]  # these win over `hidden`, since the checkout lies under the state root
+    readable: tuple[Path, ...]  # as do these
+    hidden: tuple[Path, ...]
+    domains: tuple[str, ...]
+
+
+class Request(Shape, frozen=True):
+    prompt: str
+    conversation: str | None = None  # None starts a new one
+    spent: Usage = Usage()  # by this conversation so far, for agents that report running totals
+    budget_usd: float | None = None  # what this run may cost
+    read_only: bool = False  # the checkout must not change
+    hooks: Mapping[str, tuple[str, ...]] = {}  # argv by "SessionStart" and "Stop", for agents that have hooks
+
+
+class Ending(StrEnum):
+    ANSWERED = "answered"
+    FAILED = "failed"
+    UNAVAILABLE = "unavailable"  # a usage limit, an expired login or no network: not the input's fault
+    FORGOTTEN = "forgotten"  # the conversation cannot be resumed
+    OVER_BUDGET = "over-budget"
+    TIMED_OUT = "timed-out"
+    STALLED = "stalled"
+    STOPPED = "stopped"
+
+
+class Answer(Shape, frozen=True):
+    ending: Ending
+    text: str  # the agent's last message, or what went wrong
+    usage: Usage = Usage()  # of this run alone
+    retry_at: datetime | None = None  # when a usage limit lifts, if the agent says
+
+
+class Invocation(Shape, frozen=True):
+    argv: tuple[str, ...]
+    stdin: str = ""
+    env: Mapping[str, str] = {}  # beyond what every agent gets
+
+
+class Listener(Protocol):
+    """Follows the output of one run."""
+
+    conversation: str | None  # set as soon as the agent has a conversation that can be resumed
+
+    def hear(self, line: str) -> None: ...
+
+    def answer(self, exit_code: int, stderr: str) -> Answer:
+        """Also called after a kill, for the usage so far."""
+
+
+class Agent(Protocol):
+    confines_itself: bool  # if not, the toolkit wraps it in its own sandbox
+    remembers: bool  # if not, every prompt carries the thread
+
+    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+        """`walls` is None with the sandbox off. `environ` is ours, to pick the agent's login from."""
+
+    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+        """The same conversation and protections, for a person at a terminal."""
+
+    def listener(self, request: Request) -> Listener: ...
+
+    def narrate(self, line: str) -> str | None:
+        """One line of output as a person would want to read it; None for noise."""

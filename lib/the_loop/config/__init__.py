@@ -1,0 +1,1 @@
+"""The operator's config: its keys, defaults and loading."""

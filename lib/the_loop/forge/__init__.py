@@ -1,0 +1,1 @@
+"""The code host, behind one protocol."""

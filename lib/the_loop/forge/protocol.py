@@ -1,0 +1,119 @@
+"""What the toolkit asks of a code host. Repositories are `owner/name`, as the config spells them."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from the_loop.rules.errors import LoopError
+from the_loop.rules.items import Check, Item, Message, Repository
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import Json, Shape
+
+
+class ForgeError(LoopError):
+    """The message never holds the token."""
+
+
+class Unavailable(ForgeError):
+    """Worth trying again: offline, a 5xx, a rate limit, an expired token or an answer that makes no sense."""
+
+    def __init__(self, message: str, *, in_flight: bool = False) -> None:
+        super().__init__(message)
+        self.in_flight = in_flight  # we stopped waiting, so the forge may yet carry the request out
+
+
+class Refused(ForgeError):
+    """The forge said no, and would say it again."""
+
+
+class Gone(Refused):
+    """Surely deleted or transferred. What merely cannot be reached is `Refused`."""
+
+
+class Scan(Shape, frozen=True):
+    """What changed in a repository since the cursor. It may repeat things, but never skips one."""
+
+    cursor: Json  # small whatever the number of items, and equal to the old one when nothing changed
+    now: datetime  # by the forge's clock
+    items: Sequence[Item] = ()
+    comments: Sequence[Message] = ()
+    reviewed: Sequence[int] = ()  # pull requests whose inline comments changed
+
+
+class Posted(Shape, frozen=True):
+    number: int
+    url: str
+
+
+class Forge(Protocol):
+    """Safe to call from several threads.
+
+    A `tag` makes a read conditional: pass the one last returned, or "" for none, and get None back if
+    nothing has changed since.
+    """
+
+    requests: int  # sent so far
+    charged: int  # those of them that count against the rate limit
+
+    def whoami(self) -> str: ...
+
+    def repository(self, repo: str) -> Repository: ...
+
+    def git_header(self) -> str:
+        """The HTTP header that lets git fetch and push."""
+
+    def scan(self, repo: str, cursor: Json) -> Scan:
+        """An empty cursor starts from the recent past; `labelled` gives the backlog."""
+
+    def labelled(self, repo: str, label: str) -> list[Item]:
+        """Every open item with the label."""
+
+    def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
+        """A new comment changes the tag too."""
+
+    def with_edits(self, ref: Ref, item: Item) -> Item: ...
+
+    def comments(self, ref: Ref) -> list[Message]:
+        """The whole thread, oldest first."""
+
+    def comment(self, ref: Ref, number: int) -> Message: ...
+
+    def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
+        """Asks nothing about messages that show by themselves that they were never edited."""
+
+    def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
+        """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""
+
+    def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]: ...
+
+    def check_log(self, repo: str, check: Check) -> str:
+        """The end of the check's log, 16 KB at most; "" if the forge has none to give."""
+
+    def post(self, ref: Ref, body: str, *, review: bool = False, in_reply_to: int | None = None) -> Posted:
+        """A comment; or a review that neither approves nor blocks; or an answer in a note's thread."""
+
+    def find_post(
+        self, ref: Ref, first_line: str, *, review: bool = False, in_reply_to: int | None = None
+    ) -> Posted | None:
+        """What `post` made, if it opens with this line. Other people's copies of the line do not count."""
+
+    def edit_comment(self, ref: Ref, number: int, body: str) -> None: ...
+
+    def react(self, ref: Ref, comment: int) -> None:
+        """Show that a comment was accepted. Repeating it does nothing."""
+
+    def open_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Posted: ...
+
+    def find_pull(self, repo: str, branch: str) -> Posted | None:
+        """The open pull request from this branch of the repository itself."""
+
+    def edit_pull(self, ref: Ref, title: str, body: str) -> None: ...
+
+    def create_label(self, repo: str, label: str, description: str) -> bool:
+        """False if it was there already."""
+
+    def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
+        """Leave `label` as the item's only label with this prefix, and touch no other label."""
+
+    def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+        """The item that a webhook names, if any. Raises `Refused`, before parsing, on a bad signature."""

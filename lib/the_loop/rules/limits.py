@@ -1,0 +1,9 @@
+"""What is known of the forge's rate limit."""
+
+from the_loop.rules.shape import Shape, Time
+
+
+class RateLimit(Shape, frozen=True):
+    not_before: Time | None = None  # send nothing until then
+    remaining: int | None = None
+    resets_at: Time | None = None

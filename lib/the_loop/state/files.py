@@ -1,0 +1,86 @@
+"""Writes that a crash cannot tear, and locks that die with their process."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+
+def now() -> datetime:
+    """To the second, as forges give it."""
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def make_folder(path: Path) -> None:
+    """Private at every level that it creates, since state holds the text and code of private repositories."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace the file in one step. A `durable` write also survives a power cut once this returns."""
+    make_folder(path.parent)
+    temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            file.write(data)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if durable:
+        sync_folder(path.parent)
+
+
+@contextmanager
+def lock(path: Path, *, patience: float | None = None) -> Iterator[bool]:
+    """Hold the lock and yield True; or yield False once `patience` seconds have passed without it.
+
+    Lock files are never deleted: a waiter on the old file and a newcomer on a new one would both win.
+    """
+    make_folder(path.parent)
+    with path.open("ab") as file:
+        if patience is None:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield True
+        else:
+            yield _try_lock(file.fileno(), time.monotonic() + patience)
+
+
+def _try_lock(descriptor: int, deadline: float) -> bool:
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.01)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return False
+    with file:
+        try:
+            # Shared, so that two who merely ask do not see each other as the holder.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""One turn of an agent: its prompt, checkout, sandbox and publishing."""
