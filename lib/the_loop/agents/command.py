@@ -1,0 +1,53 @@
+"""Any program as the agent: the prompt on stdin, the reply on stdout, exit 0 for success."""
+
+import os
+from collections.abc import Mapping
+
+from the_loop.agents.protocol import Answer, Ending, Invocation, Listener, Request, Walls
+from the_loop.config.model import AgentSpec
+from the_loop.rules.errors import InputError
+from the_loop.rules.tail import Tail
+
+REPLY_LIMIT = 1_000_000
+
+
+class CommandListener:
+    conversation: str | None = None
+
+    def __init__(self) -> None:
+        self.reply = Tail(REPLY_LIMIT)
+
+    def hear(self, line: str) -> None:
+        self.reply.add(line.removesuffix("\n") + "\n")
+
+    def answer(self, exit_code: int, stderr: str) -> Answer:
+        reply = str(self.reply).strip()
+        if exit_code == 0:
+            return Answer(Ending.ANSWERED, reply)
+        ending = Ending.UNAVAILABLE if exit_code == os.EX_TEMPFAIL else Ending.FAILED
+        said = (stderr.strip() or reply)[-2000:]
+        return Answer(ending, f"the agent exited with status {exit_code}" + (f": {said}" if said else ""))
+
+
+class CommandAgent:
+    confines_itself = False
+    remembers = False
+
+    def __init__(self, spec: AgentSpec) -> None:
+        if not spec.command:
+            raise InputError(
+                "agent.command is empty: with `kind: command`, list the program and its arguments"
+            )
+        self.spec = spec
+
+    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+        return Invocation(self.spec.command, request.prompt)
+
+    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+        raise InputError("a `command` agent keeps no conversation to take over; work in its checkout instead")
+
+    def listener(self, request: Request) -> Listener:
+        return CommandListener()
+
+    def narrate(self, line: str) -> str | None:
+        return line.rstrip() or None

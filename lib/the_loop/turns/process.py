@@ -1,0 +1,278 @@
+"""Start a program, follow its output, and see to it that nothing of it is left."""
+
+import codecs
+import hashlib
+import marshal
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Literal, TypedDict
+
+import the_loop
+from the_loop.agents.protocol import Ending
+from the_loop.rules.errors import LoopError
+from the_loop.rules.tail import Tail
+from the_loop.state.files import make_folder
+from the_loop.turns import keeper
+from the_loop.turns.sandbox import bubblewrap
+from the_loop.turns.sandbox.environment import Token, search_path
+from the_loop.turns.workspace import Workspace
+
+Network = Literal["none", "allowed", "open"]
+Hear = Callable[[str], None]
+
+KEEPER = [
+    *keeper.PYTHON,
+    "-c",
+    "import sys; sys.path.append(sys.argv[1]); from the_loop.turns.keeper import main; main()",
+    str(Path(the_loop.__file__).parent.parent),
+]
+# The last step before the program, inside any queue and sandbox. What fails before it speaks is not the program.
+STARTED, MISSING = "the-loop: started\n", "the-loop: missing\n"
+ANNOUNCE = [
+    "/bin/sh",
+    "-c",
+    f'if [ -x "$(command -v "$1")" ]; then printf "{STARTED}"; exec "$@"; fi; printf "{MISSING}"',
+    "the-loop",
+]
+LINE_LIMIT = 16_000_000
+
+
+class Cell(TypedDict):
+    """The walls in plain types, which the keeper can read without importing anything."""
+
+    writable: list[str]
+    readable: list[str]
+    hidden: list[str]
+    links: list[str]
+    empty: str  # a file to show in place of a hidden one
+    network: Network
+    domains: list[str]
+
+
+class Job(TypedDict):
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    inherit: list[str]  # further variables, from wherever the keeper runs
+    stdin: bytes | None  # None for our terminal
+    hold_stdin: bool  # as the lifeline of another keeper
+    cell: Cell | None
+    modules: list[str]  # where the keeper finds psutil
+
+
+class NotStarted(LoopError):
+    """The launcher or the sandbox failed. The message is what it said."""
+
+
+class Missing(LoopError):
+    """There is no such program."""
+
+
+def supervise(
+    space: Workspace,
+    job: Job,
+    launched: bool,
+    out: Hear,
+    err: Hear,
+    should_stop: Callable[[], bool],
+    stall: float,
+) -> tuple[int, Ending | None]:
+    """Run the job, and pass on its output in whole lines. Returns its exit code, and what cut it short."""
+    settings, cell = space.config.agent, job["cell"]
+    launched = launched and bool(settings.launcher)
+    # Where bubblewrap needs no proxy it can be its own keeper, which saves starting Python for each git call.
+    direct = sys.platform == "linux" and not launched and cell is not None and cell["network"] == "none"
+    # The monotonic clock stands still while the machine sleeps.
+    began = heard = float("inf") if launched else time.monotonic()
+    announcement, preamble = None, Tail(2000)
+    cut: Ending | None = None
+    with _marked_run(space, job) as env:
+        job["argv"] = [*ANNOUNCE, *job["argv"]]
+        if direct and cell:
+            argv, env, data = (
+                bubblewrap.command(cell, job["cwd"]) + job["argv"],
+                job["env"],
+                job["stdin"] or b"",
+            )
+        else:
+            argv, data = [*KEEPER, "0"], _pack(_under_launcher(space, job, env) if launched else job)
+        with _started(argv, env) as process:
+            for stream, lines in _follow(process, data, hold_stdin=not direct):
+                now = time.monotonic()
+                heard = heard if stream is None else now if announcement else heard
+                if announcement is None and stream == "out":
+                    for word in (STARTED, MISSING):
+                        if word in lines:
+                            before, announcement, lines = lines.partition(word)
+                            preamble.add(before)
+                            began = heard = now
+                            break
+                if lines and announcement is None and stream == "out":
+                    preamble.add(lines)
+                elif lines:
+                    (out if stream == "out" else err)(lines)
+                    if announcement is None:
+                        preamble.add(lines)
+                if cut is None:
+                    if now - began > settings.turn_minutes * 60:
+                        cut = Ending.TIMED_OUT
+                    elif now - heard > stall:
+                        cut = Ending.STALLED
+                    elif stream is None and should_stop():
+                        cut = Ending.STOPPED
+                    if cut and direct:
+                        keeper.end(lambda: keeper.marked(env[keeper.MARK]))
+                    elif cut and process.stdin:
+                        process.stdin.close()
+        if process.returncode < 0:
+            keeper.end(lambda: keeper.marked(env[keeper.MARK]))
+    if announcement == MISSING:
+        raise Missing(f"{job['argv'][len(ANNOUNCE)]} was not found, or cannot be run")
+    if announcement is None and cut is None:
+        raise NotStarted(str(preamble).strip() or f"exit status {process.returncode}")
+    return process.returncode, cut
+
+
+def attend(space: Workspace, job: Job) -> int:
+    """Run the job on our terminal."""
+    theirs, ours = os.pipe()
+    with _marked_run(space, job) as env, open(ours, "wb") as lifeline:
+        process = subprocess.Popen([*KEEPER, str(theirs)], env=env, pass_fds=[theirs])
+        os.close(theirs)
+        lifeline.write(_pack(job))
+        lifeline.flush()
+        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return process.wait()
+        finally:
+            signal.signal(signal.SIGINT, interrupt)
+
+
+def end_survivors(space: Workspace) -> None:
+    """End whatever an earlier, killed run of this item left running. Call it with the item's turn lock held."""
+    if notes := list(space.scratch.glob("running-*")):
+        keeper.end(lambda: keeper.marked(_item_mark(space)))
+        for note in notes:
+            note.unlink(missing_ok=True)
+
+
+def _item_mark(space: Workspace) -> str:
+    return hashlib.sha256(os.fsencode(f"{space.config.root.resolve()} {space.ref}")).hexdigest()[:24]
+
+
+@contextmanager
+def _marked_run(space: Workspace, job: Job) -> Iterator[dict[str, str]]:
+    """Mark the job, and leave a note until it has surely ended. Yields the keeper's environment."""
+    mark = _item_mark(space) + os.urandom(6).hex()
+    note = space.scratch / f"running-{mark[-12:]}"
+    make_folder(space.scratch)
+    note.touch()
+    job["env"][keeper.MARK] = mark
+    yield Token(space.config).without(os.environ) | {"PATH": search_path(), keeper.MARK: mark}
+    note.unlink(missing_ok=True)
+
+
+def _under_launcher(space: Workspace, job: Job, env: dict[str, str]) -> Job:
+    """The job travels on the launcher's stdin, so that no queue's records hold its prompt or its variables."""
+    words = (word.replace("{ref}", space.ref) for word in space.config.agent.launcher)
+    argv = [*(word.replace("{checkout}", str(space.checkout)) for word in words), *KEEPER, "0"]
+    # Not in the checkout, since a launcher runs outside the sandbox.
+    cwd = str(space.config.file.parent)
+    return {
+        **job,
+        "argv": argv,
+        "cwd": cwd,
+        "env": env,
+        "stdin": _pack(job),
+        "hold_stdin": True,
+        "cell": None,
+    }
+
+
+def _pack(job: Job) -> bytes:
+    data = marshal.dumps(dict(job))  # type: ignore[arg-type]
+    return b"%d\n%b" % (len(data), data)
+
+
+@contextmanager
+def _started(argv: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    pipe = subprocess.PIPE
+    try:
+        # In its own session, to outlast a kill of our process group.
+        process = subprocess.Popen(argv, 0, None, pipe, pipe, pipe, env=env, cwd="/", start_new_session=True)
+    except OSError as error:
+        raise NotStarted(f"{argv[0]}: {error.strerror}") from None
+    with process:
+        try:
+            yield process
+        except BaseException:
+            process.terminate()
+            raise
+
+
+def _follow(
+    process: subprocess.Popen[bytes], data: bytes, hold_stdin: bool
+) -> Iterator[tuple[str | None, str]]:
+    """Feed the process, and yield ("out" or "err", whole lines) as they come, and (None, "") as a tick."""
+    assert process.stdin and process.stdout and process.stderr
+    unsent, tick, last_call = memoryview(data), time.monotonic() + 0.1, float("inf")
+    streams = {process.stdout: _Lines("out"), process.stderr: _Lines("err")}
+    os.set_blocking(process.stdin.fileno(), False)
+    with selectors.PollSelector() as selector:
+        selector.register(process.stdin, selectors.EVENT_WRITE)
+        for pipe in streams:
+            selector.register(pipe, selectors.EVENT_READ)
+        feeding = process.stdin.fileno()
+        while streams and time.monotonic() < last_call:
+            if feeding >= 0 and (not unsent or process.stdin.closed):
+                selector.unregister(feeding)
+                feeding = -1
+                if not hold_stdin:
+                    process.stdin.close()
+            for key, _ in selector.select(0.1):
+                ready: IO[bytes] = key.fileobj  # type: ignore[assignment]
+                if ready is not process.stdin:
+                    chunk = os.read(key.fd, 65536)
+                    yield streams[ready].name, streams[ready].take(chunk)
+                    if not chunk:
+                        selector.unregister(ready)
+                        del streams[ready]
+                elif not ready.closed:
+                    try:
+                        with suppress(BlockingIOError):
+                            unsent = unsent[os.write(key.fd, unsent) :]
+                    except BrokenPipeError:
+                        unsent = unsent[:0]
+            if time.monotonic() >= tick:
+                yield None, ""
+                tick = time.monotonic() + 0.2
+                # Something that got away from a killed keeper may hold the pipes open for ever.
+                if process.poll() is not None:
+                    last_call = min(last_call, time.monotonic() + 1)
+    process.wait()
+
+
+class _Lines:
+    """Turns chunks of bytes into runs of whole lines. An endless line is broken up."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.held = bytearray()
+
+    def take(self, chunk: bytes) -> str:
+        self.held += chunk
+        if not chunk or len(self.held) > LINE_LIMIT:
+            end = len(self.held)
+        else:
+            end = self.held.rfind(b"\n", len(self.held) - len(chunk)) + 1
+        text = self.decoder.decode(self.held[:end], final=not chunk)
+        del self.held[:end]
+        return text

@@ -1,0 +1,190 @@
+"""Run agents, checks and git in an item's checkout: confined, limited in time, and leaving nothing behind."""
+
+import math
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from the_loop.agents.choose import adapter
+from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.config.model import AgentSpec
+from the_loop.rules.errors import LoopError
+from the_loop.rules.shape import Shape
+from the_loop.rules.tail import Tail
+from the_loop.state.files import make_folder
+from the_loop.turns.process import Cell, Job, Missing, Network, NotStarted, attend, supervise
+from the_loop.turns.process import end_survivors as end_survivors
+from the_loop.turns.sandbox.environment import PROXIES, Token, environment
+from the_loop.turns.sandbox.walls import build_walls, links, own_folders
+from the_loop.turns.workspace import Workspace
+
+OUTPUT_LIMIT = 8_000_000
+TRANSCRIPT_LIMIT = 20_000_000
+GET_A_SANDBOX = (
+    "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`) and allow it user namespaces: on "
+    "Ubuntu 24.04 with an AppArmor profile for bwrap, in a container by that container's options."
+    if sys.platform == "linux"
+    else "It needs /usr/bin/sandbox-exec, which does not work inside another sandbox."
+) + " On a machine that holds nothing of value, `sandbox.enabled: false` does without."
+
+
+class Finished(Shape, frozen=True):
+    exit_code: int
+    stdout: str  # of more than OUTPUT_LIMIT characters, the end, under a line that says so
+    stderr: str
+    cut_short: Ending | None = None  # TIMED_OUT, STALLED or STOPPED
+
+
+def run_confined(
+    space: Workspace,
+    argv: Sequence[str],
+    *,
+    stdin: str = "",
+    network: Network = "none",
+    launched: bool = False,
+    read_only: bool = False,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Finished:
+    """Run a program that the checkout may have a say in. Raises LoopError if the sandbox or launcher fails."""
+    cell = None
+    if space.config.sandbox.enabled:
+        cell = _cell(space, *build_walls(space, argv[:1], read_only), network)
+    job = _job(space, Invocation(tuple(argv), stdin), cell, ())
+    out, err = Tail(OUTPUT_LIMIT), Tail(OUTPUT_LIMIT)
+    try:
+        exit_code, cut_short = supervise(space, job, launched, out.add, err.add, should_stop, math.inf)
+    except Missing as missing:
+        return Finished(127, "", f"{missing}\n")
+    except NotStarted as error:
+        raise LoopError(_explain(space, error, launched, cell)) from None
+    return Finished(exit_code, str(out), str(err), cut_short)
+
+
+def run_agent(
+    space: Workspace,
+    spec: AgentSpec,
+    request: Request,
+    transcript: Path,
+    *,
+    on_conversation: Callable[[str], None],
+    should_stop: Callable[[], bool],
+) -> Answer:
+    """One headless run. Its output, without the forge token, is appended to `transcript` as it comes."""
+    agent, token, limits = adapter(spec), Token(space.config), space.config.agent
+    walls, cell = _protections(space, spec, agent.confines_itself, request.read_only)
+    job = _job(space, agent.headless(request, walls, token.without(os.environ)), cell, spec.env)
+    listener, stderr, told = agent.listener(request), Tail(100_000), None
+    make_folder(transcript.parent)
+    with transcript.open("ab", buffering=0) as file:
+
+        def record(lines: str) -> str:
+            lines = token.redact(lines)
+            if (room := TRANSCRIPT_LIMIT - file.tell()) > 0:
+                data = lines.removesuffix("\n").encode() + b"\n"
+                file.write(data if len(data) < room else data[:room] + b"\n[the transcript is full]\n")
+            return lines
+
+        def hear(lines: str) -> None:
+            nonlocal told
+            for line in record(lines).removesuffix("\n").split("\n"):
+                listener.hear(line)
+                if listener.conversation and listener.conversation != told:
+                    on_conversation(told := listener.conversation)
+
+        try:
+            exit_code, cut_short = supervise(
+                space,
+                job,
+                True,
+                hear,
+                lambda lines: stderr.add(record(lines)),
+                should_stop,
+                limits.stall_minutes * 60,
+            )
+        except Missing as missing:
+            return Answer(
+                Ending.UNAVAILABLE, f"{missing}: install it, or give its full path in agent.command"
+            )
+        except NotStarted as error:
+            return Answer(Ending.UNAVAILABLE, _explain(space, error, True, cell))
+    answer = listener.answer(exit_code, str(stderr))
+    if cut_short is None:
+        return answer
+    why = {
+        Ending.TIMED_OUT: f"the turn reached agent.turnMinutes ({limits.turn_minutes:g})",
+        Ending.STALLED: f"the agent was silent for agent.stallMinutes ({limits.stall_minutes:g})",
+        Ending.STOPPED: "the turn was stopped",
+    }
+    return Answer(cut_short, why[cut_short], answer.usage)
+
+
+def run_interactive(space: Workspace, spec: AgentSpec, conversation: str) -> int:
+    """Hand the conversation to the person at our terminal, on this machine. Returns the agent's exit code."""
+    agent = adapter(spec)
+    walls, cell = _protections(space, spec, agent.confines_itself, read_only=False)
+    invocation = agent.interactive(conversation, walls, Token(space.config).without(os.environ))
+    return attend(space, {**_job(space, invocation, cell, spec.env), "stdin": None})
+
+
+def sandbox_problem(space: Workspace) -> str | None:
+    """Try the sandbox on this machine, even if it is switched off: None if it confines, else what to do."""
+    cell = _cell(space, *build_walls(space, (), read_only=False), "allowed")
+    # The scratch folder itself lies outside the walls; only two folders in it are within.
+    outside = space.scratch / f"probe-{os.getpid()}"
+    job = _job(space, Invocation(("/bin/sh", "-c", ': > "$0"', str(outside))), cell, ())
+    try:
+        supervise(space, job, False, Tail(0).add, Tail(0).add, lambda: False, math.inf)
+    except NotStarted as error:
+        return _explain(space, error, False, cell)
+    if not outside.exists():
+        return None
+    outside.unlink()
+    return f"the sandbox let a program write outside it. {GET_A_SANDBOX}"
+
+
+def _protections(
+    space: Workspace, spec: AgentSpec, confines_itself: bool, read_only: bool
+) -> tuple[Walls | None, Cell | None]:
+    if not space.config.sandbox.enabled:
+        return None, None
+    walls, names = build_walls(space, spec.command or (spec.kind,), read_only)
+    return walls, None if confines_itself else _cell(space, walls, names, "allowed")
+
+
+def _cell(space: Workspace, walls: Walls, names: Sequence[str], network: Network) -> Cell:
+    empty = space.scratch.resolve() / "empty"
+    empty.touch()
+    return Cell(
+        writable=[*map(str, walls.writable)],
+        readable=[*map(os.path.realpath, names)],
+        hidden=[*map(str, walls.hidden)],
+        links=sorted({link for name in names for link in links(name)}),
+        empty=str(empty),
+        network=network,
+        domains=[*walls.domains],
+    )
+
+
+def _job(space: Workspace, invocation: Invocation, cell: Cell | None, names: tuple[str, ...]) -> Job:
+    token = Token(space.config)
+    proxies = PROXIES if cell is None or cell["network"] == "open" else ()
+    env: Mapping[str, str] = {**environment(space, (*proxies, *names)), **invocation.env}
+    return Job(
+        argv=[*invocation.argv],
+        cwd=own_folders(space)[0],
+        env=token.without(env),
+        # What only a cluster's node can know.
+        inherit=[name for name in (*names, "CUDA_VISIBLE_DEVICES") if name not in {*env, *token.names}],
+        stdin=invocation.stdin.encode(errors="replace"),
+        hold_stdin=False,
+        cell=cell,
+        modules=[*filter(os.path.isabs, sys.path)],
+    )
+
+
+def _explain(space: Workspace, error: NotStarted, launched: bool, cell: Cell | None) -> str:
+    sandbox_spoke = "bwrap" in str(error) or "sandbox-exec" in str(error)
+    if launched and space.config.agent.launcher and not sandbox_spoke:
+        return f"agent.launcher did not start the program: {error}"
+    return f"the sandbox cannot start ({error}). {GET_A_SANDBOX}" if cell else f"cannot start: {error}"

@@ -1,0 +1,85 @@
+"""The variables that a program is given. The forge token is never among them."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from the_loop.config.model import Config
+from the_loop.turns.workspace import Workspace
+
+TOKEN_NAMES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    *("GIT_SSL_CAINFO", "PIP_CERT", "NIX_SSL_CERT_FILE", "CARGO_HTTP_CAINFO"),
+)
+PASSED = (
+    *(
+        "HOME",
+        "USER",
+        "LOGNAME",
+        "SHELL",
+        "TERM",
+        "COLORTERM",
+        "TZ",
+        "LANG",
+        "LANGUAGE",
+        "LC_ALL",
+        "LC_CTYPE",
+    ),
+    *("PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DEVELOPER_DIR"),
+    *CERTIFICATES,
+)
+PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+CACHES = {
+    "XDG_CACHE_HOME": "",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "GOCACHE": "go-build",
+    "GRADLE_USER_HOME": "gradle",
+}
+
+
+class Token:
+    """Recognises the forge token, wherever it came from, without the cost of asking `gh`."""
+
+    def __init__(self, config: Config) -> None:
+        self.names = {config.forge.token_env, *TOKEN_NAMES}
+        ours = [os.environ.get(config.forge.token_env, "")]
+        if config.forge.token_file:
+            with suppress(OSError):
+                ours.append(Path(config.forge.token_file).read_text("utf-8-sig", "replace"))
+        values = {value.strip() for value in (*ours, *(os.environ.get(name, "") for name in TOKEN_NAMES))}
+        # A value too short to be a real token would match inside ordinary words.
+        patterns = [re.escape(v) if len(v) >= 8 else rf"\A{re.escape(v)}\Z" for v in values if v]
+        if not any(ours):
+            patterns.append(r"gh[pousr]_\w{36,}|github_pat_\w{22,}")
+        self.pattern = re.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
+
+    def redact(self, text: str) -> str:
+        return self.pattern.sub("[token]", text)
+
+    def without(self, env: Mapping[str, str]) -> dict[str, str]:
+        return {k: v for k, v in env.items() if k not in self.names and not self.pattern.search(v)}
+
+
+def search_path() -> str:
+    """Without relative entries, which would find programs in the checkout."""
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    return os.pathsep.join(filter(os.path.isabs, folders)) or os.defpath
+
+
+def environment(space: Workspace, names: tuple[str, ...]) -> dict[str, str]:
+    """What every program gets, and those of our own variables that `names` asks for."""
+    env = {"HOME": str(Path.home()), "LANG": "C.UTF-8", "TMPDIR": str(space.scratch / "tmp")}
+    env |= {name: str(space.scratch / "cache" / folder) for name, folder in CACHES.items()}
+    if space.config.sandbox.enabled:
+        # git gives up on a config file that it is not allowed to read.
+        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    env |= {name: os.environ[name] for name in (*PASSED, *names) if name in os.environ}
+    return env | {"PATH": search_path(), **space.env}
