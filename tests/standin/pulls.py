@@ -72,13 +72,16 @@ class Pull(Issue):
         self._record("merged", by, None, commit_id=self.merge_sha)
         self.close(by)
         self.repo.git("update-ref", f"refs/heads/{self.base}", self.merge_sha, self.base_sha)
-        if self.base == self.repo.default_branch:
-            for name, number in CLOSES.findall(self.body or ""):
-                repo = self.hub.repos.get(name.lower()) if name else self.repo
-                issue = repo and repo.issues.get(int(number))
-                if issue and not issue.is_pull:
-                    issue.close(self.merged_by)
+        for issue in self.closes():
+            issue.close(self.merged_by)
         return self.merge_sha
+
+    def closes(self):
+        """The issues that its body names with a closing keyword, which counts only on the default branch."""
+        named = CLOSES.findall(self.body or "") if self.base == self.repo.default_branch else []
+        places = [(self.hub.repos.get(name.lower()) if name else self.repo, int(n)) for name, n in named]
+        issues = [repo.issues.get(number) for repo, number in places if repo]
+        return [issue for issue in issues if issue and not issue.is_pull]
 
     @changes
     def reopen(self, by=AUTHOR, at=None):

@@ -27,6 +27,10 @@ def html_url(issue):
     return f"{issue.hub.origin}/{issue.repo.name}/{'pull' if issue.is_pull else 'issues'}/{issue.number}"
 
 
+def comment_page(one):
+    return f"{html_url(one.issue)}#issuecomment-{one.id}"
+
+
 @lru_cache(maxsize=64)
 def _links(base, names):
     return {f"{name}_url": f"{base}/{name}" for name in names.split()}
@@ -192,7 +196,7 @@ def comment(one):
     return {
         **_dated(one),
         **_reactions(one, f"{base}/issues/comments/{one.id}"),
-        "html_url": f"{html_url(one.issue)}#issuecomment-{one.id}",
+        "html_url": comment_page(one),
         "issue_url": f"{base}/issues/{one.issue.number}",
     }
 
