@@ -35,7 +35,8 @@ def main() -> None:
     lifeline = int(sys.argv[-1])
     os.set_inheritable(lifeline, False)
     with open(lifeline, "rb", closefd=False) as pipe:
-        job: Job = marshal.loads(pipe.read(int(pipe.readline())))
+        size = pipe.readline() or sys.exit("the launcher must pass its stdin on, and keep it open")
+        job: Job = marshal.loads(pipe.read(int(size)))
     sys.path += job["modules"]
     if sys.platform == "linux":
         import ctypes
@@ -46,7 +47,8 @@ def main() -> None:
     argv, proxy = _confine(job)
     prompt, feed = os.pipe()
     try:
-        os.chdir(job["cwd"])
+        # bubblewrap enters the checkout itself, once that is safe.
+        os.chdir("/" if argv[0] == "bwrap" else job["cwd"])
         child = os.posix_spawnp(
             argv[0],
             argv,
@@ -101,47 +103,36 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
     import threading
     from contextlib import suppress
 
-    over, exit_codes = threading.Event(), {child: -_signal.SIGTERM}
+    over, exit_code = threading.Event(), 1
 
     def reap() -> None:
-        with suppress(ChildProcessError):
-            while True:
-                pid, status = os.wait()
-                if pid == child:
-                    exit_codes[child] = os.waitstatus_to_exitcode(status)
-                    over.set()
+        nonlocal exit_code
+        while True:
+            pid, status = os.wait()
+            if pid == child:
+                exit_code = os.waitstatus_to_exitcode(status)
+                over.set()
 
     def write() -> None:
-        with suppress(BrokenPipeError), open(feed, "wb", closefd=not job["hold_stdin"]) as pipe:
+        with open(feed, "wb", closefd=not job["hold_stdin"]) as pipe:
             pipe.write(job["stdin"] or b"")
 
-    def end_after(wait: "Callable[[], object]") -> None:
-        with suppress(OSError):
-            wait()
-        over.set()
+    def start(work: "Callable[[], object]", then: "Callable[[], None]" = lambda: None) -> threading.Thread:
+        def run() -> None:
+            with suppress(OSError):  # no child is left, or a pipe has closed
+                work()
+            then()
 
-    def serve() -> None:
-        if proxy and job["cell"]:
-            listener = proxy.fileno()
-            if sys.platform == "linux":
-                listener = int.from_bytes(proxy.recvmsg(1, _socket.CMSG_LEN(4))[1][0][2], sys.byteorder)
-            import select
-
-            select.select([listener], [], [])  # most runs never call on the proxy
-            from the_loop.turns.sandbox.proxy import serve
-
-            serve(listener, job["cell"]["domains"])
-
-    def start(work: "Callable[[], None]") -> threading.Thread:
-        thread = threading.Thread(target=work, daemon=True)
+        thread = threading.Thread(target=run, daemon=True)
         thread.start()
         return thread
 
     reaper = start(reap)
     start(write)
-    start(serve)
-    start(lambda: end_after(lambda: os.read(lifeline, 1)))
-    start(lambda: end_after(lambda: _signal.sigwait(ENDING_SIGNALS)))
+    start(lambda: os.read(lifeline, 1), then=over.set)
+    start(lambda: _signal.sigwait(ENDING_SIGNALS), then=over.set)
+    if proxy and (cell := job["cell"]):
+        start(lambda: _serve(proxy, cell["domains"]))
     over.wait()
     reaper.join(0.02)
     if sys.platform != "linux":
@@ -151,7 +142,21 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
 
         end(lambda: psutil.Process().children(recursive=True))
     reaper.join(0.2)
-    return exit_codes[child] if exit_codes[child] >= 0 else 128 - exit_codes[child]
+    return exit_code if exit_code >= 0 else 128 - exit_code
+
+
+def _serve(proxy: _socket.socket, domains: list[str]) -> None:
+    import select
+
+    listener = proxy.fileno()
+    if sys.platform == "linux":
+        if not (sent := proxy.recvmsg(1, _socket.CMSG_LEN(4))[1]):
+            return
+        listener = int.from_bytes(sent[0][2], sys.byteorder)
+    select.select([listener], [], [])  # most runs never call on the proxy, and need not load it
+    from the_loop.turns.sandbox.proxy import serve
+
+    serve(listener, domains)
 
 
 def marked(prefix: str) -> "list[Process]":

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import marshal
+import math
 import os
 import selectors
 import signal
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal, TypedDict
 
@@ -33,7 +35,7 @@ KEEPER = [
     "import sys; sys.path.append(sys.argv[1]); from the_loop.turns.keeper import main; main()",
     str(Path(the_loop.__file__).parent.parent),
 ]
-# The last step before the program, inside any queue and sandbox. What fails before it speaks is not the program.
+# The last step before the program, past any queue and sandbox. What fails before it is not the program.
 STARTED, MISSING = "the-loop: started\n", "the-loop: missing\n"
 ANNOUNCE = [
     "/bin/sh",
@@ -51,6 +53,7 @@ class Cell(TypedDict):
     readable: list[str]
     hidden: list[str]
     links: list[str]
+    home: str
     empty: str  # a file to show in place of a hidden one
     network: Network
     domains: list[str]
@@ -90,53 +93,46 @@ def supervise(
     # Where bubblewrap needs no proxy it can be its own keeper, which saves starting Python for each git call.
     direct = sys.platform == "linux" and not launched and cell is not None and cell["network"] == "none"
     # The monotonic clock stands still while the machine sleeps.
-    began = heard = float("inf") if launched else time.monotonic()
-    announcement, preamble = None, Tail(2000)
+    began = heard = math.inf if launched else time.monotonic()
+    program, job["argv"] = job["argv"][0], [*ANNOUNCE, *job["argv"]]
+    announced, said_before = "", Tail(2000)
     cut: Ending | None = None
     with _marked_run(space, job) as env:
-        job["argv"] = [*ANNOUNCE, *job["argv"]]
+        find = partial(keeper.marked, env[keeper.MARK])
         if direct and cell:
-            argv, env, data = (
-                bubblewrap.command(cell, job["cwd"]) + job["argv"],
-                job["env"],
-                job["stdin"] or b"",
-            )
+            argv, env, data = bubblewrap.command(cell, job["cwd"]) + job["argv"], job["env"], job["stdin"]
         else:
             argv, data = [*KEEPER, "0"], _pack(_under_launcher(space, job, env) if launched else job)
         with _started(argv, env) as process:
-            for stream, lines in _follow(process, data, hold_stdin=not direct):
+            for stream, lines in _follow(process, data or b"", hold_stdin=not direct):
                 now = time.monotonic()
-                heard = heard if stream is None else now if announcement else heard
-                if announcement is None and stream == "out":
-                    for word in (STARTED, MISSING):
-                        if word in lines:
-                            before, announcement, lines = lines.partition(word)
-                            preamble.add(before)
-                            began = heard = now
-                            break
-                if lines and announcement is None and stream == "out":
-                    preamble.add(lines)
-                elif lines:
+                if stream == "out" and not announced:
+                    before, announced, lines = lines.partition(MISSING if MISSING in lines else STARTED)
+                    said_before.add(before)
+                    began = now if announced else began
+                elif not announced:
+                    said_before.add(lines)
+                if lines:
                     (out if stream == "out" else err)(lines)
-                    if announcement is None:
-                        preamble.add(lines)
-                if cut is None:
+                if stream:
+                    heard = now if announced else heard
+                elif cut is None:
                     if now - began > settings.turn_minutes * 60:
                         cut = Ending.TIMED_OUT
                     elif now - heard > stall:
                         cut = Ending.STALLED
-                    elif stream is None and should_stop():
+                    elif should_stop():
                         cut = Ending.STOPPED
                     if cut and direct:
-                        keeper.end(lambda: keeper.marked(env[keeper.MARK]))
+                        keeper.end(find)
                     elif cut and process.stdin:
                         process.stdin.close()
-        if process.returncode < 0:
-            keeper.end(lambda: keeper.marked(env[keeper.MARK]))
-    if announcement == MISSING:
-        raise Missing(f"{job['argv'][len(ANNOUNCE)]} was not found, or cannot be run")
-    if announcement is None and cut is None:
-        raise NotStarted(str(preamble).strip() or f"exit status {process.returncode}")
+        if process.returncode < 0:  # the keeper was killed
+            keeper.end(find)
+    if announced == MISSING:
+        raise Missing(f"{program} was not found, or cannot be run")
+    if not announced and cut is None:
+        raise NotStarted(str(said_before).strip() or f"exit status {process.returncode}")
     return process.returncode, cut
 
 
@@ -156,7 +152,7 @@ def attend(space: Workspace, job: Job) -> int:
 
 
 def end_survivors(space: Workspace) -> None:
-    """End whatever an earlier, killed run of this item left running. Call it with the item's turn lock held."""
+    """End all that earlier, killed runs of this item left running. Call it under the item's turn lock."""
     if notes := list(space.scratch.glob("running-*")):
         keeper.end(lambda: keeper.marked(_item_mark(space)))
         for note in notes:
@@ -180,7 +176,7 @@ def _marked_run(space: Workspace, job: Job) -> Iterator[dict[str, str]]:
 
 
 def _under_launcher(space: Workspace, job: Job, env: dict[str, str]) -> Job:
-    """The job travels on the launcher's stdin, so that no queue's records hold its prompt or its variables."""
+    """The job travels on the launcher's stdin, so that no queue's records hold its prompt or variables."""
     words = (word.replace("{ref}", space.ref) for word in space.config.agent.launcher)
     argv = [*(word.replace("{checkout}", str(space.checkout)) for word in words), *KEEPER, "0"]
     # Not in the checkout, since a launcher runs outside the sandbox.
@@ -197,7 +193,7 @@ def _under_launcher(space: Workspace, job: Job, env: dict[str, str]) -> Job:
 
 
 def _pack(job: Job) -> bytes:
-    data = marshal.dumps(dict(job))  # type: ignore[arg-type]
+    data = marshal.dumps(dict(job))
     return b"%d\n%b" % (len(data), data)
 
 
@@ -222,7 +218,7 @@ def _follow(
 ) -> Iterator[tuple[str | None, str]]:
     """Feed the process, and yield ("out" or "err", whole lines) as they come, and (None, "") as a tick."""
     assert process.stdin and process.stdout and process.stderr
-    unsent, tick, last_call = memoryview(data), time.monotonic() + 0.1, float("inf")
+    unsent, tick, last_call = memoryview(data), time.monotonic() + 0.1, math.inf
     streams = {process.stdout: _Lines("out"), process.stderr: _Lines("err")}
     os.set_blocking(process.stdin.fileno(), False)
     with selectors.PollSelector() as selector:

@@ -22,8 +22,8 @@ from the_loop.turns.workspace import Workspace
 OUTPUT_LIMIT = 8_000_000
 TRANSCRIPT_LIMIT = 20_000_000
 GET_A_SANDBOX = (
-    "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`) and allow it user namespaces: on "
-    "Ubuntu 24.04 with an AppArmor profile for bwrap, in a container by that container's options."
+    "Install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`) and allow it user namespaces: "
+    "on Ubuntu 24.04 by an AppArmor profile for bwrap, in a container by that container's options."
     if sys.platform == "linux"
     else "It needs /usr/bin/sandbox-exec, which does not work inside another sandbox."
 ) + " On a machine that holds nothing of value, `sandbox.enabled: false` does without."
@@ -46,7 +46,7 @@ def run_confined(
     read_only: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Finished:
-    """Run a program that the checkout may have a say in. Raises LoopError if the sandbox or launcher fails."""
+    """Run a program that the checkout has a say in. Raises LoopError if the sandbox or launcher fails."""
     cell = None
     if space.config.sandbox.enabled:
         cell = _cell(space, *build_walls(space, argv[:1], read_only), network)
@@ -154,12 +154,15 @@ def _protections(
 
 def _cell(space: Workspace, walls: Walls, names: Sequence[str], network: Network) -> Cell:
     empty = space.scratch.resolve() / "empty"
-    empty.touch()
+    if not empty.exists():
+        empty.touch()
+    real = {name: os.path.realpath(name) for name in names}
     return Cell(
         writable=[*map(str, walls.writable)],
-        readable=[*map(os.path.realpath, names)],
+        readable=[*real.values()],
         hidden=[*map(str, walls.hidden)],
-        links=sorted({link for name in names for link in links(name)}),
+        links=[link for name in names if real[name] != name for link in links(name)],
+        home=os.path.realpath(Path.home()),
         empty=str(empty),
         network=network,
         domains=[*walls.domains],

@@ -10,53 +10,67 @@ if TYPE_CHECKING:
 
 # Where the machine's sockets and other people's files lie. The program gets empty ones of its own.
 PRIVATE = ("/tmp", "/var/tmp", "/run", "/var/run")
+MAX_MOUNTS = 500
 
 
 def within(path: str, folders: "Iterable[str]") -> bool:
-    return any(f"{path}/".startswith(folder.rstrip("/") + "/") for folder in folders)
+    return f"{path}/".startswith(tuple([folder.rstrip("/") + "/" for folder in folders]))
 
 
 def command(cell: "Cell", checkout: str) -> list[str]:
     """The argv prefix that confines a program."""
     # A new session keeps it from typing into our terminal; without capabilities, root cannot undo a mount.
     argv = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    argv += ["--share-net"] if cell["network"] == "open" else []
     argv += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--chdir", checkout]
-    rules = dict.fromkeys(cell["readable"], "readable")
-    if cell["network"] == "open":
-        argv.append("--share-net")
-        rules[os.path.realpath("/etc/resolv.conf")] = "readable"
-    rules |= {os.path.realpath(path): "private" for path in PRIVATE}
-    rules |= dict.fromkeys((*cell["hidden"], *_sockets()), "hidden")
-    rules |= dict.fromkeys(cell["writable"], "writable")
-
-    mounted = {"": "readable"}
+    rules, links = _rules(cell)
+    mounted, seals = {"": "readable"}, []
 
     def rule_above(path: str) -> str:
         while (path := path.rpartition("/")[0]) not in mounted:
             pass
         return mounted[path]
 
-    seals = []
     # A folder sorts before what it holds, so the rule that is nearest to a path wins.
     for path, rule in sorted(rules.items()):
         if path == "/" or rule == rule_above(path) != "private" or not os.path.exists(path):
             continue
         if rule in ("readable", "writable"):
-            argv += ["--ro-bind" if rule == "readable" else "--bind", path, path]
+            argv += ["--ro-bind-try" if rule == "readable" else "--bind", path, path]
         elif os.path.isdir(path):
             argv += ["--tmpfs", path]
             seals += ["--remount-ro", path] if rule == "hidden" else []
         elif rule_above(path) != "private":
             argv += ["--ro-bind", cell["empty"], path]
         mounted[path] = rule
-    for link in cell["links"]:
+    for link in links:
         if rule_above(link) in ("hidden", "private"):
             argv += ["--symlink", os.readlink(link), link]
     return [*argv, *seals, "--"]
 
 
-def _sockets() -> set[str]:
+def _rules(cell: "Cell") -> tuple[dict[str, str], set[str]]:
+    """What each path is to be, and the links to make again where their folder is replaced."""
+    rules, links = dict.fromkeys(cell["readable"], "readable"), set(cell["links"])
+    if cell["network"] == "open":
+        rules[os.path.realpath("/etc/resolv.conf")] = "readable"
+    rules |= {os.path.realpath(path): "private" for path in PRIVATE}
+    rules |= dict.fromkeys((*cell["hidden"], *_sockets(cell["writable"])), "hidden")
+    rules |= dict.fromkeys(cell["writable"], "writable")
+    # The cover on a file falls off when the file is replaced outside, as git does to .git-credentials at
+    # each push. So a long run gets a home folder that is put together without the secrets.
+    home = cell["home"]
+    if cell["network"] != "none" and rules.get(home) == "readable" and home != "/":
+        entries = list(os.scandir(home))
+        if len(entries) <= MAX_MOUNTS:
+            links |= {entry.path for entry in entries if entry.is_symlink()}
+            rules = {e.path: "readable" for e in entries if not e.is_symlink()} | rules | {home: "hidden"}
+    return rules, links
+
+
+def _sockets(but_in: list[str]) -> list[str]:
     """A read-only mount does not keep a program from connecting to a socket on it."""
     with open("/proc/net/unix", "rb") as table:
         names = {os.fsdecode(row[row.index(b" /") + 1 : -1]) for row in table if b" /" in row}
-    return {path for path in map(os.path.realpath, names) if not within(path, ("/dev", "/proc"))}
+    paths = (os.path.realpath(name) for name in names if not name.startswith(("/run/", "/dev/")))
+    return [p for p in paths if not (within(p, but_in) or os.path.isfile(p) or os.path.isdir(p))]

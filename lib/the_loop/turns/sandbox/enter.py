@@ -1,4 +1,4 @@
-"""The first program inside a Linux sandbox that has a network: `enter.py allowed FD PORT ARGV…` or `open ARGV…`.
+"""The first program in a Linux sandbox that has a network: `enter.py (allowed FD PORT | open) -- ARGV…`.
 
 The C modules stand in for `socket` and `signal`, whose imports would double the time that this takes.
 """
@@ -20,7 +20,7 @@ def hand_out_listener(channel: int, port: int) -> None:
 
 
 def shut_abstract_sockets() -> None:
-    """These have no file to hide, and come with the machine's network. Landlock shuts them from Linux 6.12."""
+    """These come with the machine's network, and have no file to hide. Needs Landlock of Linux 6.12."""
     import ctypes
 
     call, create_ruleset, restrict_self = ctypes.CDLL(None).syscall, 444, 446

@@ -68,10 +68,10 @@ class Token:
         return {k: v for k, v in env.items() if k not in self.names and not self.pattern.search(v)}
 
 
-def search_path() -> str:
+def search_path(name: str = "PATH") -> str:
     """Without relative entries, which would find programs in the checkout."""
-    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
-    return os.pathsep.join(filter(os.path.isabs, folders)) or os.defpath
+    folders = filter(os.path.isabs, os.environ.get(name, "").split(os.pathsep))
+    return os.pathsep.join(folders) or (os.defpath if name == "PATH" else "")
 
 
 def environment(space: Workspace, names: tuple[str, ...]) -> dict[str, str]:
@@ -82,4 +82,5 @@ def environment(space: Workspace, names: tuple[str, ...]) -> dict[str, str]:
         # git gives up on a config file that it is not allowed to read.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     env |= {name: os.environ[name] for name in (*PASSED, *names) if name in os.environ}
-    return env | {"PATH": search_path(), **space.env}
+    env |= {name: path for name in ("PATH", "LD_LIBRARY_PATH") if (path := search_path(name))}
+    return {**env, **space.env}

@@ -121,7 +121,7 @@ def _connect(host: str, port: int, scheme: str) -> tuple[socket.socket, str | No
 
 
 def _open_tunnel(upstream: socket.socket, request: str) -> None:
-    """Nothing of the client's is sent before this succeeds, or the upstream proxy would take it as a request."""
+    """Until this succeeds, the upstream proxy would take the client's bytes for another request."""
     upstream.sendall(request.encode())
     head = b""
     while not head.endswith(b"\r\n\r\n") and len(head) < 16384 and (byte := upstream.recv(1)):

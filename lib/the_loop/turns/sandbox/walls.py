@@ -16,9 +16,9 @@ from the_loop.turns.sandbox.bubblewrap import within
 from the_loop.turns.sandbox.environment import CERTIFICATES, search_path
 from the_loop.turns.workspace import Workspace
 
-# Logins, keys, and the files in which people export tokens. `~c` and `~d` are the XDG config and data folders.
+# Logins, keys, and the files in which people export tokens. `~c` and `~d` are XDG's config and data folders.
 SECRETS = """
-    ~c/gh ~c/hub ~c/glab-cli ~c/tea ~c/git ~/.netrc ~/.authinfo ~/.cache/git ~/.the-loop /etc/gitconfig
+    ~c/gh ~c/hub ~c/glab-cli ~c/tea ~c/git ~/.netrc ~/.authinfo ~/.cache/git /etc/gitconfig
     ~/.ssh ~/.gnupg ~/.password-store ~/.1password ~c/op ~c/sops ~d/keyrings ~d/python_keyring ~/.pki
     ~/.aws ~/.azure ~c/gcloud ~/.boto ~/.s3cfg ~/.oci ~c/doctl ~c/rclone ~/.kube ~/.docker ~c/containers
     ~/.terraform.d ~/.terraformrc ~/.vault-token ~/.pgpass ~/.my.cnf ~/.cache/huggingface/token
@@ -26,8 +26,8 @@ SECRETS = """
     ~c/pypoetry/auth.toml ~d/uv/credentials ~c/composer/auth.json
     ~/.codex ~/.gemini ~/.copilot ~/.cursor ~c/github-copilot ~c/claude ~c/anthropic ~d/opencode
     ~c/fish ~d/fish ~d/atuin ~c/zsh ~c/environment.d ~c/systemd ~/.mozilla ~c/google-chrome ~c/chromium
-    ~/Library/Keychains ~/Library/LaunchAgents ~/Library/Cookies
-    /var/spool/cron /var/at/tabs /etc/crontab /etc/cron.d /etc/environment /etc/shadow /etc/ssh /etc/ssl/private
+    ~/Library/Keychains ~/Library/LaunchAgents ~/Library/Cookies /etc/shadow /etc/ssh /etc/ssl/private
+    /var/spool/cron /var/at/tabs /etc/crontab /etc/cron.d /etc/environment
 """.split()  # noqa: SIM905
 SECRETS_IN_HOME = re.compile(
     r"\.(bash|zsh|zprofile|zlogin|profile|t?cshrc|kshrc|env|gitconfig|git-credential|claude|.*history|viminfo)"
@@ -46,30 +46,25 @@ LOGIN = re.compile(rb"\w:[^\s/]+@|//[^\s/]+@|auth|token|passw|secret|key|BUNDLE_
 
 
 def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> tuple[Walls, list[str]]:
-    """The walls, with no link left in any path; and every name that must still lead where it does outside."""
-    checkout, *scratch = own_folders(space)
+    """The walls, with no link left in any path; and the names that must lead where they do outside."""
+    own = checkout, *scratch = own_folders(space)
     secrets = set(_secrets(space))
-    state = _state(space)
-    hidden = secrets | state
+    hidden = secrets | _state(space)
     names = [*map(str, (space.checkout, space.scratch / "tmp", space.scratch / "cache"))]
     readable = {checkout} if read_only else set()
     for name in dict.fromkeys((*map(str, space.readable), *_toolchains(), *_program(command, secrets))):
+        real = os.path.realpath(name)
+        if not os.path.exists(name) or real in hidden:
+            continue
         # A name that passes through the agent's own folders could be bent towards a secret.
-        if os.path.exists(name) and not any(within(link, (checkout, *scratch)) for link in links(name)):
-            real = os.path.realpath(name)
-            if not within(real, (checkout, *scratch)) and real not in hidden:
-                names.append(name)
-                # `readable` wins over `hidden`, so it must hold nothing that is to stay hidden.
-                if not any(within(path, (real,)) for path in hidden):
-                    readable.add(real)
-    walls = Walls(
-        checkout=Path(checkout),
-        writable=_paths(scratch if read_only else (checkout, *scratch)),
-        readable=_paths(path for path in readable if within(path, hidden) or not within(path, ("/usr",))),
-        hidden=_paths(hidden),
-        domains=space.config.sandbox.allowed_domains,
-    )
-    return walls, names
+        if not any(within(step, own) for step in (real, *(links(name) if real != name else ()))):
+            names.append(name)
+            # `readable` wins over `hidden`, so it must hold nothing that is to stay hidden.
+            if within(real, hidden) and not any(within(path, (real,)) for path in hidden):
+                readable.add(real)
+    writable = tuple(map(Path, scratch if read_only else own))
+    domains = space.config.sandbox.allowed_domains
+    return Walls(Path(checkout), writable, _paths(readable), _paths(hidden), domains), names
 
 
 def own_folders(space: Workspace) -> list[str]:
@@ -101,12 +96,14 @@ def _paths(paths: Iterable[str]) -> tuple[Path, ...]:
 
 
 def _state(space: Workspace) -> set[str]:
-    root = os.path.realpath(space.config.root)
-    # Hiding all of a home folder, or of /tmp, would take the toolchains with it.
-    if root == os.path.realpath("/tmp") or within(os.path.realpath(Path.home()), (root,)):
-        parts = [f"{root}/{part}" for part in ("local", "logs", "portable")]
-        return {os.path.realpath(part) for part in parts if os.path.exists(part)}
-    return {root, *(os.path.realpath(entry) for entry in _links_in(root) if os.path.exists(entry))}
+    """Our state root, whose parts may be links to other disks; and the default one, another instance's."""
+    root, home = os.path.realpath(space.config.root), os.path.realpath(Path.home())
+    names = [f"{home}/.the-loop", *(f"{root}/{part}" for part in ("local", "logs", "portable"))]
+    # Hiding all of a home folder would take the toolchains with it, and /tmp is private already.
+    if not within(home, (root,)) and root != os.path.realpath("/tmp"):
+        names.append(root)
+    paths = {os.path.realpath(name) for name in names if os.path.exists(name)}
+    return {path for path in paths if not within(path, paths - {path})}
 
 
 def _secrets(space: Workspace) -> Iterator[str]:
