@@ -1,0 +1,13 @@
+"""From the config to its forge."""
+
+from the_loop.config.model import Config
+from the_loop.forge.protocol import Forge
+from the_loop.forge.token import find_token
+
+
+def connect(config: Config) -> Forge:
+    """Sends nothing yet."""
+    # Importing requests takes longer than all the rest of start-up.
+    from the_loop.forge.github.client import GitHub
+
+    return GitHub(config.forge.api_url, find_token(config), config.root)

@@ -1,0 +1,168 @@
+"""What only GitHub's GraphQL API tells: who edited a text, and whose an app's token is."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from the_loop.forge.github import wire
+from the_loop.forge.http import Http
+from the_loop.forge.protocol import Refused, Unavailable
+from the_loop.rules.items import GHOST, Edit, Item, Message
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import Time
+
+T = TypeVar("T")
+
+BATCH = 100
+_EDITED = "lastEditedAt editor { __typename login }"
+_NOTES = f"nodes {{ {_EDITED} }} pageInfo {{ hasNextPage endCursor }}"
+_EDITORS = f"""query($ids: [ID!]!, $after: String) {{ nodes(ids: $ids) {{
+  ... on IssueComment {{ body {_EDITED} }}
+  ... on PullRequestReview {{ body {_EDITED} comments(first: 100, after: $after) {{ {_NOTES} }} }}
+}} }}"""
+_TEXT = f"""{_EDITED} timelineItems(last: 1, itemTypes: [RENAMED_TITLE_EVENT]) {{
+  nodes {{ ... on RenamedTitleEvent {{ createdAt actor {{ __typename login }} }} }}
+}}"""
+_EDITS = f"""query($owner: String!, $name: String!, $number: Int!) {{
+  repository(owner: $owner, name: $name) {{ issueOrPullRequest(number: $number) {{
+    ... on Issue {{ {_TEXT} }}
+    ... on PullRequest {{ {_TEXT} }}
+  }} }}
+}}"""
+
+
+class Node(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Actor(Node):
+    login: str
+    kind: str = msgspec.field(name="__typename")
+
+
+class PageInfo(Node):
+    has_next_page: bool = False
+    end_cursor: str | None = None
+
+
+class Connection(Node, Generic[T]):
+    nodes: list[T | None] = []
+    page_info: PageInfo = msgspec.field(default_factory=PageInfo)
+
+
+class Edited(Node):
+    last_edited_at: Time | None
+    editor: Actor | None
+
+
+class Said(Edited):
+    body: str
+    comments: Connection[Edited] = msgspec.field(default_factory=Connection)
+
+
+class Renaming(Node):
+    created_at: Time
+    actor: Actor | None
+
+
+class Text(Edited):
+    timeline_items: Connection[Renaming]
+
+
+class Repository(Node):
+    issue_or_pull_request: Text | None
+
+
+class Data(Node):
+    nodes: list[Said | None] = []
+    repository: Repository | None = None
+    viewer: wire.User | None = None
+
+
+class Error(Node):
+    message: str = ""
+    type: str = ""
+
+
+class Result(Node):
+    data: Data | None = None
+    errors: list[Error] = []
+
+
+def app_login(http: Http) -> str:
+    viewer = _ask(http, "query { viewer { login } }").viewer
+    if not viewer:
+        raise Unavailable("GitHub does not say whose token this is")
+    return _bot(viewer.login)
+
+
+def with_edits(http: Http, ref: Ref, item: Item) -> Item:
+    owner, _, name = ref.repo.partition("/")
+    repository = _ask(http, _EDITS, owner=owner, name=name, number=ref.number).repository
+    if not (repository and (text := repository.issue_or_pull_request)):
+        raise Refused(f"{ref} does not exist, or the token may not see it")
+    edits = [Edit(_login(event.actor), event.created_at) for event in text.timeline_items.nodes if event]
+    if text.last_edited_at:
+        edits.append(Edit(_login(text.editor), text.last_edited_at))
+    return replace(item, edits=tuple(edits))
+
+
+def with_editors(http: Http, messages: Sequence[Message]) -> list[Message]:
+    # REST shows no trace of an edit to a review.
+    ids = list(dict.fromkeys(m.id for m in messages if m.verdict or m.updated_at != m.created_at))
+    found: dict[str, Said | None] = {}
+    for start in range(0, len(ids), BATCH):
+        batch = ids[start : start + BATCH]
+        found.update(zip(batch, _nodes(http, batch), strict=True))
+    return [_with_editors(http, m, found[m.id]) if m.id in found else m for m in messages]
+
+
+def _with_editors(http: Http, message: Message, said: Said | None) -> Message:
+    if said and said.last_edited_at:
+        # The text that this editor left, which a lagging list may not have shown yet.
+        message = replace(message, body=said.body)
+    parts: list[Edited | None] = [said]
+    while said:
+        parts += said.comments.nodes
+        if not said.comments.page_info.has_next_page:
+            break
+        said = _nodes(http, [message.id], said.comments.page_info.end_cursor)[0]
+        parts.append(said)
+    editors = (_login(part.editor if part else None) for part in parts if not part or part.last_edited_at)
+    return replace(message, editors=tuple(dict.fromkeys(editors)))
+
+
+def _nodes(http: Http, ids: list[str], after: str | None = None) -> list[Said | None]:
+    """None stands for one that has been deleted."""
+    nodes = _ask(http, _EDITORS, ids=ids, after=after).nodes
+    if len(nodes) != len(ids):
+        raise Unavailable("GitHub's answer about who edited the comments is incomplete")
+    return nodes
+
+
+def _ask(http: Http, query: str, **variables: object) -> Data:
+    # Enterprise Server has /api/graphql beside /api/v3.
+    url = f"{http.base.removesuffix('/v3')}/graphql"
+    answer = http.send("POST", url, {"query": query, "variables": variables})
+    result = answer.json(Result)
+    errors = [error for error in result.errors if error.type != "NOT_FOUND"]
+    if result.data and not errors:
+        return result.data
+    if any(error.type.startswith("RATE_LIMIT") for error in errors):
+        http.limits.record(answer.headers, answer.date, limited=True)
+    refused = any(error.type in ("FORBIDDEN", "INSUFFICIENT_SCOPES") for error in errors)
+    said = http.quote("; ".join(error.message for error in result.errors)) or "no data"
+    raise (Refused if refused else Unavailable)(f"GitHub's GraphQL API answered: {said}")
+
+
+def _login(actor: Actor | None) -> str:
+    if not actor:
+        return GHOST
+    return _bot(actor.login) if actor.kind == "Bot" else wire.login(wire.User(actor.login))
+
+
+def _bot(login: str) -> str:
+    """As REST spells it. Without the suffix it could be a person's login."""
+    return f"{login.removesuffix('[bot]')}[bot]"

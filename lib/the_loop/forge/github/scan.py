@@ -1,0 +1,143 @@
+"""What changed in a repository, from its three repository-wide lists.
+
+Each list's newest page is asked for at a URL that never changes, so a quiet scan is three 304s. GitHub may
+list an entry up to LAG after its `updated_at`. For each list the cursor keeps these true:
+
+- Everything changed before `floor` has been returned. The floor rises only when a read reached down to it,
+  and only to LAG before that read.
+- A late entry either changes the newest page or lands behind it. Whenever the latter could happen, `due`
+  says when to read everything since the floor again, whatever the newest page says.
+"""
+
+import hashlib
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Generic
+
+import msgspec
+
+from the_loop.forge.github import wire
+from the_loop.forge.github.lists import PAGE, SECOND, Closure, E, last_closure, read_since
+from the_loop.forge.http import Http
+from the_loop.forge.protocol import Scan
+from the_loop.rules.shape import Json, Shape, Time, convert, to_data
+
+LAG = timedelta(minutes=16)  # fifteen, and one for the time between a query and the Date of its answer
+LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
+MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
+MOST_CLOSURES = 30
+
+
+class Mark(Shape, frozen=True):
+    """How far one list has been read."""
+
+    floor: Time
+    read_at: Time
+    etag: str = ""
+    due: Time | None = None
+    seen: dict[str, str] = {}  # id to digest, for the newest entries that were returned
+
+
+class Cursor(Shape, frozen=True):
+    source: str
+    issues: Mark
+    comments: Mark
+    notes: Mark
+    closures: dict[str, Closure] = {}  # by number, for the reopened items that changed last
+
+
+class Changes(msgspec.Struct, Generic[E]):
+    entries: list[E]
+    mark: Mark
+    now: datetime
+
+
+def scan(http: Http, repo: str, cursor: Json) -> Scan:
+    source = _digest(http.url(f"/repos/{repo}"))
+    try:
+        old: Cursor | None = convert(cursor, Cursor)
+    except msgspec.ValidationError:
+        old = None
+    trusted = old.source == source if old else not cursor
+
+    def read(path: str, shape: type[list[E]], mark: Mark | None, **query: str) -> Changes[E]:
+        return _changes(http, f"/repos/{repo}/{path}", shape, mark, trusted, query)
+
+    with ThreadPoolExecutor(2) as pool:
+        asked_comments = pool.submit(
+            read, "issues/comments", list[wire.Comment], old.comments if old else None
+        )
+        asked_notes = pool.submit(
+            read, "pulls/comments", list[wire.InlineComment], old.notes if old else None
+        )
+        issues = read("issues", list[wire.Issue], old.issues if old else None, state="all")
+    comments, notes = asked_comments.result(), asked_notes.result()
+
+    closures = dict(old.closures) if old and trusted else {}
+    items = []
+    for issue in issues.entries:
+        key = str(issue.number)
+        known = closures.pop(key, None)
+        if issue.reopened:
+            closures[key] = last_closure(http, repo, issue.number, known)
+        items.append(issue.item(closures.get(key, Closure()).at))
+
+    kept = dict(list(closures.items())[-MOST_CLOSURES:])
+    return Scan(
+        cursor=to_data(Cursor(source, issues.mark, comments.mark, notes.mark, kept)),
+        now=issues.now,
+        items=items,
+        comments=[c.message() for c in sorted(comments.entries, key=lambda c: (c.created_at, c.id))],
+        reviewed=sorted({wire.parent(note.pull_request_url) for note in notes.entries}),
+    )
+
+
+def _changes(
+    http: Http, path: str, shape: type[list[E]], mark: Mark | None, trusted: bool, query: dict[str, str]
+) -> Changes[E]:
+    url = http.url(path, **query, sort="updated", direction="desc", per_page=PAGE)
+    answer = http.get(url, mark.etag if mark and trusted else "")
+    now = answer.date
+    if not trusted or (mark and mark.floor > now):
+        floor = min(now - LOOK_BACK, mark.floor if mark else now)
+        mark = Mark(floor, floor)
+    elif mark is None:
+        mark = Mark(now - LAG, now - LAG)
+    is_due = mark.due is not None and mark.due <= now
+    if answer.unchanged:
+        if mark.etag and not is_due:
+            return Changes([], mark, now)
+        answer = http.get(url)
+
+    entries = answer.json(shape)
+    # A late entry that is no newer than the end of a full page lands behind that page.
+    edge = entries[-1].updated_at if entries and (len(entries) >= PAGE or answer.next) else None
+    due = edge + LAG + SECOND if edge and edge + LAG >= now else None
+    if not edge or edge < mark.floor:
+        whole = True
+    elif due and not is_due and edge < mark.read_at:
+        # The page reaches back to the last read, so only late entries can be missing, and they can wait.
+        whole, due = False, min(due, mark.due or due)
+    else:
+        more, whole = read_since(http, path, shape, mark.floor, **query)
+        entries, due = entries + more, due if whole else now
+
+    latest = {entry.id: entry for entry in sorted(entries, key=lambda entry: entry.updated_at)}
+    inside = sorted((e for e in latest.values() if e.updated_at >= mark.floor), key=lambda e: e.updated_at)
+    digests = {entry.id: _digest(entry) for entry in inside}
+    floor = max(mark.floor, now - LAG) if whole else mark.floor
+    seen = {str(entry.id): digests[entry.id] for entry in reversed(inside) if entry.updated_at >= floor}
+    if not whole:
+        seen |= {key: digest for key, digest in mark.seen.items() if key not in seen}
+    return Changes(
+        [entry for entry in inside if mark.seen.get(str(entry.id)) != digests[entry.id]],
+        Mark(floor, now, answer.etag, due, dict(islice(seen.items(), MOST_DIGESTS))),
+        now,
+    )
+
+
+def _digest(value: object) -> str:
+    """Of the content, since `updated_at` cannot tell two changes in one second apart."""
+    return b64encode(hashlib.blake2b(msgspec.json.encode(value), digest_size=6).digest()).decode()

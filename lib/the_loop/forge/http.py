@@ -1,0 +1,273 @@
+"""HTTP to one forge. The token goes to its origin only, and only a redirect makes it send twice."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urljoin, urlsplit
+
+import msgspec
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import MaxRetryError
+
+from the_loop import __version__
+from the_loop.forge.limits import Limits, http_date
+from the_loop.forge.protocol import Gone, Refused, Unavailable
+from the_loop.state.files import now
+
+T = TypeVar("T")
+
+CONNECTIONS = 12  # at once; GitHub's secondary limit counts those of all the token's users together
+TIMEOUT = (10.0, 30.0)  # to connect, and of silence
+LONGEST_BODY = 120.0  # seconds
+LARGEST_BODY = 64 << 20  # a page of 100 comments of the greatest length fits
+MOST_PAGES = 2000
+MOST_REDIRECTS = 5
+
+_THROTTLED = re.compile(r"rate limit|submitted too quickly", re.IGNORECASE)
+
+
+class Denied(Refused):
+    """A refusal with its status, for adapters that know what it means in one place."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Answer(msgspec.Struct, frozen=True):
+    asked: str  # the method and path, for messages
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    date: datetime  # by the forge's clock
+    next: str | None  # the URL of the next page
+
+    @property
+    def etag(self) -> str:
+        return self.headers.get("etag", "")
+
+    @property
+    def unchanged(self) -> bool:
+        return self.status == 304
+
+    def json(self, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self.body, type=shape)
+        except (ValueError, RecursionError) as error:
+            cause = str(error).partition(" - at ")[2] or "not JSON of the expected kind"
+            raise Unavailable(
+                f"the answer to {self.asked} makes no sense ({cause}); if this lasts, check forge.apiUrl"
+            ) from None
+
+
+class Http:
+    """The base of each adapter. Safe to use from several threads.
+
+    Requests go straight to the transport adapter. A Session would let ~/.netrc replace the token, keep
+    cookies, and follow a redirected POST with a GET.
+    """
+
+    def __init__(self, base: str, token: str, root: Path, headers: Mapping[str, str]) -> None:
+        self.base = base.rstrip("/")
+        self.limits = Limits(root)
+        self.requests = 0
+        self.charged = 0
+        self._token = token
+        self._headers = {**headers, "Authorization": f"Bearer {token}"}
+        self._adapter = HTTPAdapter(pool_maxsize=CONNECTIONS)
+        self._slots = threading.BoundedSemaphore(CONNECTIONS)
+        self._counting = threading.Lock()
+        self._environment = _environment(self.base)
+
+    def url(self, path: str, /, **query: str | int) -> str:
+        return f"{self.base}{path}?{urlencode(query)}" if query else self.base + path
+
+    def get(self, url: str, etag: str = "") -> Answer:
+        usable = re.fullmatch(r"[!-~]{1,200}", etag)
+        return self.send("GET", url, headers={"If-None-Match": etag} if usable else None)
+
+    def pages(self, url: str, shape: type[list[T]]) -> Iterator[T]:
+        for _ in range(MOST_PAGES):
+            answer = self.get(url)
+            yield from answer.json(shape)
+            if not answer.next:
+                return
+            url = answer.next
+        raise Unavailable(f"the answer to {answer.asked} has more than {MOST_PAGES} pages")
+
+    def send(
+        self, method: str, url: str, data: object = None, headers: Mapping[str, str] | None = None
+    ) -> Answer:
+        """The answer, if it is a success or a 304. Redirects keep the method and the body."""
+        first = url
+        for _ in range(MOST_REDIRECTS):
+            if not self._is_ours(url):
+                raise Unavailable(
+                    f"the forge points to {urlsplit(url).netloc[:100]}, where the token is not sent; "
+                    "if it has moved there, change forge.apiUrl"
+                )
+            answer = self._exchange(method, url, data, headers or {})
+            # After a 302 or 303 a write may have been carried out already.
+            if answer.status not in ((301, 302, 307, 308) if method == "GET" else (301, 307, 308)):
+                return self._accepted(answer, method)
+            url = _resolve(url, answer.headers.get("location", ""))
+            if self._is_ours(url):
+                self._vet_redirect(first, url)
+        raise Unavailable(f"{answer.asked} is redirected without end")
+
+    def tail(self, url: str, size: int) -> bytes:
+        """The end of a download, which may be redirected to another host. That host gets no token."""
+        for _ in range(MOST_REDIRECTS):
+            answer = self._exchange("GET", url, None, {}, keep=size)
+            if answer.status not in (301, 302, 303, 307, 308):
+                return self._accepted(answer, "GET").body
+            url = _resolve(url, answer.headers.get("location", ""))
+            if urlsplit(url).scheme not in ("https", urlsplit(self.base).scheme):
+                raise Refused(f"{answer.asked} is redirected to a place that is not secure")
+        raise Unavailable(f"{answer.asked} is redirected without end")
+
+    def quote(self, text: str) -> str:
+        """Text from the other side, made fit for a message."""
+        printable = "".join(c if c.isprintable() else " " for c in text.replace(self._token, "***")[:400])
+        return " ".join(printable.split())
+
+    def _vet_redirect(self, asked: str, target: str) -> None:
+        """An adapter may raise here to refuse a move within the forge."""
+
+    def _is_ours(self, url: str) -> bool:
+        return _origin(url) == _origin(self.base)
+
+    def _exchange(
+        self, method: str, url: str, data: object, headers: Mapping[str, str], keep: int = 0
+    ) -> Answer:
+        ours = self._is_ours(url)
+        asked = f"{method} {urlsplit(url).path if ours else urlsplit(url).hostname}"
+        headers = {
+            "User-Agent": f"the-loop/{__version__}",
+            "Accept-Encoding": "gzip",
+            **({} if data is None else {"Content-Type": "application/json"}),
+            **(self._headers if ours else {}),
+            **headers,
+        }
+        payload = None if data is None else msgspec.json.encode(data)
+        proxies, verify = self._environment if ours else _environment(url)
+        with self._slots:
+            self.limits.check()
+            try:
+                request = requests.Request(method, url, headers, data=payload).prepare()
+                self._count(sent=1)
+                with self._adapter.send(request, True, TIMEOUT, verify, None, proxies) as response:
+                    body = _read(response, asked, keep)
+            except OSError as error:
+                raise self._failure(error, method, url) from None
+        link = response.links.get("next", {}).get("url")
+        date = http_date(response.headers.get("date", "")) or now()
+        answer = Answer(
+            asked, response.status_code, response.headers, body, date, link and _resolve(url, link)
+        )
+        if ours and not answer.unchanged:
+            self._count(charged=1)
+            limited = _is_limited(answer)
+            self.limits.record(answer.headers, date, limited=limited)
+            if limited:
+                self.limits.check()
+                raise Unavailable("the forge's rate limit is reached")  # the wait could not be saved
+        return answer
+
+    def _count(self, sent: int = 0, charged: int = 0) -> None:
+        with self._counting:
+            self.requests += sent
+            self.charged += charged
+
+    def _failure(self, error: OSError, method: str, url: str) -> Unavailable:
+        # urllib3 wraps only the failure to connect. Its wrapper names the URL, which may be a signed one.
+        inner: Any = error.args[0] if error.args else error
+        unsent = isinstance(inner, MaxRetryError)
+        cause = re.sub(r"<[^>]* at 0x\w+>[:,]? ?", "", str(inner.reason if unsent else inner))
+        return Unavailable(
+            f"no answer from {urlsplit(url).hostname}: {self.quote(cause)}",
+            in_flight=method != "GET" and not unsent,
+        )
+
+    def _accepted(self, answer: Answer, method: str) -> Answer:
+        status = answer.status
+        if 200 <= status < 300 or (answer.unchanged and method == "GET"):
+            return answer
+        message = f"{answer.asked} was answered with {status} {self.quote(_complaint(answer))}".rstrip()
+        if status == 401:
+            raise Unavailable(
+                f"{message}: the token is wrong or has expired; put a new one in the variable or file that "
+                "the config names, or run `gh auth login`"
+            )
+        if status == 410:
+            raise Gone(message)
+        if status == 404:
+            raise Denied(f"{message}: it does not exist, or the token may not see it", status)
+        if 400 <= status < 500 and status not in (407, 408, 429):
+            raise Denied(message, status)
+        # With these two it was a gateway that stopped waiting.
+        raise Unavailable(message, in_flight=method != "GET" and status in (502, 504))
+
+
+class _Detail(msgspec.Struct):
+    message: str | None = None
+    field: str | None = None
+    code: str | None = None
+
+
+class _Complaint(msgspec.Struct):
+    message: str = ""
+    errors: list[_Detail | str] | str | None = None
+
+
+def _complaint(answer: Answer) -> str:
+    try:
+        complaint = answer.json(_Complaint)
+    except Unavailable:
+        return ""
+    errors = [complaint.errors] if isinstance(complaint.errors, str) else complaint.errors or []
+    details = [e if isinstance(e, str) else e.message or f"{e.field} {e.code}" for e in errors]
+    return "; ".join([complaint.message, *details])
+
+
+def _is_limited(answer: Answer) -> bool:
+    if answer.status not in (403, 422):
+        return answer.status == 429
+    spent = answer.status == 403 and answer.headers.get("x-ratelimit-remaining") == "0"
+    return spent or "retry-after" in answer.headers or bool(_THROTTLED.search(_complaint(answer)))
+
+
+def _read(response: requests.Response, asked: str, keep: int) -> bytes:
+    """The whole body, or its last `keep` bytes."""
+    body = bytearray()
+    deadline = time.monotonic() + LONGEST_BODY
+    for chunk in response.iter_content(1 << 14):
+        body += chunk
+        if keep:
+            del body[:-keep]
+        if len(body) > LARGEST_BODY or time.monotonic() > deadline:
+            raise Unavailable(f"the answer to {asked} is too large or too slow")
+    return bytes(body)
+
+
+def _origin(url: str) -> tuple[str, str]:
+    scheme, host = urlsplit(url)[:2]
+    return scheme, host.lower().removesuffix(":443" if scheme == "https" else ":80")
+
+
+def _resolve(url: str, target: str) -> str:
+    try:
+        return urljoin(url, target)
+    except ValueError:
+        raise Unavailable("the forge points to something that is not a URL") from None
+
+
+def _environment(url: str) -> tuple[Mapping[str, str], bool | str]:
+    """The proxies and the CA bundle that the environment sets for this URL."""
+    settings = requests.Session().merge_environment_settings(url, {}, None, None, None)
+    return settings["proxies"], settings["verify"] or True
