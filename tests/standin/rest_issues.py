@@ -70,11 +70,6 @@ def react_to_comment(call, comment_id):
     return reply(render.reaction(comment.react(content, call.login)), status)
 
 
-@routes("GET", "~/issues/{issue_number}/labels")
-def list_labels(call, issue_number):
-    return call.page(call.issue(issue_number).labels, partial(render.label, call.repo))
-
-
 @routes("POST", "~/issues/{issue_number}/labels")
 def add_labels(call, issue_number):
     issue = call.issue(issue_number)
