@@ -1,0 +1,212 @@
+"""Finding cli-config.yaml, and reading it into settings that the rest of the program can trust."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from msgspec.structs import asdict, replace
+
+from the_loop.config.model import CONFIG_VERSION, AgentSettings, AgentSpec, Config, Settings
+from the_loop.config.validation import BadValue, suggestion, validate
+from the_loop.config.yaml_file import read_yaml
+from the_loop.rules.errors import InputError
+from the_loop.rules.keywords import LOGIN_PATTERN, Command, canonical, keyword
+from the_loop.rules.refs import REPOSITORY_PATTERN
+
+Spec = TypeVar("Spec", bound=AgentSpec)
+
+# By section and attribute.
+PATHS = (("state", "root"), ("forge", "token_file"), ("agent", "templates"))
+RETIRED_KEYS = {
+    "polling.stateFile": "`state.root`",
+    "polling.sources": "`repositories`",
+    "webhooks.ghWebhook.routing": "`routing`",
+    "routing.autoExecuteLabel": "`routing.label`",
+    "routing.autoExecuteLabels": "`routing.label`",
+    "routing.control.ghBinary": "`forge.tokenEnv`",
+    "routing.reactions.ghBinary": "`forge.tokenEnv`",
+    "routing.announce.ghBinary": "`forge.tokenEnv`",
+    "routing.control": "`routing.keywords`",
+    "integrations.github": "`forge`",
+}
+_MIGRATE = "Run `the-loop migrate-config`."
+
+
+def find_config(option: str | None) -> Path:
+    """Never from the current directory, so that a cloned repository cannot configure the tool."""
+    chosen = option or os.environ.get("THE_LOOP_CONFIG") or "~/.the-loop/cli-config.yaml"
+    return Path(os.path.abspath(os.path.expanduser(chosen)))
+
+
+def load_config(path: Path) -> Config:
+    try:
+        data = read_yaml(path)
+    except FileNotFoundError:
+        raise InputError(f"{path}: there is no config here. Run `the-loop init`, or give --config.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot read the config ({error.strerror}). Give a readable file."
+        ) from None
+    try:
+        _check_format(data)
+        _prepare_instance(data)
+        return _settle(validate(data, Settings, str(path)), path.absolute())
+    except BadValue as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _has(data: Any, key: str) -> bool:
+    for name in key.split("."):
+        if not isinstance(data, dict) or name not in data:
+            return False
+        data = data[name]
+    return True
+
+
+def _release(version: object) -> tuple[int, ...]:
+    found = re.fullmatch(r"v?([0-9]{1,9})(?:\.([0-9]{1,9}))?(?:\.([0-9]{1,9}))?", str(version).strip())
+    if not found:
+        raise BadValue("version", f'is not a version. Write "{CONFIG_VERSION}", or remove it.')
+    return tuple(map(int, found.groups("0")))
+
+
+def _check_format(data: Any) -> None:
+    """Comes first, since a file of another version is full of keys that would be called misspelt."""
+    declared = data["version"] if _has(data, "version") else None
+    ours = _release(CONFIG_VERSION)
+    theirs = ours if declared is None else _release(declared)
+    if theirs > ours:
+        raise BadValue("version", f"is {declared}, newer than {CONFIG_VERSION}. Upgrade the-loop.")
+    for key, replacement in RETIRED_KEYS.items():
+        if _has(data, key):
+            raise BadValue(key, f"belongs to an older format; {replacement} replaces it. {_MIGRATE}")
+    if theirs < ours:
+        raise BadValue("version", f"is {declared}, an older format than {CONFIG_VERSION}. {_MIGRATE}")
+
+
+def _prepare_instance(data: Any) -> None:
+    if _has(data, "instance.ticket"):
+        raise BadValue("instance.ticket", "is reserved. Remove it.")
+    if _has(data, "instance.name") and isinstance(name := data["instance"]["name"], str):
+        data["instance"]["name"] = name.strip().lower()
+    # Elsewhere a blank means the default, but here the default is the widest scope.
+    if _has(data, "instance.scope") and data["instance"]["scope"] is None:
+        data["instance"]["scope"] = {"mode": None}
+    if _has(data, "instance.scope.mode") and isinstance(
+        mode := data["instance"]["scope"]["mode"], str | None
+    ):
+        data["instance"]["scope"]["mode"] = (mode or "").strip().lower()
+
+
+def _settle(settings: Settings, file: Path) -> Config:
+    folder = os.path.realpath(file.parent)
+    routing, forge = settings.routing, settings.forge
+    _check_variable(forge.token_env, "forge.tokenEnv")
+    values: dict[str, Any] = asdict(settings) | {
+        "version": CONFIG_VERSION,
+        "repositories": tuple(dict.fromkeys(map(_repository, settings.repositories))),
+        "routing": replace(
+            routing,
+            authorized_users=_logins(routing.authorized_users, "routing.authorizedUsers"),
+            review_bots=_logins(routing.review_bots, "routing.reviewBots"),
+            label=routing.label.strip(),
+            keywords=_keywords(routing.keywords),
+        ),
+        "forge": replace(forge, api_url=_api_url(forge.api_url)),
+        "agent": _agents(settings.agent, folder, forge.token_env),
+    }
+    for section, name in PATHS:
+        if (path := getattr(values[section], name)) is not None:
+            values[section] = replace(values[section], **{name: _absolute(path, folder)})
+    return Config(**values, file=file)
+
+
+def _absolute(path: str, folder: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def _repository(text: str) -> str:
+    name = text.strip()
+    if not re.fullmatch(REPOSITORY_PATTERN, name) or name.endswith(("/.", "/..", ".git")):
+        # An address may hold a password.
+        shown = "an address" if "@" in name or "://" in name else repr(name[:80])
+        raise BadValue("repositories", f"holds {shown}. Write each as `owner/name`, such as `octo/repo`.")
+    return name.lower()
+
+
+def _logins(texts: Iterable[str], key: str) -> tuple[str, ...]:
+    logins = tuple(dict.fromkeys(text.strip().removeprefix("@").lower() for text in texts))
+    for login in logins:
+        if not re.fullmatch(LOGIN_PATTERN, login):
+            raise BadValue(key, f"holds {login[:80]!r}, which is not a login. Write `[alice, bob]`.")
+    return logins
+
+
+def _keywords(given: dict[str, str]) -> dict[str, str]:
+    for name, words in given.items():
+        if name not in tuple(Command):
+            near = suggestion(name, Command)
+            advice = f"Did you mean `{near}`?" if near else f"The commands are {', '.join(Command)}."
+            raise BadValue("routing.keywords", f"holds {name[:80]!r}, which is not a command. {advice}")
+        # Markdown gives these marks a meaning, so no line of prose could open with them.
+        if not re.match(r"[^-#>+*`~<|&\[\\]", canonical(words)):
+            raise BadValue(
+                f"routing.keywords.{name}", 'is blank or opens with Markdown. Write words: "bot go".'
+            )
+    overrides = {name: " ".join(words.split()) for name, words in given.items()}
+    taken: dict[str, Command] = {}
+    for command in Command:
+        if (other := taken.setdefault(canonical(keyword(command, overrides)), command)) != command:
+            raise BadValue("routing.keywords", f"gives `{other}` and `{command}` the same words. Change one.")
+    return overrides
+
+
+def _api_url(text: str) -> str:
+    url = text.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        plain = parts.hostname and parts.port != 0 and not re.search(r"[@?#\\\s]", url)
+    except ValueError:
+        plain = False
+    if not plain:
+        problem = "must be a plain address, with no login or query, such as `https://HOST/api/v3`."
+        raise BadValue("forge.apiUrl", problem)
+    loopback = re.fullmatch(r"localhost|::1|127(\.[0-9]{1,3}){3}", parts.hostname or "")
+    if parts.scheme != "https" and not (parts.scheme == "http" and loopback):
+        raise BadValue(
+            "forge.apiUrl", "would send the token unencrypted. Use https; http is for loopback only."
+        )
+    return parts.geturl()
+
+
+def _check_variable(name: str, key: str) -> None:
+    # The value is not shown: it may be the secret itself.
+    if not re.fullmatch(r"(?!gh[pousr]_|github_pat_)[A-Za-z_][A-Za-z0-9_]*", name):
+        raise BadValue(key, "takes the name of a variable, not its value. Write the name alone, with no `$`.")
+
+
+def _agents(agent: AgentSettings, folder: str, token_env: str) -> AgentSettings:
+    def argv(words: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(
+            _absolute(word, folder) if word.startswith(("./", "../", "~/")) else word for word in words
+        )
+
+    def settled(spec: Spec, key: str) -> Spec:
+        if spec.kind == "command" and not any(spec.command[:1]):
+            raise BadValue(f"{key}.command", "is needed with `kind: command`. Write `[program, argument]`.")
+        for name in spec.env:
+            _check_variable(name, f"{key}.env")
+            if name == token_env:
+                raise BadValue(f"{key}.env", f"holds {name}, but no agent may have the token. Remove it.")
+        return replace(spec, command=argv(spec.command))
+
+    others: dict[str, AgentSpec] = {}
+    for name, spec in agent.others.items():
+        # `agent:NAME` in a comment is one word, read in lower case.
+        if name.lower() in others or not re.fullmatch(r"\w+([.-]\w+)*", name):
+            raise BadValue("agent.others", f"holds {name[:80]!r}. Give each agent one word of its own.")
+        others[name.lower()] = settled(spec, f"agent.others.{name}")
+    return replace(settled(agent, "agent"), others=others, launcher=argv(agent.launcher))

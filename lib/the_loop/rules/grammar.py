@@ -1,0 +1,156 @@
+"""What a comment commands: a line of top-level prose that opens with a keyword."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+from the_loop.rules.keywords import LOGIN_PATTERN, ZERO_WIDTH, Command, as_typed, canonical, keyword
+from the_loop.rules.shape import Shape
+
+
+class Parsed(Shape, frozen=True):
+    commands: tuple[Command, ...] = ()  # two or more: ambiguous
+    message: str = ""
+    addresses: tuple[str, ...] = ()  # malformed ones too
+    agent: str | None = None
+    budget: float | None = None
+    logins: tuple[str, ...] = ()
+    problem: str | None = None  # fixed words, so it is safe to post
+
+
+def is_address(name: str) -> bool:
+    return re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name) is not None
+
+
+class Keywords:
+    """Finds the keywords that open lines, whatever Markdown makes of those lines."""
+
+    def __init__(self, overrides: tuple[tuple[str, str], ...]) -> None:
+        words = {canonical(keyword(command, dict(overrides))): command for command in Command}
+        longest_first = sorted(words, key=len, reverse=True)
+        self._commands = [words[each] for each in longest_first]
+        choices = "|".join(
+            "(" + r"[^\S\r\n]++".join(map(re.escape, each.split())) + ")" for each in longest_first
+        )
+        # `the-loop stops`, `the-loop start-up`, `the-loop review's` and `the-loop start.sh` are other words.
+        ending = r"(?!\w|[-'\u2019./]\w)"
+        self._pattern = re.compile(rf"(?<![^\r\n])[^\S\r\n]*+(?:{choices}){ending}", re.IGNORECASE)
+
+    def occur_in(self, text: str) -> bool:
+        return self._pattern.search(as_typed(text)) is not None
+
+    def opening(self, line: str) -> tuple[Command, int] | None:
+        """The line's command, and where its keyword ends in `as_typed(line)`."""
+        found = self._pattern.match(as_typed(line))
+        return (self._commands[found.lastindex - 1], found.end()) if found and found.lastindex else None
+
+
+_keywords = cache(Keywords)
+
+
+def keywords(overrides: Mapping[str, str]) -> Keywords:
+    return _keywords(tuple(overrides.items()))
+
+
+def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
+    words = keywords(overrides)
+    if not words.occur_in(body):
+        return Parsed(message=body)
+    from the_loop.rules.prose import own_lines
+
+    commands: list[Command] = []
+    tokens: list[tuple[str, str]] = []
+    kept: list[str] = []
+    done = 0
+    command = None
+    for start, end in own_lines(body):
+        line = body[start:end]
+        if opening := words.opening(line):
+            command, position = opening
+            commands.append(command)
+        elif command and re.match(_NEXT_LINE, as_typed(line)):
+            position = 0
+        else:
+            continue
+        found, rest = _read_line(line, position, command)
+        tokens += found
+        kept += body[done:start], rest if rest.strip() else ""
+        done = end
+    if not commands:
+        return Parsed(message=body)
+    # Blank lines go, but not the first line's indentation, which may make it code.
+    message = ("".join(kept) + body[done:]).removeprefix("\ufeff").rstrip()
+    blank = message[: len(message) - len(message.lstrip())]
+    return _judge(tuple(dict.fromkeys(commands)), tokens, message[blank.rfind("\n") + 1 :])
+
+
+# Patterns stay text, so that only a comment with a keyword pays to compile them.
+_NEXT_LINE = r"(?i)\s*+[`*(]*+instance\s*+[:=]\s*+\S*+\s*+$|\s*+(?:agent|budget):\S++\s*+$"
+_GAP = r"(?:[\s,;:]|[.!?\u2026\u3002]++(?!\S)|-++(?!\S))*+"
+_TOKEN = r"(?i)[`*(\[\"']*+-{0,2}(instance|agent|budget)\s*+[:=]\s*+(\$\s)?([^\s;]*+)"
+_LOGIN = r"(?:and\s++)?`?@([^\s,;]*+)"
+# Further along the line only an address counts, since to miss one would start the wrong machine.
+_LATE_ADDRESS = r"(?i)(?<![\w-])(?<!for\s)instance:\s*+(\S++)"
+
+
+def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[str, str]], str]:
+    """The tokens that follow the keyword, and the words left for the agent."""
+    typed = as_typed(line)
+    gap, token, login = re.compile(_GAP), re.compile(_TOKEN), re.compile(_LOGIN)
+    tokens = []
+    while True:
+        position = skipped.end() if (skipped := gap.match(typed, position)) else position
+        if found := token.match(typed, position):
+            tokens.append((found[1].lower(), found[3]))
+        elif command.endswith("-collaborator") and (found := login.match(typed, position)):
+            tokens.append(("login", found[1]))
+        else:
+            break
+        position = found.end()
+    places = [place for place, character in enumerate(line) if character not in ZERO_WIDTH]
+    places.append(len(line))
+    rest = []
+    for late in re.compile(_LATE_ADDRESS).finditer(typed, position):
+        tokens.append(("instance", late[1]))
+        rest.append(line[places[position] : places[late.start()]])
+        position = late.end()
+    return tokens, "".join(rest) + line[places[position] :]
+
+
+def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str) -> Parsed:
+    def values(name: str) -> tuple[str, ...]:
+        bare = (value.lower().lstrip("`*\"'").rstrip("`*\"').,;:!") for key, value in tokens if key == name)
+        return tuple(dict.fromkeys(bare))
+
+    agents, budgets = values("agent"), {_dollars(value) for value in values("budget")}
+    logins = tuple(login for login in values("login") if re.fullmatch(LOGIN_PATTERN, login))
+    needs_login = any(command.endswith("-collaborator") for command in commands)
+    return Parsed(
+        commands=commands,
+        message=message,
+        addresses=values("instance"),
+        agent=agents[0] if len(agents) == 1 and agents[0] else None,
+        budget=next(iter(budgets)) if len(budgets) == 1 else None,
+        logins=logins,
+        problem=next(
+            _problems(agents, budgets, needs_login and (not logins or logins != values("login"))), None
+        ),
+    )
+
+
+def _dollars(text: str) -> float | None:
+    found = re.fullmatch(r"\$?([0-9]{1,6}(?:\.[0-9]{1,6})?|\.[0-9]{1,6})(?:\$|usd)?", text)
+    return (float(found[1]) or None) if found else None
+
+
+def _problems(agents: tuple[str, ...], budgets: set[float | None], bad_login: bool) -> Iterator[str]:
+    if None in budgets:
+        yield "A budget is a number of dollars above zero, such as `budget:5` or `budget:2.50`."
+    if len(budgets) > 1:
+        yield "Give one budget, not two."
+    if "" in agents:
+        yield "Name the agent, such as `agent:codex`."
+    if len(agents) > 1:
+        yield "Name one agent, not two."
+    if bad_login:
+        yield "Name each person by their login, right after the keyword, such as `@octocat`."

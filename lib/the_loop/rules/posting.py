@@ -1,0 +1,167 @@
+"""Text that goes out to the forge: marked as ours, without secrets, and unable to set anything off."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from the_loop.rules.grammar import keywords
+from the_loop.rules.quoting import printable
+
+REDACTED = "[redacted]"
+_SHORTEST_SECRET = 8  # a shorter value, such as `true`, would be found in any text
+_BREAK = "\u200b"  # ends a mention or a word without being seen
+
+# Patterns stay text, so that importing this module compiles nothing.
+_SECRET_SHAPES = (
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+    r"(?:(?:(?!-----)[\s\S])*+-----END [A-Z ]{0,50}-----|(?:(?:\s|\\n)*+[A-Za-z0-9+/=]{16,}+)*+)"
+    r"|(?<![A-Za-z0-9])(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{30,}"
+    r"|sk-(?:ant|proj|svcacct|admin)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}|[rs]k_live_\w{20,}|pypi-AgE[\w-]{30,}"
+    r"|hf_[A-Za-z0-9]{30,}|xox[abeprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35})"
+    r"|(?<![\w-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"
+)
+_URL_PASSWORD = r"(://[^\s:/@]*+:)[^\s/@]++(?=@)"
+_CLOSING_WORD = (
+    r"(?i)(?<![a-z])(clos|fi|resolv)(?=(?:e[sd]?|x|xe[sd])(?![a-z])[\W_]*?"
+    r"(?:#\d|gh-\d|[\w.-]{1,100}+/[\w.-]{1,100}+\\?#\d|https?://\S{1,300}/(?:issues|pull)/\d))"
+)
+_URL = r"(?:https?://|www\.)"
+_ACTIVE = (
+    r"(?i)(?P<safe><https?://[^\s<>`@\\]++>|(?<=[\w.,;:)])<br ?/?>|\\[!-%'-;=>A-~]"
+    r"""|\]\((?:[^\s()<`\\"'@]|\([\w-]*+\))*+(?: "[\w ,.-]*+")?\))"""
+    r"|(?P<html>\\?<)|(?P<at>(?<![a-z0-9])@(?![\s\u200b]))|\\&"
+    r"|(?P<mark>`|~(?=~~)|!(?=\[)|(?<=\])[(:])|(?P<entity>&(?=#|commat;|num;))"
+)
+
+
+def marker(key: str) -> str:
+    return f"<!-- the-loop:{key} -->"
+
+
+def is_ours(body: str) -> bool:
+    return body.startswith("<!-- the-loop:") and body.partition("\n")[0].rstrip().endswith(" -->")
+
+
+def _forms(secrets: Iterable[str]) -> Iterator[str]:
+    """Each secret, and the part of its base64 that is the same whatever stands before and after it."""
+    for secret in map(str.strip, secrets):
+        if len(secret) >= _SHORTEST_SECRET:
+            yield secret
+            data = secret.encode(errors="surrogateescape")
+            for shift in range(3):
+                for encode in (base64.b64encode, base64.urlsafe_b64encode):
+                    yield encode(bytes(shift) + data).decode()[
+                        (0, 2, 3)[shift] : (shift + len(data)) * 4 // 3
+                    ]
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for form in sorted(set(_forms(secrets)), key=lambda form: (-len(form), form)):
+        text = text.replace(form, REDACTED)
+    return re.sub(_URL_PASSWORD, rf"\1{REDACTED}", re.sub(_SECRET_SHAPES, REDACTED, text))
+
+
+def holds_secret(data: bytes, secrets: Iterable[str]) -> bool:
+    return any(form.encode(errors="surrogateescape") in data for form in set(_forms(secrets)))
+
+
+def defuse(text: str, overrides: Mapping[str, str]) -> str:
+    """Untrusted Markdown that reads the same, but pings, commands, closes, hides and loads nothing.
+
+    Outside code, whatever could begin HTML or more code is escaped. So GitHub finds code where we did.
+    """
+    from the_loop.rules.markdown import blocks, missing_fence
+
+    ours, usual = keywords(overrides), keywords({})
+
+    def calm_line(found: re.Match[str]) -> str:
+        commands = found[2].startswith("/") or ours.opening(found[2]) or usual.opening(found[2])
+        return f"{found[1]}&zwnj;{found[2]}" if commands else found[0]
+
+    text = text.lstrip("\ufeff")
+    kept: list[str] = []
+    for part in blocks(text, literal=True):
+        source = text[part.start : part.end]
+        if part.kind not in ("fence", "code_block"):
+            source = re.sub(r"([^\S\r\n]*+)([^\r\n]*)", calm_line, _calm_block(source, part.kind))
+        kept.append(source)
+    text = "".join(kept)
+    return text + missing_fence(text)
+
+
+def _calm_block(source: str, kind: str) -> str:
+    from the_loop.rules.markdown import spans
+
+    in_table = kind == "tr" or re.search(r"[\r\n][ \t>|:]*+-[ \t|:-]*+(?![^\r\n])", source)
+    kept: list[str] = []
+    done = 0
+    for span in spans(source, literal=True) if kind != "other" else ():
+        inside = source[span.start : span.end]
+        # GitHub ends a span at a table's cell, and takes a very long run of backticks for text.
+        if not (in_table and re.search(r"(?<!\\)\||[\r\n]", inside)) and not inside.startswith("`" * 80):
+            before = _calm_prose(source[done : span.start])
+            # A bare address would swallow the backtick that follows it.
+            swallows = before[-1:].strip(" \t\r\n") and re.search(
+                f"(?i){_URL}|ftp://", re.split(r"[ \t\r\n]", before)[-1]
+            )
+            kept += before, " " if swallows else "", inside
+            done = span.end
+    return "".join(kept) + _calm_prose(source[done:])
+
+
+def _calm_prose(prose: str) -> str:
+    def calm(found: re.Match[str]) -> str:
+        swaps = {"html": "&lt;", "at": f"@{_BREAK}", "mark": f"\\{found[0]}", "entity": "&amp;"}
+        return swaps.get(found.lastgroup or "", found[0])
+
+    prose = re.sub(rf"{_URL}[^\s<>)]*+", lambda url: url[0].replace("/@", "/%40"), prose)
+    return re.sub(_CLOSING_WORD, rf"\1{_BREAK}", re.sub(_ACTIVE, calm, prose))
+
+
+def fit(text: str, limit: int = 60_000) -> str:
+    """At most `limit` characters. Apply it last: it keeps defused text safe."""
+    if len(text) <= limit:
+        return text
+    from the_loop.rules.markdown import blocks, missing_fence, spans
+
+    note = f"\n\n*Cut short: the whole text has {len(text):,} characters.*"
+    room = limit - len(note)
+    while room > 0:
+        last = next(part for part in blocks(text[: 2 * limit], literal=True) if part.end >= room)
+        end = room
+        if last.kind not in ("fence", "code_block"):
+            # Half a code span would be prose, and half a word may be a keyword.
+            end = last.start + len(re.sub(r"(?<!\S)\S{1,200}\Z", "", text[last.start : room]))
+            for span in spans(text[last.start : last.end], literal=True):
+                if span.start < end - last.start < span.end:
+                    end = last.start + span.start
+        cut = text[:end] + missing_fence(text[:end]) + note
+        if len(cut) <= limit:
+            return cut
+        room -= len(cut) - limit
+    return "…"[:limit]
+
+
+def title(text: str) -> str:
+    """One line that pings nobody and, as the subject of a commit, closes nothing."""
+    line = re.sub(r"(?<![A-Za-z0-9])@(?=\S)", f"@{_BREAK}", " ".join(printable(text).split()))
+    line = re.sub(_CLOSING_WORD, rf"\1{_BREAK}", line)
+    return line if len(line) <= 200 else line[:199] + "…"
+
+
+def code(text: str) -> str:
+    line = printable(text).replace("\n", " ") or " "
+    line = re.sub("`{40,}", "`" * 40, line)  # GitHub takes a much longer run for text
+    ticks = "`" * (_longest_run(line) + 1)
+    pad = " " if line.strip(" ") and (line[0] in "` " or line[-1] in "` ") else ""
+    return f"{ticks}{pad}{line}{pad}{ticks}"
+
+
+def block(text: str) -> str:
+    lines = re.sub("`{200,}", "`" * 200, printable(text)).rstrip("\n")  # GitHub counts a fence up to 255
+    fence = "`" * max(3, _longest_run(lines) + 1)
+    return f"{fence}\n{lines}\n{fence}"
+
+
+def _longest_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
