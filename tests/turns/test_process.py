@@ -8,11 +8,18 @@ from pathlib import Path
 
 import psutil
 import pytest
-from the_loop.agents.protocol import Answer, Ending
+from the_loop.agents.protocol import Answer, Ending, Request
 from the_loop.config.model import AgentSpec
 from the_loop.rules.errors import InputError, LoopError
 from the_loop.state.files import is_locked
-from the_loop.turns.run import OUTPUT_LIMIT, TRANSCRIPT_LIMIT, end_survivors, run_confined, run_interactive
+from the_loop.turns.run import (
+    OUTPUT_LIMIT,
+    TRANSCRIPT_LIMIT,
+    end_survivors,
+    run_agent,
+    run_confined,
+    run_interactive,
+)
 
 from tests.turns.spaces import TOKEN, agent, new_home, put, running_in, shell, transcript, until, workspace
 
@@ -242,3 +249,43 @@ def test_a_failing_launcher_is_not_the_programs_failure(launcher, cause):
     assert answer.ending is Ending.UNAVAILABLE and "agent.launcher" in answer.text and cause in answer.text
     with pytest.raises(LoopError, match=cause):
         shell(workspace(launcher=launcher), "true", launched=True)
+
+
+def test_the_conversation_is_reported_once_while_the_agent_still_runs(home):
+    said = """echo '{"type": "assistant", "session_id": "c1"}'"""
+    spec = AgentSpec("claude", (str(put(home / "claude", f"#!/bin/sh\n{said}\n{said}\nsleep 600", 0o755)),))
+    space, told = workspace(), []
+    answer = run_agent(
+        space,
+        spec,
+        Request("hi"),
+        transcript(space),
+        on_conversation=told.append,
+        should_stop=lambda: bool(told),
+    )
+    assert (answer.ending, told) == (Ending.STOPPED, ["c1"])
+
+
+def test_an_interactive_agent_has_the_terminal_and_its_ctrl_c_but_not_the_token(home):
+    script = f"""#!/bin/sh\n{STRAY}\ntrap 'exit 7' INT; read line < /dev/tty; echo "$line$GH_TOKEN" > ready
+        while :; do sleep 0.02; done"""
+    code = """if True:
+        import os, sys
+        from tests.turns.spaces import AgentSpec, workspace
+        from the_loop.turns.run import run_interactive
+        os.login_tty(0)
+        sys.exit(run_interactive(workspace(), AgentSpec("claude", (sys.argv[1],)), "c1"))"""
+    space, (keyboard, terminal) = workspace(), os.openpty()
+    argv = [sys.executable, "-c", code, put(home / "claude", script, 0o755)]
+    with subprocess.Popen(argv, stdin=terminal, cwd=Path(__file__).parents[2]) as process:
+        try:
+            os.write(keyboard, b"typed\n")
+            ready = space.checkout / "ready"
+            until(lambda: ready.exists() and ready.read_text())
+            os.write(keyboard, b"\x03")
+            assert process.wait(30) == 7
+        finally:
+            process.kill()
+            os.close(keyboard)
+            os.close(terminal)
+    assert ready.read_text() == "typed\n" and running_in(space) == []

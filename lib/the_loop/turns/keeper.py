@@ -163,7 +163,7 @@ def marked(prefix: str) -> "list[Process]":
     """The processes whose mark begins so, and their descendants, which may have dropped it."""
     import psutil
 
-    found = set()
+    found: dict[Process, None] = {}
     for pid in psutil.pids():
         try:
             process = psutil.Process(pid)
@@ -172,7 +172,7 @@ def marked(prefix: str) -> "list[Process]":
                 and process not in found
                 and process.environ().get(MARK, "").startswith(prefix)
             ):
-                found |= {process, *process.children(recursive=True)}
+                found |= dict.fromkeys((process, *process.children(recursive=True)))
         except (psutil.Error, OSError):
             continue
     return list(found)
@@ -193,7 +193,7 @@ def end(find: "Callable[[], list[Process]]") -> None:
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
         return False
 
-    left = set(find())
+    left = find()  # parents first, so that each hears of the end before its children vanish
     for process in left:
         with suppress(psutil.Error):
             # bubblewrap would die of it, and take the program along before that could tidy up.
@@ -203,8 +203,8 @@ def end(find: "Callable[[], list[Process]]") -> None:
     # The second limit is for a process that not even SIGKILL ends, such as one stuck on a dead disk.
     while left and (waited := time.monotonic() - began) < 3 * GRACE_SECONDS:
         if waited > GRACE_SECONDS:
-            for process in left.union(find()):
+            for process in {*left, *find()}:
                 with suppress(psutil.Error):
                     process.kill()
         time.sleep(0.01)
-        left = set(filter(alive, left)) or set(filter(alive, find()))
+        left = [*filter(alive, left)] or [*filter(alive, find())]
