@@ -88,7 +88,7 @@ class Http:
         return f"{self.base}{path}?{urlencode(query)}" if query else self.base + path
 
     def get(self, url: str, etag: str = "") -> Answer:
-        usable = re.fullmatch(r"[!-~]{1,200}", etag)
+        usable = re.fullmatch(r'(W/)?"[!#-~]{1,200}"', etag)
         return self.send("GET", url, headers={"If-None-Match": etag} if usable else None)
 
     def pages(self, url: str, shape: type[list[T]]) -> Iterator[T]:

@@ -51,7 +51,10 @@ class Limits:
                 RATE_LIMIT.write(self._root, RateLimit(until, old.remaining, old.resets_at))
 
     def _standing(self) -> datetime | None:
-        until = (RATE_LIMIT.read(self._root) or RateLimit()).not_before
+        try:
+            until = (RATE_LIMIT.read(self._root) or RateLimit()).not_before
+        except OSError:
+            return None
         return until if until and 0 < (until - now()).total_seconds() <= LONGEST_WAIT else None
 
 

@@ -12,7 +12,7 @@ list an entry up to LAG after its `updated_at`. For each list the cursor keeps t
 import hashlib
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Generic
 
@@ -26,6 +26,7 @@ from the_loop.rules.shape import Json, Shape, Time, convert, to_data
 
 LAG = timedelta(minutes=16)  # fifteen, and one for the time between a query and the Date of its answer
 LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
+EPOCH = datetime.fromtimestamp(0, UTC)
 MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
 MOST_CLOSURES = 30
 
@@ -100,7 +101,9 @@ def _changes(
     url = http.url(path, **query, sort="updated", direction="desc", per_page=PAGE)
     answer = http.get(url, mark.etag if mark and trusted else "")
     now = answer.date
-    if not trusted or (mark and mark.floor > now):
+    if mark and not EPOCH < mark.floor <= mark.read_at <= now + LAG:
+        mark, trusted = None, False
+    if not trusted:
         floor = min(now - LOOK_BACK, mark.floor if mark else now)
         mark = Mark(floor, floor)
     elif mark is None:
@@ -111,9 +114,9 @@ def _changes(
             return Changes([], mark, now)
         answer = http.get(url)
 
-    entries = answer.json(shape)
+    entries = page = answer.json(shape)
     # A late entry that is no newer than the end of a full page lands behind that page.
-    edge = entries[-1].updated_at if entries and (len(entries) >= PAGE or answer.next) else None
+    edge = page[-1].updated_at if page and (len(page) >= PAGE or answer.next) else None
     due = edge + LAG + SECOND if edge and edge + LAG >= now else None
     if not edge or edge < mark.floor:
         whole = True
@@ -122,13 +125,14 @@ def _changes(
         whole, due = False, min(due, mark.due or due)
     else:
         more, whole = read_since(http, path, shape, mark.floor, **query)
-        entries, due = entries + more, due if whole else now
+        entries, due = page + more, due if whole else now
 
     latest = {entry.id: entry for entry in sorted(entries, key=lambda entry: entry.updated_at)}
     inside = sorted((e for e in latest.values() if e.updated_at >= mark.floor), key=lambda e: e.updated_at)
     digests = {entry.id: _digest(entry) for entry in inside}
     floor = max(mark.floor, now - LAG) if whole else mark.floor
-    seen = {str(entry.id): digests[entry.id] for entry in reversed(inside) if entry.updated_at >= floor}
+    # The newest page first, since that is what the next scan will be shown again.
+    seen = {str(e.id): digests[e.id] for e in (*page, *reversed(inside)) if e.updated_at >= floor}
     if not whole:
         seen |= {key: digest for key, digest in mark.seen.items() if key not in seen}
     return Changes(

@@ -1,0 +1,26 @@
+import pytest
+
+from tests.forge.world import GitHubWorld
+from tests.standin import GitHub
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with GitHub(tmp_path / "hub") as hub:
+        yield hub
+
+
+@pytest.fixture
+def world(hub, tmp_path):
+    return GitHubWorld(hub, tmp_path / "root")
+
+
+@pytest.fixture
+def forge(world):
+    return world.connect()
+
+
+@pytest.fixture
+def repo(world):
+    """The stand-in's own model, for tests that are about GitHub alone."""
+    return world.model

@@ -1,0 +1,221 @@
+"""The HTTP layer: failures, rate limits, redirects, and where the token goes."""
+
+import gzip
+import json
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from email.utils import format_datetime
+
+import pytest
+from the_loop.forge import http
+from the_loop.forge.protocol import Refused, Unavailable
+from the_loop.rules.limits import RateLimit
+from the_loop.state.files import now
+from the_loop.state.paths import RATE_LIMIT
+
+from tests.forge.world import connect_to
+from tests.standin import GitHub
+
+REPO = "octo/repo"
+
+
+def wait_in(root):
+    return (RATE_LIMIT.read(root).not_before - now()).total_seconds()
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    """A second server, on another origin."""
+    with GitHub(tmp_path / "stranger") as stranger:
+        yield stranger
+
+
+@pytest.mark.parametrize("skew", [0, -86_400, 86_400])
+@pytest.mark.parametrize(
+    ("limit", "seconds"),
+    [
+        ({"retry_after": 300}, 300),
+        ({"reset_in": 900, "status": 429}, 900),
+        ({"reset_in": 900}, 900),
+        ({}, 60),
+    ],
+)
+def test_a_wait_outlives_the_client_and_ignores_a_wrong_clock(hub, world, forge, limit, seconds, skew):
+    hub.advance(skew)
+    hub.rate_limit(**limit)
+    for client in (forge, world.connect()):
+        with pytest.raises(Unavailable, match="rate limit"):
+            client.repository(REPO)
+    assert len(hub.requests) == 1
+    assert wait_in(world.root) == pytest.approx(seconds, abs=20)
+
+
+def test_a_wait_may_be_given_as_a_date(hub, world, forge):
+    until = format_datetime(hub.now() + timedelta(seconds=500), usegmt=True)
+    hub.fail("GET", "", 429, headers={"Retry-After": until})
+    with pytest.raises(Unavailable):
+        forge.whoami()
+    assert wait_in(world.root) == pytest.approx(500, abs=20)
+
+
+@pytest.mark.parametrize("seconds", [-1, 86_400])
+def test_a_wait_that_is_over_or_absurd_holds_nothing_up(world, forge, seconds):
+    RATE_LIMIT.write(world.root, RateLimit(not_before=now() + timedelta(seconds=seconds)))
+    assert forge.whoami() == "alice"
+    assert RATE_LIMIT.read(world.root).not_before is None
+
+
+def test_what_remains_is_recorded_and_nothing_is_sent_once_it_is_spent(hub, world, forge):
+    hub.quota = 2
+    forge.repository(REPO)
+    assert RATE_LIMIT.read(world.root).remaining == 1
+    forge.repository(REPO)
+    with pytest.raises(Unavailable, match="rate limit"):
+        forge.repository(REPO)
+    assert len(hub.requests) == 2
+
+
+def test_an_answer_that_was_under_way_does_not_erase_a_wait(hub, world, forge):
+    wait = RateLimit(not_before=now() + timedelta(seconds=600))
+    hub.on_request = lambda *_: RATE_LIMIT.write(world.root, wait)
+    forge.whoami()
+    assert RATE_LIMIT.read(world.root).not_before == wait.not_before
+
+
+def test_a_post_succeeds_even_if_the_limit_cannot_be_recorded(world, forge, repo):
+    RATE_LIMIT.path(world.root).mkdir(parents=True)
+    assert forge.post(world.issue(), "Hello").number == repo.issues[1].comments[0].id
+
+
+def test_a_lack_of_permission_is_not_a_rate_limit(hub, forge):
+    hub.fail("GET", "", 403, body=b'{"message": "Resource not accessible"}')
+    with pytest.raises(Refused, match="Resource not accessible"):
+        forge.repository(REPO)
+    assert forge.repository(REPO).default_branch == "main"
+
+
+def test_a_bad_token_is_worth_retrying_and_the_error_says_what_to_do(hub, forge):
+    hub.token = "ghp_rotated"
+    with pytest.raises(Unavailable, match="expired; put a new one"):
+        forge.repository(REPO)
+
+
+def test_no_error_repeats_the_token_or_a_control_character(hub, forge):
+    hub.fail("GET", "", 400, body=json.dumps({"message": f"Bad \x1b[2J\nheader {hub.token}"}).encode())
+    with pytest.raises(Refused, match="Bad") as caught:
+        forge.repository(REPO)
+    assert hub.token not in str(caught.value)
+    assert str(caught.value).isprintable()
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"<html>Sign in to the Wi-Fi</html>", b"{}", b"[{}]", b'[{"id": 1', b'[{"x":' + b"[" * 9999]
+)
+def test_an_answer_that_makes_no_sense_is_never_taken_for_an_empty_list(hub, world, forge, body):
+    hub.fail("GET", "", 200, body=body)
+    with pytest.raises(Unavailable, match="makes no sense"):
+        forge.comments(world.issue())
+
+
+def test_an_answer_is_bounded_by_its_unpacked_size(hub, forge):
+    packed = gzip.compress(b" " * (http.LARGEST_BODY + 1), 1)
+    hub.fail("GET", "", 200, headers={"Content-Encoding": "gzip"}, body=packed)
+    with pytest.raises(Unavailable, match="too large"):
+        forge.whoami()
+
+
+@pytest.mark.parametrize(("status", "in_flight"), [(None, True), (502, True), (504, True), (500, False)])
+def test_a_write_whose_answer_is_lost_is_not_sent_again(hub, world, forge, repo, status, in_flight):
+    hub.fail("POST", "/comments", status, after=True)
+    with pytest.raises(Unavailable) as caught:
+        forge.post(world.issue(), "Hello")
+    assert caught.value.in_flight is in_flight
+    assert len(repo.issues[1].comments) == len(hub.requests) == 1
+
+
+def test_a_write_that_times_out_is_still_in_flight(hub, world, forge, monkeypatch):
+    monkeypatch.setattr(http, "TIMEOUT", (10, 0.05))
+    given_up = threading.Event()
+    hub.on_request = lambda *_: given_up.wait(20)
+    with pytest.raises(Unavailable, match="timed out") as caught:
+        forge.post(world.issue(), "Hello")
+    given_up.set()
+    assert caught.value.in_flight
+
+
+def test_a_write_that_finds_no_server_is_not_in_flight(world):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        forge = connect_to(f"http://127.0.0.1:{deaf.getsockname()[1]}", "token", world.root)
+        with pytest.raises(Unavailable, match=r"no answer from 127\.0\.0\.1") as caught:
+            forge.post(world.ref(1), "Hello")
+    assert not caught.value.in_flight
+
+
+def test_a_redirected_write_stays_a_write(hub, world, forge, repo):
+    hub.fail("POST", "", 301, headers={"Location": f"/repositories/{repo.id}/issues/1/comments"})
+    forge.post(world.issue(), "Hello")
+    assert [comment.body for comment in repo.issues[1].comments] == ["Hello"]
+
+
+@pytest.mark.parametrize("status", [302, 303])
+def test_a_write_is_not_repeated_after_a_redirect_that_may_mean_it_was_made(hub, world, forge, status):
+    hub.fail("POST", "", status, headers={"Location": f"/repos/{REPO}/issues/1/comments"}, after=True)
+    with pytest.raises(Unavailable):
+        forge.post(world.issue(), "Hello")
+    assert len(hub.requests) == 1
+
+
+@pytest.mark.parametrize("location", ["/user", "", "http://[bad"])
+def test_a_redirect_that_leads_nowhere_ends(hub, forge, location):
+    hub.fail("GET", "", 301, times=None, headers={"Location": location})
+    with pytest.raises(Unavailable):
+        forge.whoami()
+    assert len(hub.requests) <= http.MOST_REDIRECTS
+
+
+@pytest.mark.parametrize("form", ["{other}/x", "//{other_host}/x", "http://{host}@{other_host}/x"])
+def test_neither_a_redirect_nor_a_link_leads_to_another_origin(hub, stranger, world, forge, form):
+    url = form.format(other=stranger.origin, other_host=stranger.origin[7:], host=hub.origin[7:])
+    hub.fail("GET", "", 301, headers={"Location": url})
+    hub.fail("GET", "", 200, headers={"Link": f'<{url}>; rel="next"'}, body=b"[]")
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="the token is not sent"):
+            forge.comments(world.ref(1))
+    assert stranger.requests == []
+
+
+def test_netrc_does_not_replace_the_token(world, tmp_path, monkeypatch):
+    (tmp_path / ".netrc").write_text("default login someone password else\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / ".netrc"))
+    assert world.connect().whoami() == "alice"
+
+
+def test_the_environments_proxy_and_its_exceptions_are_honoured(hub, stranger, world, monkeypatch):
+    monkeypatch.setenv("http_proxy", stranger.origin)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert world.connect().whoami() == "alice"
+    monkeypatch.setenv("no_proxy", "example.org")
+    stranger.fail("GET", "", 200, body=b'{"login": "by-proxy"}')
+    assert world.connect().whoami() == "by-proxy"
+    assert [request.target for request in stranger.requests] == [f"{hub.url}/user"]
+
+
+def test_many_threads_share_a_bounded_number_of_connections(hub, forge):
+    under_way, peaks = set(), []
+
+    def watch(request, when):
+        if when == "after":
+            return under_way.discard(request)
+        under_way.add(request)
+        time.sleep(0.05)
+        return peaks.append(len(under_way))
+
+    hub.on_request = watch
+    with ThreadPoolExecutor(40) as pool:
+        assert len(set(pool.map(forge.repository, [REPO] * 80))) == 1
+    assert 1 < max(peaks) <= http.CONNECTIONS
+    assert forge.requests == forge.charged == 80

@@ -1,0 +1,102 @@
+"""What people do on a forge, in terms that no one forge owns.
+
+The contract suite knows nothing else. To run it against another forge, import its tests into a module whose
+`world` fixture has these methods. The token is alice's; bob and carol may write too.
+"""
+
+from the_loop.config.model import Config, ForgeSettings, Routing, StateSettings
+from the_loop.forge.connect import connect
+from the_loop.rules.refs import Ref
+
+
+def config_for(root, **forge):
+    return Config(
+        repositories=("octo/repo",),
+        routing=Routing(authorized_users=("alice",)),
+        forge=ForgeSettings(**forge),
+        state=StateSettings(root=str(root)),
+        file=root / "cli-config.yaml",
+    )
+
+
+def connect_to(url, token, root):
+    file = root.with_name("token")
+    file.write_text(token)
+    return connect(config_for(root, api_url=url, token_env="THE_LOOP_UNSET", token_file=str(file)))
+
+
+class GitHubWorld:
+    repo = "octo/repo"
+
+    def __init__(self, hub, root):
+        self.hub, self.root = hub, root
+        self.model = hub.add_repo(self.repo)
+
+    def connect(self):
+        """A client that shares only the state root with earlier ones, as a new process would."""
+        return connect_to(self.hub.url, self.hub.token, self.root)
+
+    def ref(self, number):
+        return Ref.of("github", self.repo, number)
+
+    def issue(self, title="A title", body="", author="bob", labels=()):
+        return self.ref(self.model.open_issue(title, body, author, labels).number)
+
+    def push(self, branch, text="one\ntwo\nthree\n"):
+        """Commit `text` as a.txt, and return the commit."""
+        return self.model.commit(branch, {"a.txt": text})
+
+    def pull(self, branch="topic"):
+        self.push(branch)
+        return self.ref(self.model.open_pull("A change", branch, author="carol").number)
+
+    def pull_from_fork(self, branch, maintainer_can_push):
+        fork = self.model.fork("carol")
+        fork.commit(branch, {"a.txt": "forked\n"})
+        pull = self.model.open_pull("A change", branch, "", "carol", fork, maintainer_can_push)
+        return self.ref(pull.number)
+
+    def comment(self, ref, body, author="bob"):
+        return self._at(ref).comment(body, author).id
+
+    def edit_comment(self, number, body, editor):
+        self.let_a_second_pass()
+        self.model.comments[number].edit(body, editor)
+
+    def delete_comment(self, number):
+        self.model.comments[number].delete()
+
+    def reactions(self, number):
+        return self.model.comments[number].reactions
+
+    def edit(self, ref, editor, title=None, body=None):
+        self._at(ref).edit(title, body, editor)
+
+    def review(self, ref, body="", author="bob", verdict="commented", notes=()):
+        """Notes are (line of a.txt, text). The verdict may also be "pending"."""
+        state = verdict.upper().replace("-", "_")
+        return self._at(ref).review(body, author, state, [("a.txt", *note) for note in notes]).id
+
+    def submit(self, ref, number):
+        next(review for review in self._at(ref).reviews if review.id == number).submit()
+
+    def status(self, sha, name, state):
+        self.model.status(sha, name, state)
+
+    def close(self, ref):
+        self._at(ref).close()
+
+    def reopen(self, ref):
+        self._at(ref).reopen()
+
+    def merge(self, ref):
+        self._at(ref).merge()
+
+    def rename(self, name):
+        self.model.rename(name)
+
+    def let_a_second_pass(self):
+        self.hub.advance(1)
+
+    def _at(self, ref):
+        return self.model.issues[ref.number]
