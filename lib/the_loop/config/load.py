@@ -112,7 +112,7 @@ def _settle(settings: Settings, file: Path) -> Config:
             routing,
             authorized_users=_logins(routing.authorized_users, "routing.authorizedUsers"),
             review_bots=_logins(routing.review_bots, "routing.reviewBots"),
-            label=routing.label.strip(),
+            label=routing.label.replace("\u00a0", " ").strip(),
             keywords=_keywords(routing.keywords),
         ),
         "forge": replace(forge, api_url=_api_url(forge.api_url)),

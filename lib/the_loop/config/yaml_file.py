@@ -35,9 +35,9 @@ def parse_yaml(data: bytes, name: str) -> object:
         if error.context_mark and "scanning" in (error.context or ""):
             mark = error.context_mark  # where the unfinished thing began
         raise InputError(
-            f"{name}: line {mark.line + 1 if mark else 1} is not valid YAML ({error.problem}). Indent with "
-            "spaces, close each bracket and quote, and put quotes around a value that holds `: ` or starts "
-            "with `@`, `*` or `{`."
+            f"{name}: line {mark.line + 1 if mark else 1} is not valid YAML ({error.problem}). Use plain "
+            "spaces, not tabs or no-break spaces; close each bracket and quote; and put quotes around a "
+            "value that holds `: ` or starts with `@`, `*` or `{`."
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{name}: the file is not plain text in UTF-8. Save it again as UTF-8.") from None

@@ -87,7 +87,9 @@ def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
 # Patterns stay text, so that only a comment with a keyword pays to compile them.
 _NEXT_LINE = r"(?i)\s*+[`*(]*+instance\s*+[:=]\s*+\S*+\s*+$|\s*+(?:agent|budget):\S++\s*+$"
 _GAP = r"(?:[\s,;:]|[.!?\u2026\u3002]++(?!\S)|-++(?!\S))*+"
-_TOKEN = r"(?i)[`*(\[\"']*+-{0,2}(instance|agent|budget)\s*+[:=]\s*+(\$\s)?([^\s;]*+)"
+_TOKEN = (
+    r"(?i)[`*(\[\"']*+-{0,2}(agent|budget|i[a-z]{5,9})(?:\s*+[:=;]\s*+|\s++(?=\S++\s*+$))(\$\s)?([^\s;]*+)"
+)
 _LOGIN = r"(?:and\s++)?`?@([^\s,;]*+)"
 # Further along the line only an address counts, since to miss one would start the wrong machine.
 _LATE_ADDRESS = r"(?i)(?<![\w-])(?<!for\s)instance:\s*+(\S++)"
@@ -100,8 +102,8 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
     tokens = []
     while True:
         position = skipped.end() if (skipped := gap.match(typed, position)) else position
-        if found := token.match(typed, position):
-            tokens.append((found[1].lower(), found[3]))
+        if (found := token.match(typed, position)) and (name := _token_name(found[1].lower(), found[0])):
+            tokens.append((name, found[3]))
         elif command.endswith("-collaborator") and (found := login.match(typed, position)):
             tokens.append(("login", found[1]))
         else:
@@ -115,6 +117,15 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
         rest.append(line[places[position] : places[late.start()]])
         position = late.end()
     return tokens, "".join(rest) + line[places[position] :]
+
+
+def _token_name(word: str, token: str) -> str | None:
+    """`instance` may be misspelt or lack its colon. Heard by every instance, the command would do harm."""
+    if word in ("agent", "budget"):
+        return word if re.search("[:=]", token) else None
+    from difflib import SequenceMatcher
+
+    return "instance" if SequenceMatcher(None, word, "instance").ratio() > 0.85 else None
 
 
 def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str) -> Parsed:

@@ -25,12 +25,14 @@ _CLOSING_WORD = (
     r"(?i)(?<![a-z])(clos|fi|resolv)(?=(?:e[sd]?|x|xe[sd])(?![a-z])[\W_]*?"
     r"(?:#\d|gh-\d|[\w.-]{1,100}+/[\w.-]{1,100}+\\?#\d|https?://\S{1,300}/(?:issues|pull)/\d))"
 )
+_DEFINITION = r"(?<![^\r\n])([-+*>.)\d \t]*+)(?=\[(?:\^[^\]\s]*+|(?:[^\[\]]|(?<=\\)[\[\]])*?)\]:)"
+_TABLE_RULE = r"([\r\n](?=[ \t>-]*+[|:])[ \t>|:]*+)(?=-[ \t\v\f|:-]*+(?![^\r\n]))"
 _URL = r"(?:https?://|www\.)"
 _ACTIVE = (
     r"(?i)(?P<safe><https?://[^\s<>`@\\]++>|(?<=[\w.,;:)])<br ?/?>|\\[!-%'-;=>A-~]"
-    r"""|\]\((?:[^\s()<`\\"'@]|\([\w-]*+\))*+(?: "[\w ,.-]*+")?\))"""
+    r"""|\]\((?:[^\s()\[<`\\"'@&]|&(?=\w+=)|\([\w-]*+\))*+(?: "[\w ,.-]*+")?\))"""
     r"|(?P<html>\\?<)|(?P<at>(?<![a-z0-9])@(?![\s\u200b]))|\\&"
-    r"|(?P<mark>`|~(?=~~)|!(?=\[)|(?<=\])[(:])|(?P<entity>&(?=#|commat;|num;))"
+    r"|(?P<mark>`|~(?=~~)|!(?=\[)|(?<=\])\()|(?P<entity>&(?=#|commat;|num;))"
 )
 
 
@@ -82,7 +84,9 @@ def defuse(text: str, overrides: Mapping[str, str]) -> str:
     kept: list[str] = []
     for part in blocks(text, literal=True):
         source = text[part.start : part.end]
-        if part.kind not in ("fence", "code_block"):
+        # Around an indented `>`, GitHub counts columns in its own way and may see prose.
+        doubtful = part.token and part.token.level and re.match(r"[ >]*(?:> *\t|(?:\t| {4}) *+>)", source)
+        if doubtful or part.kind not in ("fence", "code_block"):
             source = re.sub(r"([^\S\r\n]*+)([^\r\n]*)", calm_line, _calm_block(source, part.kind))
         kept.append(source)
     text = "".join(kept)
@@ -92,13 +96,16 @@ def defuse(text: str, overrides: Mapping[str, str]) -> str:
 def _calm_block(source: str, kind: str) -> str:
     from the_loop.rules.markdown import spans
 
-    in_table = kind == "tr" or re.search(r"[\r\n][ \t>|:]*+-[ \t|:-]*+(?![^\r\n])", source)
+    source = re.sub(_DEFINITION, r"\1\\", source)
+    if kind in ("paragraph", "heading"):  # what is no table to us must be none to GitHub
+        source = re.sub(_TABLE_RULE, r"\1\\", source)
+    # GitHub takes a very long run of backticks for text, and ends a span at HTML or at a table's cell.
+    doubtful = r"^`{80}|[\r\n][ \t>]*+[<`]" + (r"|(?<!\\)\|" if kind == "tr" else "")
     kept: list[str] = []
     done = 0
-    for span in spans(source, literal=True) if kind != "other" else ():
+    for span in spans(source, literal=True) if kind in ("paragraph", "heading", "tr") else ():
         inside = source[span.start : span.end]
-        # GitHub ends a span at a table's cell, and takes a very long run of backticks for text.
-        if not (in_table and re.search(r"(?<!\\)\||[\r\n]", inside)) and not inside.startswith("`" * 80):
+        if not re.search(doubtful, inside):
             before = _calm_prose(source[done : span.start])
             # A bare address would swallow the backtick that follows it.
             swallows = before[-1:].strip(" \t\r\n") and re.search(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 # Patterns stay text, so that importing this module compiles nothing.
 _ESCAPE = r"(?:\x1b\[|\x9b)[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b[()][0-B]"
@@ -10,6 +11,7 @@ _BLANK = "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\
 _HIDDEN_HTML = r"(?s)<!--(?:-?>|.*?(?:-->|\Z))|<\?[^>]*+>?|<!\[CDATA\[.*?(?:\]\]>|\Z)|<![A-Za-z][^>]*+>?"
 _TAG = r"""<(/?[A-Za-z][A-Za-z0-9-]*+)\s((?:"[^"]*+"|'[^']*+'|[^<>"'])*+)>"""
 _ADDRESS = r"""(?i)\b(?:href|src)=(?:"[^\s"<>]*+"|'[^\s'<>]*+')"""
+_LABEL = r"\[([^\[\]]++)\]"
 _ENTITY = r"&(?:#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z]{2,31});"
 
 
@@ -49,6 +51,7 @@ def _without_hidden(text: str) -> str:
     from the_loop.rules.markdown import blocks
 
     kept = []
+    labels = Counter(re.findall(_LABEL, text.lower()))
     in_comment = False
     for block in blocks(text):
         source = text[block.start : block.end]
@@ -60,16 +63,28 @@ def _without_hidden(text: str) -> str:
             kept.append(_shown_html(source))
         elif block.kind == "fence":  # of the words after the fence, only the language has any effect
             kept.append(re.sub(r"\A([^`~]*+[`~]++[ \t]*+\S{0,30})[^\r\n]*", r"\1", source))
-        elif block.kind == "code_block" or (block.kind == "definition" and _is_cited(source)):
+        elif block.kind == "code_block" or (block.kind == "definition" and _is_cited(source, labels)):
             kept.append(source)
+        elif block.kind == "tr":
+            kept.append(_shown_row(source, block.columns))
         elif block.kind != "definition":
             kept.append(_shown_prose(source))
     return "".join(kept)
 
 
-def _is_cited(definition: str) -> bool:
-    """A short label and a web address, which is how people cite. Any other definition is a hidden note."""
-    return re.fullmatch(r"\[[^\]\n]{1,30}\]: *https?://\S+\s*", definition) is not None
+def _is_cited(definition: str, labels: Counter[str]) -> bool:
+    """A web address that the text refers to. Any other definition is a hidden note."""
+    found = re.fullmatch(rf"{_LABEL}: *https?://\S+\s*", definition)
+    return found is not None and labels[found[1].lower()] > 1
+
+
+def _shown_row(row: str, columns: int) -> str:
+    """A table drops the cells that its heading has no column for."""
+    cells = re.split(r"(?<!\\)\|", row)
+    count = columns if cells[0].strip(" \t>") else columns + 1
+    if "".join(cells[count:]).strip():
+        cells[count:] = ["\n"]
+    return "|".join(map(_shown_prose, cells))
 
 
 def _shown_prose(source: str) -> str:
@@ -87,12 +102,13 @@ def _shown_prose(source: str) -> str:
             kept.append(inside)
         elif span.kind == "html":
             kept.append(_shown_html(inside) if re.match("</?[A-Za-z]", inside) else "")
-        elif span.kind == "target":  # without its title
-            kept.append("(" + "".join(inside[1:-1].split(maxsplit=1)[:1]) + ")")
-        elif not source.endswith("!", 0, span.start):
-            done = span.start
-        else:  # a picture's description shows only when the picture fails
+        elif span.kind == "target":  # without its title, and only if there is something to click
+            address = [] if "".join(kept[-2:]).endswith("[]") else inside[1:-1].split(maxsplit=1)[:1]
+            kept.append(f"({''.join(address)})")
+        elif source.endswith("!", 0, span.start):  # a picture's description shows only if the picture fails
             kept.append("[image")
+        else:
+            done = span.start
     return "".join(kept) + _without_entities(source[done:])
 
 
