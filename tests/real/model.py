@@ -95,6 +95,9 @@ class Model:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self.closed.set()
         self._server.shutdown()
         self._server.server_close()

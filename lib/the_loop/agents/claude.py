@@ -1,0 +1,227 @@
+"""Claude Code: `claude -p` with JSON lines in and out, confined by its own sandbox."""
+
+import hashlib
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from the_loop.agents.common import claude_home, event, no_result, printable, since, tighten
+from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.config.model import AgentSpec
+from the_loop.rules.shape import Json
+from the_loop.rules.usage import Usage
+
+# Where one of these is missing from the checkout, the sandbox mounts a device there, which git cannot add.
+_FILES = (
+    *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".mcp.json", ".profile", ".ripgreprc"),
+    *(".zprofile", ".zshrc", ".claude/launch.json", ".claude/loop.md", ".claude/scheduled_tasks.json"),
+    *(".claude/settings.json", ".claude/settings.local.json"),
+)
+_FOLDERS = (
+    *(".idea", ".vscode", ".claude/agents", ".claude/commands", ".claude/hooks", ".claude/output-styles"),
+    *(".claude/routines", ".claude/skills", ".claude/workflows"),
+)
+# Git exclude patterns, in order. A placeholder is never a folder, so real folders are let back in.
+PLACEHOLDERS: tuple[str, ...] = (
+    *(f"/{name}" for name in _FILES + _FOLDERS),
+    *(f"!/{name}/" for name in _FOLDERS),
+    "/.claude/.cc-writes/",
+)
+
+# The login's variables, by how their names begin. A cloud's are passed on only when that cloud is in use.
+_LOGIN = ("ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_SKIP_")
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_",),
+    "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "CLOUDSDK_", "GCLOUD_PROJECT", "GOOGLE_", "VERTEX_REGION_"),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_",),
+}
+_UNATTENDED = {
+    "CLAUDE_CODE_MAX_RETRIES": "3",  # a few seconds; the toolkit does the longer waiting
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # nothing outlives a turn
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+}
+_NOT_THE_INPUTS_FAULT = ("authentication_failed", "billing_error", "overloaded", "rate_limit", "server_error")
+
+
+class ClaudeAgent:
+    confines_itself = True
+    remembers = True
+
+    def __init__(self, spec: AgentSpec) -> None:
+        self.spec = spec
+
+    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+        argv, env = self._common(request, walls, environ)
+        argv += ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+        argv += ["--include-partial-messages", "--permission-prompts", "none", "--disable-slash-commands"]
+        if request.budget_usd is not None:
+            argv += ["--max-budget-usd", f"{max(request.budget_usd, 1e-6):f}"]
+        # Without client_composed, `@path` in a prompt inlines that file and `/word` runs a command.
+        message = {"role": "user", "content": request.prompt}
+        stdin = json.dumps({"type": "user", "client_composed": True, "message": message}) + "\n"
+        return Invocation(tuple(argv), stdin, env | _UNATTENDED)
+
+    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+        argv, env = self._common(Request("", conversation), walls, environ)
+        return Invocation(tuple(argv), env=env)
+
+    def _common(
+        self, request: Request, walls: Walls | None, environ: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        # --restricted ignores the operator's settings along with the checkout's, so carry the login over.
+        own = _own_settings(environ)
+        environ = {**environ, **{name: str(value) for name, value in own.get("env", {}).items()}}
+        env = _login(environ)
+        settings: Json = {"hooks": {name: _hook(argv) for name, argv in request.hooks.items()}}
+        if helper := own.get("apiKeyHelper"):
+            settings["apiKeyHelper"] = f"cd / && {helper}"
+
+        tools = ["Read", "Glob", "Grep"]
+        if not request.read_only:
+            tools += ["Edit", "Write"]
+        if walls or not request.read_only:
+            tools += ["Bash"]
+        argv = [*(self.spec.command or ["claude"]), "--restricted", "--strict-mcp-config"]
+        # Unless Bash is allowed outright, any command with a variable in it is refused.
+        argv += ["--tools", ",".join(tools), "--allowedTools", "Bash", "--permission-mode", "acceptEdits"]
+        if walls:
+            walls = tighten(walls, request.read_only, environ)
+            settings["sandbox"] = _sandbox(walls, request.read_only, secrets=list(env))
+            argv += [f"--add-dir={path}" for path in walls.writable if path != walls.checkout]
+            # The sandbox keeps its sockets in TMPDIR, and a socket's path holds about 100 bytes.
+            env |= {"TMPDIR": "/tmp", "CLAUDE_CODE_TMPDIR": str(temp_folder(walls.checkout))}
+        argv += ["--settings", json.dumps(settings)]
+        if model := self.spec.model or env.get("ANTHROPIC_MODEL") or own.get("model"):
+            argv.append(f"--model={model}")
+        if request.conversation:
+            argv.append(f"--resume={request.conversation}")
+        return argv, env
+
+    def listener(self, request: Request) -> "ClaudeListener":
+        return ClaudeListener(request)
+
+    def narrate(self, line: str) -> str | None:
+        match event(line):
+            case {"type": "assistant", "message": {"content": [*blocks]}}:
+                return printable("\n".join(map(_describe, blocks)))
+            case {"type": "system", "subtype": "api_retry", "error": str(error)}:
+                return printable(f"Retrying: {error}")
+        return None
+
+
+def temp_folder(checkout: Path) -> Path:
+    """The item's TMPDIR in the sandbox. Given a long path, Claude Code takes one that all its runs share."""
+    name = hashlib.sha256(bytes(checkout.resolve())).hexdigest()[:10]
+    return Path(f"/tmp/loop-{os.getuid()}", name)
+
+
+def _own_settings(environ: Mapping[str, str]) -> Json:
+    try:
+        settings = event((claude_home(environ) / "settings.json").read_text("utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    return settings if isinstance(settings, dict) else {}  # as Claude Code treats a broken file
+
+
+def _login(environ: Mapping[str, str]) -> dict[str, str]:
+    starts = _LOGIN + tuple(start for flag, own in _CLOUDS.items() if environ.get(flag) for start in own)
+    return {name: value for name, value in environ.items() if name.startswith(starts)}
+
+
+def _hook(argv: tuple[str, ...]) -> list[Json]:
+    # A hook runs outside the sandbox, so it must not start in the checkout. The turn's limit bounds it.
+    command = f"cd / && exec {shlex.join(argv)}"
+    return [{"hooks": [{"type": "command", "command": command, "timeout": 86400}]}]
+
+
+def _sandbox(walls: Walls, read_only: bool, secrets: list[str]) -> Json:
+    temp = temp_folder(walls.checkout).resolve()
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "allowUnsandboxedCommands": False,
+        "filesystem": {
+            "denyRead": [str(path) for path in (*walls.hidden, temp.parent)],
+            "allowRead": [str(path) for path in (*walls.readable, *walls.writable, temp)],
+            "allowWrite": [str(path) for path in walls.writable],
+            "denyWrite": [str(walls.checkout)] if read_only else [],
+        },
+        "network": {"allowedDomains": walls.domains, "strictAllowlist": True},
+        "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in secrets]},
+    }
+
+
+def _describe(block: object) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "tool_use", "input": {"command": command}}:
+            return f"$ {command}"
+        case {"type": "tool_use", "name": name, "input": {"file_path": what} | {"pattern": what}}:
+            return f"{name} {what}"
+    return ""
+
+
+class ClaudeListener:
+    def __init__(self, request: Request) -> None:
+        self.conversation: str | None = None
+        self._request = request
+        self._streamed = Usage()  # all that a killed run leaves: tokens, but no price
+        self._result: Json = {}
+        self._error = ""
+        self._retry_at: datetime | None = None
+
+    def hear(self, line: str) -> None:
+        match event(line):
+            case {"type": "assistant", "session_id": str(name)} as said:
+                # The id comes earlier, but a run that is killed by then leaves nothing to resume.
+                self.conversation = name
+                self._error = said.get("error", "")
+            case {"type": "stream_event", "event": {"type": "message_start", "message": {"usage": usage}}}:
+                kinds = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+                self._streamed += Usage(input_tokens=sum(usage.get(kind) or 0 for kind in kinds))
+            case {"type": "stream_event", "event": {"usage": {"output_tokens": int(tokens)}}}:
+                self._streamed += Usage(output_tokens=tokens)
+            case {"rate_limit_info": {"status": "rejected", "resetsAt": int(time)}}:
+                self._retry_at = datetime.fromtimestamp(time, UTC)
+            case {"type": "result"} as result:
+                self._result = result
+
+    def answer(self, exit_code: int, stderr: str) -> Answer:
+        result = self._result
+        if not result:
+            return Answer(Ending.FAILED, no_result("Claude Code", exit_code, stderr), self._streamed)
+        # The running total brings in the price of an earlier run that was killed before it could tell it.
+        own = _usage(result.get("model_usage_since_last_result", {}))
+        usage = since(_usage(result.get("modelUsage", {})), self._request.spent, at_least=own)
+        text = result.get("result") or "\n".join(result.get("errors", ()))
+        if result.get("subtype") == "success" and not result.get("is_error") and exit_code == 0:
+            return Answer(Ending.ANSWERED, text, usage)
+        if result.get("subtype") == "error_max_budget_usd":
+            return Answer(Ending.OVER_BUDGET, text, usage)
+        if self._request.conversation and _wedged(result, text):
+            return Answer(Ending.FORGOTTEN, text, usage)
+        if self._error in _NOT_THE_INPUTS_FAULT or result.get("startup_failure_reason"):
+            return Answer(Ending.UNAVAILABLE, text, usage, self._retry_at)
+        return Answer(Ending.FAILED, text or no_result("Claude Code", exit_code, stderr), usage)
+
+
+def _wedged(result: Json, text: str) -> bool:
+    """The conversation is gone, has outgrown the model, or holds a message that the API refuses."""
+    return (
+        result.get("startup_failure_reason", "").startswith("resume_")
+        or result.get("terminal_reason") == "prompt_too_long"
+        or (result.get("api_error_status") == 400 and "messages." in text)
+    )
+
+
+def _usage(by_model: Mapping[str, Any]) -> Usage:
+    total = Usage()
+    for model in by_model.values():
+        read = model["inputTokens"] + model["cacheReadInputTokens"] + model["cacheCreationInputTokens"]
+        total += Usage(read, model["outputTokens"], model["costUSD"])
+    return total

@@ -1,0 +1,95 @@
+"""What the adapters for Claude Code and Codex share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from the_loop.agents.protocol import Walls
+from the_loop.rules.errors import LoopError
+from the_loop.rules.usage import Usage
+
+WILDCARD = re.compile(r"[*?\[\]]")
+
+
+def claude_home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("CLAUDE_CONFIG_DIR") or _home(environ) / ".claude")
+
+
+def codex_home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("CODEX_HOME") or _home(environ) / ".codex")
+
+
+def login_files(environ: Mapping[str, str]) -> tuple[Path, ...]:
+    """Where either agent's login may lie. Neither has any business with the other's."""
+    usual = (".claude", ".claude.json", ".codex", ".aws", ".azure", ".config/gcloud")
+    moved = (
+        "CLAUDE_CONFIG_DIR",
+        "CODEX_HOME",
+        "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "CLOUDSDK_CONFIG",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    )
+    return (
+        *(_home(environ) / name for name in usual),
+        *(Path(environ[name]) for name in moved if environ.get(name)),
+    )
+
+
+def _home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("HOME") or Path.home())
+
+
+def tighten(walls: Walls, read_only: bool, environ: Mapping[str, str]) -> Walls:
+    """With real paths, the logins hidden, and the checkout among either the writable or the readable."""
+    (checkout,) = _real([walls.checkout])
+    scratch = tuple(path for path in _real(walls.writable) if path != checkout)
+    hidden = _real([*walls.hidden, *login_files(environ)])
+    readable = _real([*walls.readable, checkout] if read_only else walls.readable)
+    return Walls(
+        checkout=checkout,
+        writable=scratch if read_only else (*scratch, checkout),
+        readable=tuple(path for path in readable if not any(one.is_relative_to(path) for one in hidden)),
+        hidden=hidden,
+        domains=walls.domains,
+    )
+
+
+def _real(paths: Iterable[Path]) -> tuple[Path, ...]:
+    real = tuple(dict.fromkeys(path.resolve() for path in paths))
+    for path in real:
+        if WILDCARD.search(str(path)):
+            raise LoopError(
+                f"The agent's sandbox would take {path} for a pattern. Rename it without * ? [ ]."
+            )
+    return real
+
+
+def event(line: str) -> Any:
+    """None for a line that is not JSON, such as a warning or the half line that a kill leaves."""
+    try:
+        return msgspec.json.decode(line)
+    except msgspec.DecodeError:
+        return None
+
+
+def since(total: Usage, spent: Usage, at_least: Usage) -> Usage:
+    """One run's share of a conversation's running total."""
+    return Usage(
+        max(total.input_tokens - spent.input_tokens, at_least.input_tokens),
+        max(total.output_tokens - spent.output_tokens, at_least.output_tokens),
+        round(max(total.usd - spent.usd, at_least.usd), 6),
+    )
+
+
+def no_result(name: str, exit_code: int, stderr: str) -> str:
+    return f"{name} exited with status {exit_code} and no result. {stderr.strip()[-2000:]}".strip()
+
+
+def printable(text: str) -> str | None:
+    """Without the control characters by which a model's words could steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text).strip() or None
