@@ -146,15 +146,12 @@ def test_a_deleted_comment_is_gone(world, forge):
         forge.edit_comment(issue, number, "New")
 
 
-def test_only_edited_comments_are_asked_about(world, forge):
+def test_an_edited_comment_names_its_editor(world, forge):
     issue = world.issue()
     world.comment(issue, "Left alone")
     world.edit_comment(world.comment(issue, "Before"), "After", "carol")
     thread = forge.comments(issue)
     assert [c.editors for c in forge.with_editors(world.repo, thread)] == [(), ("carol",)]
-    before = forge.requests
-    assert forge.with_editors(world.repo, thread[:1]) == thread[:1]
-    assert forge.requests == before
 
 
 def test_a_review_comes_with_its_notes_once_submitted(world, forge):

@@ -50,6 +50,11 @@ def load_config(path: Path) -> Config:
         raise InputError(
             f"{path}: cannot read the config ({error.strerror}). Give a readable file."
         ) from None
+    return config_from(data, path)
+
+
+def config_from(data: Any, path: Path) -> Config:
+    """As if the data had been read from that file."""
     try:
         _check_format(data)
         _prepare_instance(data)

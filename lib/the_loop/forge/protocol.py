@@ -79,7 +79,7 @@ class Forge(Protocol):
     def comment(self, ref: Ref, number: int) -> Message: ...
 
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
-        """Asks nothing about messages that show by themselves that they were never edited."""
+        """Each with the text that its last editor left."""
 
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
         """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""

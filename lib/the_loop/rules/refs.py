@@ -1,11 +1,13 @@
 """The name of a work item, and the file name that stands for it."""
 
 import re
+from collections.abc import Iterable
 from typing import Self
 
 REPOSITORY_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}/[A-Za-z0-9_.-]{1,100}"
 REF_PATTERN = rf"[A-Za-z]{{1,20}}:{REPOSITORY_PATTERN}#[1-9][0-9]{{0,11}}"
 _REF = re.compile(REF_PATTERN)
+_SLUG = re.compile(r"([a-z]{1,20})-([a-z0-9_][a-z0-9_.+]{0,99})-([a-z0-9_.-]{1,100})-([1-9][0-9]{0,11})")
 
 
 class Ref(str):
@@ -23,10 +25,10 @@ class Ref(str):
         return cls(f"{forge}:{repo}#{number}")
 
     @classmethod
-    def from_slug(cls, slug: str) -> Self:
-        head, _, number = slug.rpartition("-")
-        forge, _, repo = head.partition("-")
-        return cls(f"{forge}:{repo.replace('-', '/', 1).replace('+', '-')}#{number}")
+    def from_slugs(cls, slugs: Iterable[str]) -> list[Self]:
+        """The refs that these file names stand for. Any other name is passed over."""
+        matches = filter(None, map(_SLUG.fullmatch, sorted(slugs)))
+        return [cls(f"{m[1]}:{m[2].replace('+', '-')}/{m[3]}#{m[4]}") for m in matches]
 
     @property
     def forge(self) -> str:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,13 +53,22 @@ def lock(path: Path, *, patience: float | None = None) -> Iterator[bool]:
 
     Lock files are never deleted: a waiter on the old file and a newcomer on a new one would both win.
     """
+    if patience is None:
+        with lock_descriptor(path):
+            yield True
+        return
     make_folder(path.parent)
     with path.open("ab") as file:
-        if patience is None:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield True
-        else:
-            yield _try_lock(file.fileno(), time.monotonic() + patience)
+        yield _try_lock(file.fileno(), time.monotonic() + patience)
+
+
+@contextmanager
+def lock_descriptor(path: Path) -> Iterator[int]:
+    """Wait for the lock. A child that is handed the descriptor keeps the lock, should we be killed."""
+    make_folder(path.parent)
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file.fileno()
 
 
 def _try_lock(descriptor: int, deadline: float) -> bool:
@@ -84,3 +94,15 @@ def is_locked(path: Path) -> bool:
         except BlockingIOError:
             return True
     return False
+
+
+def remove_tree(path: Path) -> None:
+    """Follows no link, and copes with the read-only folders that some package managers leave."""
+    if path.is_symlink():
+        path.unlink()
+    elif path.exists():
+        for folder, names, _ in os.walk(path):
+            for each in (Path(folder, name) for name in names):
+                if not each.is_symlink():
+                    each.chmod(0o700)
+        shutil.rmtree(path)

@@ -1,8 +1,45 @@
 """The one declaration of every path that the toolkit writes. Code gets its paths from here."""
 
+from the_loop.rules.events import Clock, Cursor
+from the_loop.rules.health import Census, PollStatus
 from the_loop.rules.limits import RateLimit
-from the_loop.state.place import JsonPlace
+from the_loop.rules.outbox import Parcel, Sent
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.session import Session, Wake
+from the_loop.rules.thread import Thread
+from the_loop.state.place import JsonPlace, Place
 
+RECORD = JsonPlace(
+    pattern="portable/*.json",
+    shape=Record,
+    travels=True,
+    holds="An item's record: its last command, which comments are resolved, its cost and pull requests.",
+    why="These are facts about the work, true on any machine.",
+    if_lost="The item is no longer running, and its recent commands are heard again.",
+)
+HALF_WRITTEN = Place(
+    pattern="portable/*.tmp",
+    holds="A record that is being written.",
+    why="It becomes the record, or a crash left it.",
+    if_lost="Nothing.",
+)
+CLOCKS = JsonPlace(
+    pattern="local/poll-clocks.json",
+    shape=dict[Ref, Clock],
+    durable=False,
+    holds="When each item was last heard of and last checked, and its ETags.",
+    why="Clocks change with every question, and would dirty the tree.",
+    if_lost="Each thread is read once more. Nothing is delivered again.",
+)
+POLL_STATUS = JsonPlace(
+    pattern="local/poll-status.json",
+    shape=PollStatus,
+    durable=False,
+    holds="The time and the errors of the last cycle, and when the next sweep is due.",
+    why="It describes this machine's polling.",
+    if_lost="Nothing after the next cycle.",
+)
 RATE_LIMIT = JsonPlace(
     pattern="local/rate-limit.json",
     shape=RateLimit,
@@ -11,3 +48,119 @@ RATE_LIMIT = JsonPlace(
     why="It belongs to this machine's token.",
     if_lost="One request is sent too early.",
 )
+CENSUS = JsonPlace(
+    pattern="local/census.json",
+    shape=Census,
+    durable=False,
+    holds="When the records were last searched for changes from outside, and by which version.",
+    why="It holds this machine's file times.",
+    if_lost="Every record is opened once.",
+)
+SESSION = JsonPlace(
+    pattern="local/*.json",
+    shape=Session,
+    holds="An item's session: the agent's conversation id, and the journal of its turn.",
+    why="The conversation exists only on this machine.",
+    if_lost="A new conversation begins, with the thread.",
+)
+CURSOR = JsonPlace(
+    pattern="local/cursors/*.json",
+    shape=Cursor,
+    durable=False,
+    holds="How far a repository has been read, with its ETags and backlog.",
+    why="ETags belong to one token.",
+    if_lost="The repository is read as on first sight. Nothing is delivered again.",
+)
+THREAD = JsonPlace(
+    pattern="local/threads/*.json",
+    shape=Thread,
+    holds="An item's text, the input that waits, and the ids that were dropped or refused.",
+    why="Comment text is never portable, and a refusal leaves no mark.",
+    if_lost="The thread is read again, and comments that were dropped or refused are judged again.",
+)
+REREAD = Place(
+    pattern="local/reread/*.flag",
+    holds="A note that an item's thread is to be read whole.",
+    why="It is about this machine's copy.",
+    if_lost="The sweep finds what was missed.",
+)
+BINDING = JsonPlace(
+    pattern="local/pulls/*.json",
+    shape=Ref,
+    holds="The item that a pull request delivers.",
+    why="It is an index of the records.",
+    if_lost="Comments on that pull request wait for the sweep.",
+)
+WAKE = JsonPlace(
+    pattern="local/wake/*.json",
+    shape=Wake,
+    holds="A note that an item may need a turn or a cleanup, and what it waits for.",
+    why="It is this machine's list of things to do.",
+    if_lost="Waiting input is found again when its record next changes, or `local/census.json` is deleted.",
+)
+OUTBOX = JsonPlace(
+    pattern="local/outbox/*.json",
+    shape=Parcel,
+    holds="A write that has yet to reach the forge.",
+    why="Only one machine may send it.",
+    if_lost="That reply, reaction or pull request is never sent.",
+)
+PARKED = JsonPlace(
+    pattern="local/parked/*.json",
+    shape=Parcel,
+    holds="A write that the forge refused for good, with the reason.",
+    why="It holds comment text.",
+    if_lost="Its text. Move it to `local/outbox/` to try again, or delete it once read.",
+)
+SENT = JsonPlace(
+    pattern="local/sent/*.json",
+    shape=Sent,
+    holds="The keys of an item's latest posts, and its status comment's id.",
+    why="It belongs with the outbox.",
+    if_lost="The status comment is looked up once.",
+)
+LOCK = Place(
+    pattern="local/locks/*.lock",
+    holds="Empty files to `flock`.",
+    why="A lock belongs to a process.",
+    if_lost="Nothing while no command runs; otherwise two may work on one item.",
+)
+CACHE = Place(
+    pattern="local/repositories/*.git/",
+    holds="A bare copy of a repository, which only the toolkit writes.",
+    why="The forge has it.",
+    if_lost="It is fetched again.",
+)
+CHECKOUT = Place(
+    pattern="local/checkouts/*/",
+    holds="The agent's clone for an item.",
+    why="Its work travels as a pushed branch.",
+    if_lost="Work that was not pushed.",
+)
+SCRATCH = Place(
+    pattern="local/scratch/*/",
+    holds="An item's temp and cache folders.",
+    why="Programs in the sandbox write them.",
+    if_lost="Packages are downloaded again.",
+)
+EVENT_LOG = Place(
+    pattern="logs/events*.jsonl",
+    holds="One line for each decision. Rotated.",
+    why="It grows with every event.",
+    if_lost="The history that `events` shows.",
+)
+TRANSCRIPT = Place(
+    pattern="logs/turns/*/",
+    holds="What the agent printed in an item's latest turns.",
+    why="It is large, and may quote private code.",
+    if_lost="Those transcripts.",
+)
+CRASH_LOG = Place(
+    pattern="logs/run-turn.log",
+    holds="What detached `run-turn` processes printed to stderr.",
+    why="It is about this machine.",
+    if_lost="The cause of a crash.",
+)
+
+DECLARATION = tuple(place for place in list(globals().values()) if isinstance(place, Place))
+"""In the order above, in which the first match for a path wins."""

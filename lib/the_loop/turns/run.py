@@ -9,7 +9,6 @@ from pathlib import Path
 from the_loop.agents.choose import adapter
 from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
 from the_loop.config.model import AgentSpec
-from the_loop.rules.errors import LoopError
 from the_loop.rules.shape import Shape
 from the_loop.rules.tail import Tail
 from the_loop.state.files import make_folder
@@ -17,7 +16,7 @@ from the_loop.turns.process import Cell, Job, Missing, Network, NotStarted, atte
 from the_loop.turns.process import end_survivors as end_survivors
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment
 from the_loop.turns.sandbox.walls import build_walls, links, own_folders
-from the_loop.turns.workspace import Workspace
+from the_loop.turns.workspace import NoSandbox, Workspace
 
 OUTPUT_LIMIT = 8_000_000
 TRANSCRIPT_LIMIT = 20_000_000
@@ -46,7 +45,7 @@ def run_confined(
     read_only: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Finished:
-    """Run a program that the checkout has a say in. Raises LoopError if the sandbox or launcher fails."""
+    """Run a program that the checkout has a say in. Raises NoSandbox if the sandbox or launcher fails."""
     cell = None
     if space.config.sandbox.enabled:
         cell = _cell(space, *build_walls(space, argv[:1], read_only), network)
@@ -57,7 +56,7 @@ def run_confined(
     except Missing as missing:
         return Finished(127, "", f"{missing}\n")
     except NotStarted as error:
-        raise LoopError(_explain(space, error, launched, cell)) from None
+        raise NoSandbox(_explain(space, error, launched, cell)) from None
     return Finished(exit_code, str(out), str(err), cut_short)
 
 

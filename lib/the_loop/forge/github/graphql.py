@@ -110,13 +110,13 @@ def with_edits(http: Http, ref: Ref, item: Item) -> Item:
 
 
 def with_editors(http: Http, messages: Sequence[Message]) -> list[Message]:
-    # REST shows no trace of an edit to a review.
-    ids = list(dict.fromkeys(m.id for m in messages if m.verdict or m.updated_at != m.created_at))
+    # REST shows no trace of an edit to a review, or of one in the second in which a comment was made.
+    ids = list(dict.fromkeys(m.id for m in messages))
     found: dict[str, Said | None] = {}
     for start in range(0, len(ids), BATCH):
         batch = ids[start : start + BATCH]
         found.update(zip(batch, _nodes(http, batch), strict=True))
-    return [_with_editors(http, m, found[m.id]) if m.id in found else m for m in messages]
+    return [_with_editors(http, m, found[m.id]) for m in messages]
 
 
 def _with_editors(http: Http, message: Message, said: Said | None) -> Message:

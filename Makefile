@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TOOLS := .tools
+NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @octokit/openapi@24.0.0 \
+	@octokit/graphql-schema@16.0.0
+
+.PHONY: help setup run demo poll test lint types check generate test-real bench
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+setup: .venv/ready ## Build .venv
+
+.venv/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "the-loop needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+run: setup ## Set up and watch a real repository: make run REPO=owner/name
+	@test -n "$(REPO)" || { echo 'Name the repository: make run REPO=owner/name' >&2; exit 2; }
+	@bin/init "$(REPO)" $(if $(API_URL),--api-url "$(API_URL)")
+	@bin/watch
+
+demo: setup ## From a comment to a pull request, with no account or key
+	@$(BIN)/python -m tests.demo
+
+poll: setup ## One cycle
+	@bin/poll-once
+
+test: setup ## The tests that need only Python, git and bubblewrap
+	$(BIN)/pytest --quiet --numprocesses 4 --ignore tests/real
+
+lint: setup ## Style, and that the generated files are current
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/python tools/generate.py --check
+
+types: setup ## Strict mypy on the source
+	$(BIN)/mypy
+
+check: lint types test ## All of the above
+
+generate: setup ## Write schemas/ and the docs' tables from the code
+	$(BIN)/python tools/generate.py
+
+$(TOOLS)/npm-ready: Makefile
+	npm install --prefix $(TOOLS) --no-audit --no-fund --no-package-lock $(NPM_TOOLS)
+	@touch $@
+
+test-real: setup $(TOOLS)/npm-ready ## Real agents and servers, with no network but loopback
+	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
+
+bench: setup ## Time whole commands, beside the peer
+	$(BIN)/python -m tests.bench

@@ -1,0 +1,3 @@
+from the_loop.commands.main import main
+
+main()

@@ -1,0 +1,85 @@
+"""What the commands share: the config and ref arguments, JSON in and JSON out."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from the_loop.config.load import find_config, load_config
+from the_loop.config.model import Config
+from the_loop.rules.errors import InputError
+from the_loop.rules.quoting import printable
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import decode, encode
+
+LONGEST_INPUT = 32 * 2**20
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", metavar="FILE", help="default: $THE_LOOP_CONFIG, or ~/.the-loop/cli-config.yaml"
+    )
+
+
+def config_of(arguments: argparse.Namespace) -> Config:
+    return load_config(find_config(arguments.config))
+
+
+def ref_of(config: Config, text: str) -> Ref:
+    """A ref of a configured repository. `octo/repo#15` will do, or `15` if there is only one."""
+    short = text.strip()
+    if short.lstrip("#").isdigit() and len(config.repositories) == 1:
+        short = f"{config.repositories[0]}#{short.lstrip('#')}"
+    try:
+        ref = Ref(short if ":" in short else f"{config.forge.kind}:{short}")
+    except ValueError:
+        raise InputError(
+            f"{text[:80]!r} is not a ref; write it like {config.forge.kind}:octo/repo#15"
+        ) from None
+    if ref.forge != config.forge.kind or ref.repo not in config.repositories:
+        raise InputError(f"{ref} is not in one of the repositories of {config.file}")
+    return ref
+
+
+def emit(value: object) -> None:
+    sys.stdout.buffer.write(encode(value) + b"\n")
+
+
+def warn(messages: Iterable[str]) -> int:
+    """Print the errors, and return the exit code that goes with them."""
+    lines = [f"the-loop: {printable(message)}\n" for message in dict.fromkeys(messages)]
+    sys.stderr.writelines(lines)
+    return 1 if lines else 0
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="\r", file=sys.stderr, flush=True)
+
+
+def read_json(shape: Any, schema: str) -> Any:
+    return _decoded(_stdin().read(LONGEST_INPUT + 1), shape, schema, "stdin")
+
+
+def read_lines(shape: Any, schema: str) -> Iterator[Any]:
+    stdin = _stdin()
+    for number, line in enumerate(iter(lambda: stdin.readline(LONGEST_INPUT + 1), b""), 1):
+        if line.strip():
+            yield _decoded(line, shape, schema, f"stdin, line {number}")
+
+
+def _stdin() -> Any:
+    if sys.stdin.isatty():
+        raise InputError("this command reads JSON from stdin, or needs arguments; see --help")
+    return sys.stdin.buffer
+
+
+def _decoded(data: bytes, shape: Any, schema: str, where: str) -> Any:
+    if len(data) > LONGEST_INPUT:
+        raise InputError(f"{where}: longer than {LONGEST_INPUT // 2**20} MB")
+    try:
+        return decode(data.decode("utf-8-sig"), shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{where}: {error}. It must match schemas/{schema}.schema.json") from None

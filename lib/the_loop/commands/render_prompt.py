@@ -1,0 +1,46 @@
+"""Print the prompt that an item's next turn would get. It changes nothing.
+
+Without --ref it reads a JSON context from stdin, such as --context prints.
+
+Example:
+  the-loop render-prompt --ref 'github:octo/repo#15'
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from the_loop.commands._io import add_config, config_of, emit, read_json, ref_of
+from the_loop.config.load import find_config
+from the_loop.rules.context import Context
+from the_loop.rules.errors import InputError
+from the_loop.state.items import owner_of, peek
+from the_loop.state.sessions import read_session
+from the_loop.turns.prompt import Prompts, next_context
+
+SHAPES = {"prompt-context": Context}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--ref", metavar="REF")
+    parser.add_argument("--context", action="store_true", help="print the JSON context instead of the prompt")
+
+
+def run(arguments: Namespace) -> int:
+    # A context on stdin needs a config only for its templates.
+    config = config_of(arguments) if arguments.ref or arguments.config or find_config(None).exists() else None
+    if config and arguments.ref:
+        ref = owner_of(config.root, ref_of(config, arguments.ref))
+        ledger = peek(config, ref)
+        if ledger.item is None or any(map(ledger.lacks_text, ledger.pending)):
+            raise InputError(
+                f"this machine has not read {ref}. If it has the label, run `the-loop poll-once`"
+            )
+        context = next_context(config, ledger, read_session(config.root, ref))
+    else:
+        context = read_json(Context, "prompt-context")
+    if arguments.context:
+        emit(context)
+    else:
+        sys.stdout.buffer.write(Prompts(config.agent.templates if config else None).render(context).encode())
+    return 0

@@ -1,0 +1,43 @@
+"""Turn the events on stdin into decisions, and record them.
+
+The checkpoint is committed only if the stream is whole and current, so a filtered or stale one skips nothing.
+
+Example:
+  the-loop fetch-events | the-loop route-events --dry-run
+"""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+
+from the_loop.commands._io import add_config, config_of, emit, read_lines, ref_of, warn
+from the_loop.config.model import Config
+from the_loop.cycle.route import Router, cycle_lock
+from the_loop.rules.decision import Decision
+from the_loop.rules.events import Checkpoint, Event
+from the_loop.state.files import lock
+
+SHAPES = {"decision": Decision}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--dry-run", action="store_true", help="only print the decisions")
+
+
+def _ours(config: Config, line: Event | Checkpoint) -> Event | Checkpoint:
+    if isinstance(line, Checkpoint):
+        for repo in line.repositories:
+            ref_of(config, f"{repo}#1")
+    elif line.ref.repo not in config.repositories or line.ref.forge != config.forge.kind:
+        ref_of(config, line.ref)
+    return line
+
+
+def run(arguments: Namespace) -> int:
+    config = config_of(arguments)
+    router = Router(config, dry_run=arguments.dry_run)
+    stream = (_ours(config, line) for line in read_lines(Event | Checkpoint, "event"))
+    with nullcontext() if arguments.dry_run else lock(cycle_lock(config.root)):
+        for decision in router.decisions(stream):
+            emit(decision)
+    return warn(router.errors)

@@ -1,0 +1,27 @@
+"""Give an item's waiting input to its agent, then push, open the pull request and reply.
+
+It runs turns until no input waits. `dispatch` starts it; by hand, it does not wait out a back-off.
+
+Example:
+  the-loop run-turn 'github:octo/repo#15'
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
+from the_loop.forge.connect import connect
+from the_loop.turns.runner import RunReport, run_turns
+
+SHAPES = {"run-report": RunReport}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("ref", metavar="REF")
+    add_config(parser)
+
+
+def run(arguments: Namespace) -> int:
+    config = config_of(arguments)
+    report = run_turns(config, connect(config), ref_of(config, arguments.ref))
+    emit(report)
+    return warn([f"{report.ref}: {report.error}"] if report.error else [])

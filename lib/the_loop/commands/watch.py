@@ -1,0 +1,75 @@
+"""Run cycles in the foreground, and print each decision in plain words.
+
+Turns go on in the background if you end it with Ctrl-C.
+
+Example:
+  the-loop watch --interval 30
+"""
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+import msgspec
+
+from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
+from the_loop.config.policy import policy_of
+from the_loop.cycle.once import poll_once
+from the_loop.forge.token import find_token
+from the_loop.rules.decision import Decision
+from the_loop.rules.errors import InputError, LoopError
+from the_loop.rules.narration import narrate
+from the_loop.rules.shape import decode
+from the_loop.state.log import Tail
+
+# Of GitHub's 900 points a minute; the rest is left for the turns.
+REQUESTS_A_SECOND = 12
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--interval", type=float, default=10, metavar="SECONDS", help="default: 10")
+    parser.add_argument("--cycles", type=int, metavar="N", help="stop after so many")
+    parser.add_argument(
+        "--json", action="store_true", help="print the event log's lines; the default in a pipe"
+    )
+    parser.add_argument("--plain", action="store_true", help="print words, even in a pipe")
+
+
+def _show(tail: Tail, as_json: bool) -> None:
+    for line in tail.lines():
+        with suppress(msgspec.DecodeError):
+            decision = decode(line, Decision)
+            if as_json:
+                emit(decision)
+            elif decision.level != "debug":
+                print(f"{decision.ts.astimezone():%H:%M:%S} {narrate(decision)}")
+    sys.stdout.flush()
+
+
+def run(arguments: Namespace) -> int:
+    if not 0 < arguments.interval <= 86400:
+        raise InputError("--interval must be more than 0 seconds, and at most a day")
+    config = config_of(arguments)
+    find_token(config)
+    as_json = arguments.json or not (arguments.plain or sys.stdout.isatty())
+    hint = policy_of(config).word("Give an issue the label {label}, then comment {start}.")
+    print(f"Watching {', '.join(config.repositories)}. {hint}", file=sys.stderr)
+    tail, cycles = Tail(config.root), 0
+    errors: tuple[str, ...] = ()
+    while True:
+        began, pause, old_errors = time.monotonic(), arguments.interval, errors
+        try:
+            summary = poll_once(config_of(arguments), progress=show_progress)
+            errors, pause = summary.errors, max(pause, summary.requests / REQUESTS_A_SECOND)
+        except (LoopError, OSError) as error:  # such as a config that is half edited
+            errors = (str(error),)
+        warn(error for error in errors if error not in old_errors)
+        _show(tail, as_json)
+        cycles += 1
+        if arguments.cycles is not None and cycles >= arguments.cycles:
+            return 1 if errors else 0
+        while time.monotonic() < began + pause:
+            time.sleep(0.1)
+            _show(tail, as_json)

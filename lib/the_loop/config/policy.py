@@ -1,0 +1,21 @@
+"""The config, as the rules see it."""
+
+from the_loop import __version__
+from the_loop.config.model import Config
+from the_loop.rules.policy import Policy
+from the_loop.rules.scope import instance_of
+
+
+def policy_of(config: Config) -> Policy:
+    scope = config.instance.scope
+    return Policy(
+        authorized=frozenset(config.routing.authorized_users),
+        label=config.routing.label,
+        version=__version__,
+        keywords=config.routing.keywords,
+        review_bots=frozenset(config.routing.review_bots),
+        instance=instance_of(config.instance.name, scope.mode, scope.work_items),
+        agents=frozenset({config.agent.kind, *config.agent.others}),
+        max_retries=config.polling.max_retries,
+        budget_usd=config.agent.budget_usd,
+    )

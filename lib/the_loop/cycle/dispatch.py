@@ -1,0 +1,147 @@
+"""The third stage: make this machine match the records.
+
+It signals no process. A running turn watches its own record, and ends itself once it is no longer wanted.
+"""
+
+import subprocess
+import sys
+import time
+from typing import Literal
+
+from the_loop.config.model import Config
+from the_loop.cycle.census import take_census
+from the_loop.rules.errors import LoopError
+from the_loop.rules.refs import Ref
+from the_loop.rules.session import Wake
+from the_loop.rules.shape import Report
+from the_loop.rules.vocabulary import Wait
+from the_loop.rules.wanted import wants_release, wants_turn
+from the_loop.state.files import is_locked, lock, make_folder, now
+from the_loop.state.items import ask_reread, item_lock, peek
+from the_loop.state.paths import CHECKOUT, CRASH_LOG, SESSION, WAKE
+from the_loop.state.sessions import attach_lock, note_wait, open_session, read_session, slot_locks, turn_lock
+
+_CRASH_LOG_BYTES = 2**20
+
+
+class Action(Report, frozen=True):
+    ref: Ref
+    action: Literal["started", "waiting", "stopping", "opened", "released", "kept"]
+    reason: Wait | None = None
+
+
+class Dispatcher:
+    def __init__(self, config: Config) -> None:
+        self.errors: list[str] = []
+        self._config, self._root = config, config.root
+        self._children: dict[Ref, subprocess.Popen[bytes]] = {}
+        self._free_slots = 0
+
+    def dispatch(self, skip: frozenset[Ref] = frozenset()) -> list[Action]:
+        self.errors += take_census(self._config)
+        notes = []
+        for ref in Ref.from_slugs(WAKE.keys(self._root)):
+            if ref not in skip and ref.repo in self._config.repositories:
+                notes.append((WAKE.read(self._root, ref.slug) or Wake(now()), ref))
+        if notes:
+            self._free_slots = sum(not is_locked(slot) for slot in slot_locks(self._config))
+        actions = []
+        for wake, ref in sorted(notes, key=lambda note: (note[0].since, note[1].number)):
+            try:
+                actions.append(self._reconcile(ref, wake))
+            except LoopError as error:
+                self.errors.append(f"{ref}: {error}")
+        return list(filter(None, actions))
+
+    def _reconcile(self, ref: Ref, wake: Wake) -> Action | None:
+        root = self._root
+        with item_lock(root, ref):
+            ledger, session = peek(self._config, ref), read_session(root, ref)
+            busy = is_locked(turn_lock(root, ref))
+            has_traces = SESSION.path(root, ref.slug).exists() or CHECKOUT.path(root, ref.slug).exists()
+            turn, release = wants_turn(ledger, session), has_traces and wants_release(ledger, session)
+            homeless = ledger.is_running and session is None
+            if not (busy or turn or release or homeless):
+                WAKE.remove(root, ref.slug)
+                return None
+        if busy:
+            if not ledger.is_active:
+                return Action(ref, "stopping")
+            in_hand = session.turn.inputs if session and session.turn else ()
+            attached = is_locked(attach_lock(root, ref))
+            queued = (attached or in_hand) and not ledger.pending.keys() <= set(in_hand)
+            return self._wait(ref, Wait.SESSION_OCCUPIED) if queued else None
+        if not turn:
+            return self._release(ref) if release else self._open(ref, ledger.facts.turns)
+        if ledger.is_running and wake.holds_back(now()):
+            return Action(ref, "waiting", wake.waiting)
+        if ledger.is_running and (ledger.item is None or any(map(ledger.lacks_text, ledger.pending))):
+            ask_reread(root, ref)
+            return self._wait(ref, Wait.THREAD_UNREAD)
+        if self._free_slots < 1:
+            return self._wait(ref, Wait.MACHINE_FULL)
+        self._free_slots -= 1
+        self._spawn(ref)
+        return Action(ref, "started")
+
+    def _wait(self, ref: Ref, why: Wait) -> Action:
+        note_wait(self._root, ref, why)
+        return Action(ref, "waiting", why)
+
+    def _open(self, ref: Ref, turns: int) -> Action | None:
+        with lock(turn_lock(self._root, ref), patience=0) as held:
+            if held:
+                open_session(self._root, ref, turns)
+        return Action(ref, "opened") if held else None
+
+    def _release(self, ref: Ref) -> Action | None:
+        from the_loop.turns.release import release  # git and the sandbox are not for a quiet cycle to load
+
+        with lock(turn_lock(self._root, ref), patience=0) as held:
+            return Action(ref, "released" if release(self._config, ref) else "kept") if held else None
+
+    def _spawn(self, ref: Ref) -> None:
+        path = CRASH_LOG.path(self._root)
+        make_folder(path.parent)
+        with path.open("ab") as stderr:
+            if stderr.tell() > _CRASH_LOG_BYTES:
+                stderr.truncate(0)
+            self._children[ref] = subprocess.Popen(
+                [sys.executable, "-I", "-m", "the_loop", "run-turn", ref, "--config", self._config.file],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=stderr,
+                cwd="/",
+                start_new_session=True,
+            )
+
+    def wait(self) -> list[Action]:
+        """Until no turn runs and none can start. An item whose turn has failed is left to a later cycle."""
+        actions: list[Action] = []
+        failed: set[Ref] = set()
+        while True:
+            seen = running = self._running()
+            while running and running >= seen:
+                time.sleep(0.02)
+                running = self._running()
+            for ref, child in list(self._children.items()):
+                if child.returncode is not None and self._children.pop(ref).returncode:
+                    failed.add(ref)
+                    wake = WAKE.read(self._root, ref.slug)
+                    why = wake and wake.detail
+                    self.errors.append(
+                        f"{ref}: {why or f'the turn failed; see {CRASH_LOG.path(self._root).parent}'}"
+                    )
+            started = [
+                each for each in self.dispatch(frozenset(failed | running)) if each.action != "waiting"
+            ]
+            actions += started
+            if not (self._children or self._running()):
+                return actions
+
+    def _running(self) -> set[Ref]:
+        root = self._root
+        ours = {ref for ref, child in self._children.items() if child.poll() is None}
+        awake = Ref.from_slugs(WAKE.keys(root))
+        held = (ref for ref in awake if is_locked(turn_lock(root, ref)))
+        return ours | {ref for ref in held if not is_locked(attach_lock(root, ref))}

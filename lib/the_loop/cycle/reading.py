@@ -1,0 +1,194 @@
+"""The questions to the forge about one item, and their answers as events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.forge.protocol import Forge, Gone, Refused
+from the_loop.rules.branches import issue_of_branch
+from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent
+from the_loop.rules.inputs import check_id
+from the_loop.rules.items import Item, Message
+from the_loop.rules.record import Poll, Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.routing import is_command, is_plainly_ours
+from the_loop.state.items import read_record
+from the_loop.state.paths import THREAD
+
+
+@dataclass
+class News:
+    """What the lists say of one item and of its pull requests, and what to ask beyond that."""
+
+    ref: Ref
+    items: dict[int, Item] = field(default_factory=dict)
+    comments: list[Message] = field(default_factory=list)
+    pulls: set[int] = field(default_factory=set)  # ask about their reviews and checks
+    whole: bool = False
+    sweep: bool = False
+
+
+class Reading:
+    def __init__(self, config: Config, forge: Forge, ref: Ref, clocks: Mapping[Ref, Clock], now: datetime):
+        self.ref = ref
+        self.events: list[Event] = []
+        self.clocks: dict[Ref, Clock | None] = {}  # only those that changed
+        self.read_whole = False
+        self.errors: list[str] = []
+        self.stirred: set[int] = set()  # pull requests worth asking about again
+        self._config, self._policy, self._forge = config, policy_of(config), forge
+        self._old_clocks, self._now = clocks, now
+        self._record = read_record(config.root, ref) or Record(ref)
+
+    def read(self, news: News) -> "Reading":
+        try:
+            if news.whole or (news.sweep and self._has_changed()):
+                self._whole(news)
+            else:
+                self._latest(news)
+        except Gone:
+            self.events, self.clocks = [GoneEvent(self.ref, self._now)], {self.ref: None}
+            self.read_whole = True
+        return self
+
+    def _clock(self, number: int) -> Clock:
+        ref = self.ref.sibling(number)
+        return self.clocks.get(ref) or self._old_clocks.get(ref) or Clock(self._now)
+
+    def _wind(self, number: int, **changes: Any) -> None:
+        clock = replace(self._clock(number), **changes)
+        if clock != self._old_clocks.get(self.ref.sibling(number)):
+            self.clocks[self.ref.sibling(number)] = clock
+
+    def _open_pulls(self) -> list[int]:
+        return [link.number for link in self._record.pull_requests if link.state == "open"]
+
+    def _has_changed(self) -> bool:
+        for number in [self.ref.number, *self._open_pulls()]:
+            item, _ = self._forge.item(self.ref.sibling(number), self._clock(number).item_tag)
+            if item:
+                return True
+            self._wind(number, closure_checked_at=self._now)
+        return False
+
+    def _latest(self, news: News) -> None:
+        items, messages, pulls = dict(news.items), list(news.comments), set(news.pulls)
+        if news.sweep:
+            pulls |= {n for n in [self.ref.number, *self._open_pulls()] if self._clock(n).head}
+        for number, listed in news.items.items():
+            if listed.is_pull and number in pulls:
+                items[number] = self._item(number)[0]  # for its head, which the lists leave out
+        for number in sorted(pulls):
+            if number in items and items[number].is_closed:
+                continue
+            reviews, tag = self._forge.reviews(self.ref.sibling(number), self._clock(number).reviews_tag)
+            self._wind(number, reviews_tag=tag)
+            messages += reviews or ()
+        resolved = self._resolved()
+        if any(is_command(message, self._policy) for message in messages if message.id not in resolved):
+            # A command is judged by the item as it is now, not as a list that may lag has it.
+            self._whole(news)
+            return
+        self.events += [ItemEvent(self.ref, item) for item in items.values()]
+        self._add_messages(messages)
+        for number in sorted(pulls):
+            self._add_checks(number, items.get(number), self._clock(number).checks_tag)
+        if items or messages:
+            self._heard(items)
+
+    def _whole(self, news: News) -> None:
+        threads = {self.ref.number: self._thread(self.ref.number, news)}
+        if (issue := self._issue_delivered_by(threads[self.ref.number][0])) is not None:
+            news = News(issue, news.items, news.comments, pulls={self.ref.number})
+            self.ref, self._record = issue, read_record(self._config.root, issue) or Record(issue)
+            threads[issue.number] = self._thread(issue.number, news)
+        for number in {link.number for link in self._record.pull_requests} - threads.keys():
+            try:
+                threads[number] = self._thread(number, news)
+            except Gone:
+                continue
+        messages = [message for _, said in threads.values() for message in said]
+        wanted = self._record.is_active or any(is_command(message, self._policy) for message in messages)
+        for number, (item, said) in threads.items():
+            edits_known = wanted and number == self.ref.number and not item.is_closed
+            item = self._forge.with_edits(self.ref, item) if edits_known else item
+            self.events.append(ItemEvent(self.ref, item, len(said), edits_known))
+        self._add_messages(messages)
+        for number, (item, _) in threads.items():
+            if wanted and item.pull and not item.is_closed:
+                self._add_checks(number, item, "", wanted=True)
+                self.stirred.add(number)
+        self._heard({number: item for number, (item, _) in threads.items()})
+        self.read_whole = True
+
+    def _item(self, number: int) -> tuple[Item, str]:
+        item, tag = self._forge.item(self.ref.sibling(number))
+        assert item, "without a tag the read is unconditional"
+        self._wind(number, closure_checked_at=self._now, head=item.pull.sha if item.pull else "")
+        return item, tag
+
+    def _thread(self, number: int, news: News) -> tuple[Item, list[Message]]:
+        # Comments first, so that a label which was added before one of them is seen.
+        listed = [message for message in news.comments if message.on == number]
+        ref = self.ref.sibling(number)
+        said = {message.id: message for message in [*listed, *self._forge.comments(ref)]}
+        item, tag = self._item(number)
+        self._wind(number, item_tag=tag if len(said) >= item.comments else "")
+        if item.is_pull:
+            reviews, tag = self._forge.reviews(ref)
+            self._wind(number, reviews_tag=tag)
+            said |= {review.id: review for review in reviews or ()}
+        return item, list(said.values())
+
+    def _issue_delivered_by(self, item: Item) -> Ref | None:
+        """For a pull request that is not bound here, as when another instance opened it."""
+        number = issue_of_branch(item.pull.branch) if item.pull and not item.pull.from_fork else None
+        if number is None or number == self.ref.number or self._record.control:
+            return None
+        issue = self.ref.sibling(number)
+        return issue if THREAD.path(self._config.root, issue.slug).exists() else None
+
+    def _resolved(self) -> set[str]:
+        poll = self._record.poll or Poll()
+        return {*poll.pending, *poll.gave_up, *poll.seen_comments}
+
+    def _add_messages(self, messages: list[Message]) -> None:
+        ours = [message for message in messages if is_plainly_ours(message)]
+        others = self._forge.with_editors(
+            self.ref.repo, [each for each in messages if not is_plainly_ours(each)]
+        )
+        ordered = sorted([*ours, *others], key=lambda message: (message.created_at, message.number))
+        self.events += [MessageEvent(self.ref, message) for message in ordered]
+
+    def _add_checks(self, number: int, item: Item | None, tag: str, *, wanted: bool = False) -> None:
+        head = self._clock(number).head
+        if not head or (item and item.is_closed) or not (wanted or self._record.is_running):
+            self._wind(number, checks_running=False)
+            return
+        try:
+            checks, tag = self._forge.checks(self.ref.repo, head, tag)
+        except Refused as error:  # a token that may not read checks must not cost the item its comments
+            self.errors += [f"{self.ref}: cannot read checks: {error}"] if wanted else []
+            return
+        if checks is None:
+            return
+        self._wind(number, checks_tag=tag, checks_running=any(each.state == "running" for each in checks))
+        self.stirred.add(number)
+        seen = self._record.poll.seen_comments if self._record.poll else ()
+        for check in checks:
+            if check.state == "failed" and check_id(check) not in seen:
+                self.events.append(
+                    CheckEvent(self.ref, number, check, self._forge.check_log(self.ref.repo, check))
+                )
+
+    def _heard(self, items: Mapping[int, Item]) -> None:
+        self._wind(self.ref.number, last_polled_at=self._now)
+        for number, item in items.items():
+            if item.is_closed:
+                self.clocks[self.ref.sibling(number)] = None
+                self.stirred.discard(number)

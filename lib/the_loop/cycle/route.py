@@ -1,0 +1,125 @@
+"""The second stage: events become decisions, and the checkpoint is committed once they are all durable."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.cycle.clocks import Clocks
+from the_loop.cycle.survey import cursor_digest, read_cursor
+from the_loop.rules.decision import Decision
+from the_loop.rules.events import Checkpoint, Event
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref, repository_slug
+from the_loop.rules.routing import route
+from the_loop.rules.thread import Thread
+from the_loop.rules.vocabulary import Log
+from the_loop.state import log
+from the_loop.state.files import now
+from the_loop.state.items import ask_reread, change, peek
+from the_loop.state.paths import CURSOR, LOCK, RECORD, REREAD, SESSION, THREAD
+from the_loop.state.place import Unreadable
+
+BATCH = 10_000
+"""Events are gathered by item, so that a record is written once; past this many, they are routed."""
+
+
+def cycle_lock(root: Path) -> Path:
+    return LOCK.path(root, "cycle")
+
+
+class Router:
+    """Call it under the cycle lock, unless it is a dry run."""
+
+    def __init__(self, config: Config, *, dry_run: bool = False) -> None:
+        self.errors: list[str] = []
+        self.events = 0
+        self._config, self._dry_run = config, dry_run
+        self._uncounted = 0
+        self._first_polled_at = cache(self._read_first_polled_at)
+
+    def decisions(self, stream: Iterable[Event | Checkpoint]) -> Iterator[Decision]:
+        if warning := policy_of(self._config).instance.warning:
+            yield self._note(Decision(now(), Log.SCOPE_NARROWED, "warning", reason="locked", detail=warning))
+        batch: dict[Ref, list[Event]] = {}
+        size, last = 0, None
+        for line in stream:
+            if isinstance(line, Checkpoint) or (size >= BATCH and line.ref != last):
+                yield from self._route_batch(batch)
+                batch, size = {}, 0
+            if isinstance(line, Checkpoint):
+                yield from self._commit(line)
+            else:
+                batch.setdefault(line.ref, []).append(line)
+                size, last = size + 1, line.ref
+                self.events += 1
+                self._uncounted += 1
+        yield from self._route_batch(batch)
+        if self._uncounted:
+            yield self._skipped("no-checkpoint")
+
+    def _note(self, decision: Decision) -> Decision:
+        if not self._dry_run:
+            log.append(self._config.root, [decision])
+        return decision
+
+    def _failed(self, message: str, ref: Ref | None = None) -> Decision:
+        self.errors.append(message)
+        reason = "unreadable-state" if ref else "fetch-failed"
+        return self._note(Decision(now(), Log.POLL_FAILED, "error", ref, reason, detail=message))
+
+    def _skipped(self, reason: str) -> Decision:
+        return self._note(Decision(now(), Log.CHECKPOINT_SKIPPED, "warning", reason=reason))
+
+    def _read_first_polled_at(self, repo: str) -> datetime:
+        cursor = read_cursor(self._config, repo)
+        return cursor.first_polled_at if cursor else now()
+
+    def _route_batch(self, batch: dict[Ref, list[Event]]) -> Iterator[Decision]:
+        for ref, events in batch.items():
+            try:
+                yield from self._route_item(ref, events)
+            except Unreadable as error:
+                if not self._dry_run:
+                    ask_reread(self._config.root, ref)
+                yield self._failed(f"{ref}: {error}", ref)
+
+    def _route_item(self, ref: Ref, events: list[Event]) -> list[Decision]:
+        config, root = self._config, self._config.root
+
+        def fold(ledger: Ledger) -> bool:
+            has_session = SESSION.path(root, ref.slug).exists()
+            return route(ledger, events, self._first_polled_at(ref.repo), has_session=has_session)
+
+        if not (THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()):
+            # Most of a repository's traffic is for items that are not watched: they get not even a lock file.
+            trial = Ledger(Record(ref), Thread(), policy_of(config), now())
+            if not fold(trial):
+                if not self._dry_run:
+                    log.append(root, trial.decisions)
+                return trial.decisions
+        with nullcontext(peek(config, ref)) if self._dry_run else change(config, ref) as ledger:
+            fold(ledger)
+        return ledger.decisions
+
+    def _commit(self, checkpoint: Checkpoint) -> Iterator[Decision]:
+        config, root = self._config, self._config.root
+        count, self._uncounted = self._uncounted, 0
+        unrouted = list(self.errors)
+        yield from map(self._failed, checkpoint.errors)
+        advances = checkpoint.repositories.items()
+        if count != checkpoint.events:
+            yield self._skipped("event-count")
+        elif any(advance.base != cursor_digest(read_cursor(config, repo)) for repo, advance in advances):
+            yield self._skipped("stale-cursor")
+        elif not self._dry_run:
+            for repo, advance in advances:
+                CURSOR.write(root, advance.cursor, repository_slug(config.forge.kind, repo))
+            Clocks(root).commit(checkpoint, tuple(self.errors))
+            for ref in checkpoint.read_whole:
+                if not any(error.startswith(f"{ref}:") for error in unrouted):
+                    REREAD.remove(root, ref.slug)

@@ -1,0 +1,67 @@
+"""What an item's own state, and its pull requests', does to its record."""
+
+from datetime import datetime
+
+from the_loop.rules.events import ItemEvent
+from the_loop.rules.items import Item
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.record import Ended, PullLink
+from the_loop.rules.snapshot import remember_ticket
+from the_loop.rules.vocabulary import Log, Outcome
+
+
+def note_item(ledger: Ledger, event: ItemEvent) -> None:
+    item, old = event.item, ledger.item
+    if old and item.updated_at < old.updated_at:
+        return
+    if ledger.policy.is_armed(item) and not (old and ledger.policy.is_armed(old)) and not item.is_closed:
+        ledger.log(Log.ITEM_ARMED, reason="labelled")
+    ledger.item = item
+    if event.edits_known:
+        remember_ticket(ledger, item)
+
+
+def note_pull(ledger: Ledger, pull: Item) -> None:
+    """A pull request that delivers the item ends only itself; the forge closes the issue if it should."""
+    if not ledger.is_mine or pull.pull is None:
+        return
+    link = PullLink(pull.number, pull.url, "open")
+    if pull.is_closed:
+        link = PullLink(pull.number, pull.url, "merged" if pull.pull.merged else "closed", pull.pull.sha)
+    bind(ledger, link)
+
+
+def bind(ledger: Ledger, link: PullLink) -> None:
+    links = {each.number: each for each in ledger.facts.pull_requests}
+    old = links.get(link.number)
+    if old is None or old.state not in (link.state, "merged"):
+        ledger.set(pull_requests=tuple((links | {link.number: link}).values()))
+        ledger.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)
+
+
+def close(ledger: Ledger, *, before: datetime | None = None, gone: datetime | None = None) -> None:
+    """End the item if it was closed since it was last commanded, even if it is open again by now.
+
+    With `before`, only if that closure came ahead of a comment made then.
+    """
+    control = ledger.facts.control
+    if control is None or ledger.facts.ended or not ledger.is_mine:
+        return
+    ended = Ended("gone", gone) if gone else _closure(ledger, control.requested_at, before)
+    if ended:
+        ledger.set(ended=ended, notice=None)
+        ledger.settle_pending(Outcome.AWAITING_START)
+        ledger.log(Log.ITEM_ENDED, reason=ended.reason)
+
+
+def _closure(ledger: Ledger, commanded_at: datetime, before: datetime | None) -> Ended | None:
+    item = ledger.item
+    if item is None or not (item.closed_at or item.is_closed):
+        return None
+    at = item.closed_at or item.updated_at
+    if item.is_closed:
+        # A command from the command line carries this machine's clock, which may be ahead.
+        counts = (at >= commanded_at or at != ledger.facts.run.after_closure) and (not before or at < before)
+    else:
+        counts = at >= commanded_at and at != ledger.facts.run.after_closure and (not before or at <= before)
+    return Ended("merged" if item.pull and item.pull.merged else "closed", at) if counts else None

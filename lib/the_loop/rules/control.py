@@ -1,0 +1,160 @@
+"""What each command does to an item, whether it came from a comment or the command line."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from the_loop.rules.inputs import Cue, cue_of
+from the_loop.rules.keywords import Command
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.record import STARTS, Control, Run, Source
+from the_loop.rules.shape import Shape
+from the_loop.rules.snapshot import edited_by_outsider_since, take_snapshot
+from the_loop.rules.vocabulary import Log, Outcome, Term
+
+
+class Order(Shape, frozen=True):
+    id: str
+    command: Command
+    source: Source
+    actor: str
+    at: datetime
+    agent: str | None = None
+    budget: float | None = None
+    logins: tuple[str, ...] = ()
+
+
+class Rejection(Term):
+    """Why a command was not carried out. The meaning is the reply."""
+
+    NO_LABEL = "no-label", "Nothing was started: add the label {label}, then say the command again."
+    CLOSED = "closed", "Nothing was started: reopen this first, then say the command again."
+    EDITED = (
+        "edited-since",
+        "Nothing was started: someone else has edited the title or description since. "
+        "Read it, then say the command again.",
+    )
+    NO_SUCH_AGENT = "no-such-agent", "Nothing was started: no such agent is set up. Leave `agent:` out."
+    NOT_A_PULL = "not-a-pull-request", "{review} is for pull requests that the loop did not open."
+    BUSY = "busy", "The agent is at work here. Just comment, or say {stop} before {review}."
+    NOT_RUNNING = "not-running", "Nothing is running here. Comment {start} to begin."
+    NO_GATE = "no-gate", "Nothing here waits for {execute}. Just comment to talk to the agent."
+    CHANGED = "changed-since", "The work has changed since you wrote that. Look again, then say {execute}."
+    SUPERSEDED = "superseded", "A later command stands."
+
+
+def obey(ledger: Ledger, order: Order) -> Rejection | None:
+    """Carry the order out, or leave the ledger as it is and say why not."""
+    control = ledger.facts.control
+    standing = [control and control.requested_at, ledger.elsewhere and ledger.elsewhere.at]
+    sets_state = order.command not in (Command.ADD_COLLABORATOR, Command.REMOVE_COLLABORATOR)
+    if sets_state and any(at and order.at < at for at in standing):
+        return Rejection.SUPERSEDED
+    if rejection := _EFFECTS[order.command](ledger, order):
+        return rejection
+    if order.budget is not None:
+        ledger.set(budget_usd=order.budget)
+    ledger.log(Log.COMMAND_RUN, reason=order.command, actor=order.actor, detail=order.source)
+    return None
+
+
+def _record_command(ledger: Ledger, order: Order) -> None:
+    name = ledger.policy.instance.name
+    ledger.set(control=Control(order.command, order.source, order.actor, order.at, name), notice=None)
+    ledger.elsewhere = None
+
+
+def _why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
+    item = ledger.item
+    if item is None or (item.is_closed and order.at >= (item.closed_at or order.at)):
+        return Rejection.CLOSED
+    if order.command is Command.REVIEW:
+        if not item.is_pull:
+            return Rejection.NOT_A_PULL
+        if ledger.is_active and ledger.facts.run.mode is not Command.REVIEW:
+            return Rejection.BUSY
+    elif order.source == "comment" and not ledger.policy.is_armed(item):
+        return Rejection.NO_LABEL
+    if order.agent and order.agent not in ledger.policy.agents:
+        return Rejection.NO_SUCH_AGENT
+    if edited_by_outsider_since(item, order.at, ledger.policy):
+        return Rejection.EDITED
+    return None
+
+
+def _start(ledger: Ledger, order: Order) -> Rejection | None:
+    if rejection := _why_not_start(ledger, order):
+        return rejection
+    before, was_running = ledger.facts, ledger.is_running
+    if not ledger.is_mine:
+        ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
+    closure = ledger.item and ledger.item.closed_at
+    run = Run(
+        id=before.run.id if ledger.is_active else order.id,
+        mode=order.command,
+        agent=order.agent or before.run.agent,
+        after_closure=closure if closure and closure <= order.at else None,
+    )
+    _record_command(ledger, order)
+    ledger.set(run=run, ended=None, fixes=())
+    take_snapshot(ledger, order.at)
+    ledger.rearm(list(ledger.gave_up), "new-start")
+    # Saying `start` twice is no reason to pay for a second turn.
+    news = (run, ledger.facts.snapshot) != (before.run, before.snapshot) or order.command is Command.REVIEW
+    if (news or not was_running) and Cue.START not in map(cue_of, ledger.pending):
+        ledger.queue(Cue.START.id(order.id))
+    return None
+
+
+def _pause(ledger: Ledger, order: Order) -> Rejection | None:
+    if not ledger.is_active:
+        return Rejection.NOT_RUNNING
+    _record_command(ledger, order)
+    ledger.settle_pending(Outcome.SESSION_PAUSED)
+    return None
+
+
+def _resume(ledger: Ledger, order: Order) -> Rejection | None:
+    if not ledger.is_active:
+        return Rejection.NOT_RUNNING
+    if ledger.facts.is_paused:
+        ledger.queue(Cue.RESUME.id(order.id))
+    _record_command(ledger, order)
+    return None
+
+
+def _stop(ledger: Ledger, order: Order) -> None:
+    _record_command(ledger, order)
+    ledger.settle_pending(Outcome.AWAITING_START)
+
+
+def _execute(ledger: Ledger, order: Order) -> Rejection | None:
+    held = ledger.facts.held
+    if not ledger.is_running or held is None:
+        return Rejection.NO_GATE
+    if order.at < held.at:
+        return Rejection.CHANGED
+    ledger.set(held=replace(held, released=True))
+    return None
+
+
+def _add_collaborators(ledger: Ledger, order: Order) -> None:
+    ledger.set(collaborators=dict.fromkeys(order.logins, order.at) | ledger.facts.collaborators)
+
+
+def _remove_collaborators(ledger: Ledger, order: Order) -> None:
+    kept = {login: at for login, at in ledger.facts.collaborators.items() if login not in order.logins}
+    ledger.set(collaborators=kept)
+
+
+_EFFECTS: dict[Command, Callable[[Ledger, Order], Rejection | None]] = {
+    **dict.fromkeys(STARTS, _start),
+    Command.PAUSE: _pause,
+    Command.RESUME: _resume,
+    Command.STOP: _stop,
+    Command.CLEANUP: _stop,
+    Command.EXECUTE: _execute,
+    Command.ADD_COLLABORATOR: _add_collaborators,
+    Command.REMOVE_COLLABORATOR: _remove_collaborators,
+}

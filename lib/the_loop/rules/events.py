@@ -1,0 +1,80 @@
+"""The lines of an event stream: what happened to items, then one checkpoint."""
+
+from the_loop.rules.items import Check, Item, Message
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import Json, Shape, Time
+
+
+class Line(Shape, frozen=True, tag_field="kind"):
+    pass
+
+
+class ItemEvent(Line, frozen=True, tag="item"):
+    """How the item, or a pull request that delivers it, stands now: its labels and closure included."""
+
+    ref: Ref
+    item: Item
+    messages: int | None = None  # if set, its whole thread follows, in so many events
+    edits_known: bool = False
+
+
+class MessageEvent(Line, frozen=True, tag="comment"):
+    """A comment, or a review with its inline comments."""
+
+    ref: Ref
+    comment: Message
+
+
+class CheckEvent(Line, frozen=True, tag="check"):
+    """A check has failed on a pull request's current head."""
+
+    ref: Ref
+    on: int
+    check: Check
+    log: str = ""
+
+
+class GoneEvent(Line, frozen=True, tag="gone"):
+    """The item was deleted or transferred."""
+
+    ref: Ref
+    at: Time
+
+
+Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent
+
+
+class Cursor(Shape, frozen=True):
+    """How far one repository has been read. Its size does not follow the number of items."""
+
+    first_polled_at: Time
+    label: str  # whose backlog has been listed
+    scan: Json = {}
+    backlog: tuple[int, ...] = ()  # threads that are yet to be read whole
+    lively: dict[int, Time] = {}  # pull requests to ask about reviews and checks, with their last activity
+
+
+class Clock(Shape, frozen=True):
+    """When this machine last heard of an item, and the tags that make its next question free."""
+
+    last_polled_at: Time
+    closure_checked_at: Time | None = None
+    running: bool = False
+    item_tag: str = ""  # as of the last time that the thread was read whole
+    reviews_tag: str = ""
+    checks_tag: str = ""
+    head: str = ""
+    checks_running: bool = False
+
+
+class Advance(Shape, frozen=True):
+    base: str  # a digest of the cursor that the fetch began from
+    cursor: Cursor
+
+
+class Checkpoint(Line, frozen=True, tag="checkpoint"):
+    events: int
+    repositories: dict[str, Advance] = {}
+    clocks: dict[Ref, Clock | None] = {}  # None: closed, so no longer swept
+    read_whole: tuple[Ref, ...] = ()
+    errors: tuple[str, ...] = ()

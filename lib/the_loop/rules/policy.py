@@ -1,0 +1,31 @@
+"""The part of the config that the rules go by."""
+
+from collections.abc import Mapping
+
+from the_loop.rules.items import Item
+from the_loop.rules.keywords import Command, keyword
+from the_loop.rules.scope import Instance
+from the_loop.rules.shape import Shape
+
+
+class Policy(Shape, frozen=True):
+    authorized: frozenset[str]
+    label: str
+    version: str
+    keywords: Mapping[str, str] = {}
+    review_bots: frozenset[str] = frozenset()
+    instance: Instance = Instance()
+    agents: frozenset[str] = frozenset()
+    max_retries: int = 3
+    budget_usd: float = 20
+
+    def admits(self, *logins: str) -> bool:
+        return all(login.lower() in self.authorized for login in logins)
+
+    def is_armed(self, item: Item) -> bool:
+        return self.label.lower() in map(str.lower, item.labels)
+
+    def word(self, text: str) -> str:
+        """Fill in `{start}` and the like with this instance's keywords, as code, which commands nothing."""
+        words = {command.value: f"`{keyword(command, self.keywords)}`" for command in Command}
+        return text.format_map({**words, "label": f"`{self.label}`"})

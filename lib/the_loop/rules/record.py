@@ -1,0 +1,101 @@
+"""An item's record: the facts about the work, which travel between machines."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from the_loop.rules.keywords import Command
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import Report, Shape, Time
+from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Notice
+
+STARTS = frozenset({Command.START, Command.DO, Command.CONTRIBUTE, Command.REVIEW})
+Source = Literal["comment", "cli"]
+
+
+class Control(Shape, frozen=True):
+    """The last command that set the item's state."""
+
+    command: Command
+    source: Source
+    actor: str
+    requested_at: Time
+    instance: str | None = None
+
+
+class Run(Shape, frozen=True):
+    """What the last start asked for. A stop and a new start make a new run, which ends the old one's turn."""
+
+    id: str = ""
+    mode: Command = Command.DO
+    agent: str | None = None
+    after_closure: Time | None = None  # a closure that came before the start, perhaps in the same second
+
+
+class Poll(Report, frozen=True):
+    pending: tuple[str, ...] = ()
+    seen_comments: tuple[str, ...] = ()
+    comment_attempts: dict[str, Annotated[int, Meta(ge=1)]] = {}
+    gave_up: dict[str, str] = {}  # id to the version that gave up
+
+
+class PullLink(Shape, frozen=True):
+    number: int
+    url: str
+    state: Literal["open", "closed", "merged"]
+    last_sha: str | None = None  # its head when it closed, so that the same commits open no second one
+
+
+class Held(Shape, frozen=True):
+    """Changes to CI files that wait for a person."""
+
+    digest: str
+    at: Time
+    released: bool = False
+
+
+class Ended(Shape, frozen=True):
+    reason: Literal["closed", "merged", "gone"]
+    at: Time
+
+
+class Record(Shape, frozen=True):
+    """portable/<slug>.json."""
+
+    ref: Ref
+    url: str = ""
+    control: Control | None = None
+    run: Run = Run()
+    poll: Poll | None = None
+    pull_requests: tuple[PullLink, ...] = ()
+    collaborators: dict[str, Time] = {}  # login to when they were added
+    snapshot: dict[str, str] = {}  # digests of what outsiders had written when the item was started
+    turns: int = 0
+    usage: Usage = Usage()
+    budget_usd: float | None = None
+    fixes: tuple[str, ...] = ()  # what started each automatic turn since a person last spoke
+    held: Held | None = None
+    notice: Notice | None = None
+    ended: Ended | None = None
+
+    @property
+    def is_running(self) -> bool:
+        command = self.control and self.control.command
+        return not self.ended and (command in STARTS or command is Command.RESUME)
+
+    @property
+    def is_paused(self) -> bool:
+        return not self.ended and self.control is not None and self.control.command is Command.PAUSE
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_running or self.is_paused
+
+    @property
+    def pending(self) -> tuple[str, ...]:
+        return self.poll.pending if self.poll else ()
+
+    @property
+    def open_pull(self) -> PullLink | None:
+        return next((link for link in self.pull_requests if link.state == "open"), None)

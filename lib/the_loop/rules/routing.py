@@ -1,0 +1,223 @@
+"""From one item's events to its decisions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from the_loop.rules.closure import close, note_item, note_pull
+from the_loop.rules.control import Order, Rejection, obey
+from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
+from the_loop.rules.grammar import Parsed, parse
+from the_loop.rules.inputs import check_id
+from the_loop.rules.items import Message
+from the_loop.rules.keywords import Command
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.policy import Policy
+from the_loop.rules.posting import marker
+from the_loop.rules.quoting import digest
+from the_loop.rules.record import STARTS, Record
+from the_loop.rules.scope import judge_scope
+from the_loop.rules.snapshot import is_own, remember, voice_of
+from the_loop.rules.thread import Elsewhere, Failure, Said, Voice
+from the_loop.rules.vocabulary import Drop, Log, Notice, Outcome
+from the_loop.rules.writes import STATUS_KEY, Post, React
+
+OLDEST_COMMAND = timedelta(days=1)
+_BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
+
+
+def is_command(message: Message, policy: Policy) -> bool:
+    trusted = policy.admits(message.author) and not is_own(message)
+    return trusted and bool(parse(message.body, policy.keywords).commands)
+
+
+def _is_status(message: Message) -> bool:
+    return message.body.startswith(marker(STATUS_KEY))
+
+
+def is_plainly_ours(message: Message) -> bool:
+    """So that nobody need ask who edited it: it is dropped, and at most quoted."""
+    return _is_status(message) or (is_own(message) and message.updated_at == message.created_at)
+
+
+def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *, has_session: bool) -> bool:
+    """Fold the events in the order in which they happened. False if the item is not one to keep track of."""
+    first_sight = ledger.item is None
+    messages = [event.comment for event in events if isinstance(event, MessageEvent)]
+    messages.sort(key=lambda message: (message.created_at, message.number))
+    items = [event for event in events if isinstance(event, ItemEvent)]
+    own = [event for event in items if event.item.number == ledger.ref.number]
+    gone = next((event.at for event in events if isinstance(event, GoneEvent)), None)
+
+    armed = any(ledger.policy.is_armed(event.item) for event in own)
+    commanded = (is_command(message, ledger.policy) for message in messages)
+    if first_sight and not (own and (armed or ledger.facts != Record(ledger.ref) or any(commanded))):
+        close(ledger, gone=gone)
+        _pass_over(ledger, messages)
+        return False
+
+    for event in own:
+        note_item(ledger, event)
+    for event in items:
+        if event.item.number != ledger.ref.number:
+            note_pull(ledger, event.item)
+    for message in messages:
+        close(ledger, before=message.created_at)
+        _hear(ledger, message, first_polled_at - OLDEST_COMMAND, has_session)
+    close(ledger, gone=gone)
+    for failure in events:
+        if isinstance(failure, CheckEvent):
+            _hear_failure(ledger, failure)
+    _forget_deleted(ledger, items, messages)
+    if first_sight:
+        _keep_final_writes(ledger)
+    return True
+
+
+def _pass_over(ledger: Ledger, messages: Sequence[Message]) -> None:
+    """Nothing is consumed here: if the item is ever watched, its thread is read whole."""
+    for message in messages:
+        if not is_own(message) and not ledger.knows(message.id):
+            why = Drop.NOT_WATCHED if ledger.policy.admits(message.author) else Drop.UNAUTHORIZED_ACTOR
+            ledger.drop(message.id, why, message.author)
+
+
+def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool) -> None:
+    voice = voice_of(ledger, message)
+    speaks = voice in (Voice.MAINTAINER, Voice.COLLABORATOR)
+    parsed = parse(message.body, ledger.policy.keywords) if speaks else None
+    if not _is_status(message):
+        remember(ledger, Said(replace(message, body=parsed.message) if parsed else message, voice))
+    if ledger.knows(message.id):
+        return
+    if is_own(message):
+        ledger.drop(message.id, Drop.SELF_COMMENT, message.author)
+        return
+    parsed = parsed or Parsed(commands=(), message=message.body)
+    if voice is Voice.OUTSIDER or (parsed.commands and voice is not Voice.MAINTAINER):
+        ledger.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
+    elif refusal := _judge_scope(ledger, parsed, has_session):
+        ledger.refuse(message.id, refusal)
+        if refusal is Outcome.ADDRESSED_ELSEWHERE:
+            _let_go(ledger, message, parsed)
+    elif parsed.commands:
+        _command(ledger, message, parsed, horizon)
+    else:
+        _converse(ledger, message, voice)
+
+
+def _judge_scope(ledger: Ledger, parsed: Parsed, has_session: bool) -> Outcome | None:
+    instance = ledger.policy.instance
+    live = has_session and not ledger.is_anothers and not ledger.elsewhere
+    # A start that went elsewhere does not bar a new one: the name may have been a typo.
+    went_elsewhere = ledger.elsewhere is not None and STARTS.isdisjoint(parsed.commands)
+    return judge_scope(
+        parsed.addresses,
+        instance,
+        managed=ledger.ref in instance.work_items or live or ledger.is_mine,
+        anothers=ledger.is_anothers or went_elsewhere,
+    )
+
+
+def _let_go(ledger: Ledger, message: Message, parsed: Parsed) -> None:
+    control = ledger.facts.control
+    is_start = len(parsed.commands) == 1 and parsed.commands[0] in STARTS and parsed.addresses
+    if is_start and not (control and message.created_at < control.requested_at):
+        if ledger.is_active:
+            ledger.log(Log.ITEM_LET_GO, reason=parsed.addresses[0], actor=message.author)
+        ledger.elsewhere = Elsewhere(parsed.addresses[0], message.created_at)
+
+
+def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime) -> None:
+    def turn_down(outcome: Outcome, reason: str, reply: str | None) -> None:
+        ledger.settle(message.id, outcome, reason)
+        if reply:
+            ledger.post(f"rejected-{digest(message.id)}", reply, message.on)
+
+    command, word = parsed.commands[0], ledger.policy.word
+    # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
+    if message.created_at < horizon and not (command in _BRAKES and ledger.is_active):
+        ledger.set(notice=Notice.TOO_OLD if command not in _BRAKES else None)
+        return turn_down(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
+    if len(parsed.commands) > 1:
+        both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
+        return turn_down(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
+    if parsed.problem:
+        return turn_down(Outcome.CONTROL_REJECTED, "bad-argument", parsed.problem)
+    order = Order(
+        message.id,
+        command,
+        "comment",
+        message.author,
+        message.created_at,
+        parsed.agent,
+        parsed.budget,
+        parsed.logins,
+    )
+    if rejection := obey(ledger, order):
+        reply = None if rejection is Rejection.SUPERSEDED else word(rejection.meaning)
+        return turn_down(Outcome.CONTROL_REJECTED, rejection, reply)
+    if (parsed.message or message.notes) and ledger.is_running:
+        ledger.queue(message.id, message.author)
+    else:
+        ledger.settle(message.id, Outcome.CONTROL_EXECUTED)
+    return _acknowledge(ledger, message)
+
+
+def _converse(ledger: Ledger, message: Message, voice: Voice) -> None:
+    if not ledger.is_running:
+        ledger.settle(message.id, Outcome.SESSION_PAUSED if ledger.is_active else Outcome.AWAITING_START)
+    elif not (message.body.strip() or message.notes):
+        ledger.settle(message.id, Outcome.NOTHING_TO_SAY)
+    elif voice is Voice.BOT:
+        _queue_fix(ledger, message.id, message.id, message.on)
+    else:
+        ledger.set(fixes=(), notice=None)
+        ledger.queue(message.id, message.author)
+        _acknowledge(ledger, message)
+
+
+def _acknowledge(ledger: Ledger, message: Message) -> None:
+    if message.verdict is None:  # a review takes no reactions
+        ledger.writes.append(React(f"react-{message.number}", message.on, message.number))
+
+
+def _hear_failure(ledger: Ledger, event: CheckEvent) -> None:
+    id = check_id(event.check)
+    ledger.failures.setdefault(id, Failure(event.on, event.check, event.log))
+    if ledger.is_running and ledger.facts.run.mode is not Command.REVIEW and not ledger.knows(id):
+        _queue_fix(ledger, id, event.check.sha[:12], event.on)
+
+
+def _queue_fix(ledger: Ledger, id: str, cause: str, on: int) -> None:
+    """Input that no person sent. All the checks that fail on one commit count as one fix."""
+    fixes = ledger.facts.fixes
+    if cause in fixes or len(fixes) < ledger.policy.max_retries:
+        ledger.set(fixes=tuple(dict.fromkeys((*fixes, cause))))
+        ledger.queue(id)
+        return
+    ledger.settle(id, Outcome.FIX_LIMIT)
+    if ledger.facts.notice is not Notice.FIX_LIMIT:
+        ledger.notify(Notice.FIX_LIMIT, cause, on=on)
+
+
+def _forget_deleted(ledger: Ledger, items: Sequence[ItemEvent], messages: Sequence[Message]) -> None:
+    counts = Counter(message.on for message in messages)
+    if not items or any(event.messages != counts[event.item.number] for event in items):
+        return
+    there = {message.id for message in messages} | ledger.pending.keys() | ledger.gave_up.keys()
+    ledger.said = {id: said for id, said in ledger.said.items() if id in there}
+    for id in list(ledger.pending):
+        if ledger.is_mine and ledger.lacks_text(id):
+            ledger.settle(id, Outcome.TEXT_GONE)
+
+
+def _keep_final_writes(ledger: Ledger) -> None:
+    """On first sight only the final state is acted on: the past is neither answered nor acknowledged."""
+    last = ledger.writes[-1:]
+    if ledger.is_active:
+        ledger.writes = [write for write in ledger.writes[:-1] if not isinstance(write, Post)] + last
+    else:
+        ledger.writes = [write for write in last if isinstance(write, Post)]

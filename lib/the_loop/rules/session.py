@@ -1,0 +1,61 @@
+"""This machine's conversation for an item, and the journal of its turn."""
+
+from datetime import datetime
+
+from the_loop.rules.items import Repository
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import Shape, Time
+from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Wait
+
+
+class Turn(Shape, frozen=True):
+    """Started; answered once it has an `ending`; committed once the record's `turns` reaches `number`."""
+
+    id: str
+    number: int
+    run: str
+    inputs: tuple[str, ...]
+    shown: tuple[str, ...] = ()  # joins the session's `told` if the agent answers
+    usage: Usage = Usage()
+    interruptions: int = 0
+    ending: str | None = None
+    text: str = ""
+
+
+class Session(Shape, frozen=True):
+    """local/<slug>.json."""
+
+    ref: Ref
+    id: str
+    machine: str
+    turns: int = 0  # the record's count when we last moved it; if they differ, another machine worked since
+    agent: str | None = None
+    conversation: str | None = None
+    spent: Usage = Usage()  # by this conversation
+    told: tuple[str, ...] = ()  # what of the thread this conversation has been given
+    repository: Repository | None = None
+    set_up: bool = False
+    turn: Turn | None = None
+    unproposed: str = ""  # the answer whose commits are held, for the pull request's text
+    kept_for: str | None = None  # the cleanup that found unpushed work, so that it does not run twice
+
+    def continues(self, record: Record) -> bool:
+        """Whether the conversation is still the item's: no other machine or agent has worked since."""
+        return (self.turns, self.agent) == (record.turns, record.run.agent)
+
+
+class Wake(Shape, frozen=True):
+    """Tells `dispatch` to look at an item, so that it need not open every record."""
+
+    since: Time
+    waiting: Wait | None = None
+    detail: str = ""
+    not_before: Time | None = None
+    delays: int = 0
+    noted_at: Time | None = None
+
+    def holds_back(self, now: datetime) -> bool:
+        # A clock that was set back must not stretch the wait.
+        return bool(self.noted_at and self.not_before and self.noted_at <= now < self.not_before)

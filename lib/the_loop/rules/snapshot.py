@@ -1,0 +1,78 @@
+"""Who speaks in a text, and which of it an agent may read.
+
+A start vouches for what outsiders had written until then. The record keeps digests of that; whatever they
+write or edit later matches no digest, on this machine or the next, and so reaches no agent.
+"""
+
+from datetime import datetime
+
+from the_loop.rules.items import Item, Message
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.policy import Policy
+from the_loop.rules.posting import is_ours
+from the_loop.rules.thread import TICKET, Said, Ticket, Voice
+
+
+def is_own(message: Message) -> bool:
+    """An answer to an inline comment comes back as a review that holds nothing else."""
+    if message.notes and not message.body:
+        return all(is_ours(note.body) for note in message.notes)
+    return is_ours(message.body)
+
+
+def voice_of(ledger: Ledger, message: Message) -> Voice:
+    policy, author = ledger.policy, message.author.lower()
+    if not policy.admits(*(editor for editor in message.editors if editor.lower() != author)):
+        return Voice.OUTSIDER
+    if policy.admits(author):
+        return Voice.OWN if is_own(message) else Voice.MAINTAINER
+    added = ledger.facts.collaborators.get(author)
+    if added and added <= message.created_at:
+        return Voice.COLLABORATOR
+    on_pull = message.on != ledger.ref.number or (ledger.item is not None and ledger.item.is_pull)
+    return Voice.BOT if on_pull and author in policy.review_bots else Voice.OUTSIDER
+
+
+def remember(ledger: Ledger, said: Said) -> None:
+    """Keep the newest text, except where the old one waits for a turn or an outsider has changed it."""
+    id = said.message.id
+    old = ledger.said.get(id)
+    if old and (id in ledger.pending or said.message.updated_at < old.message.updated_at):
+        return
+    if old and said.voice is Voice.OUTSIDER and is_readable(ledger, old):
+        return
+    ledger.said[id] = said
+
+
+def is_readable(ledger: Ledger, said: Said) -> bool:
+    return said.voice is not Voice.OUTSIDER or ledger.facts.snapshot.get(said.message.id) == said.digest
+
+
+def _ticket_of(item: Item, policy: Policy) -> Ticket:
+    trusted = policy.admits(item.author, *(edit.by for edit in item.edits))
+    return Ticket(item.title, item.body, item.author, trusted)
+
+
+def remember_ticket(ledger: Ledger, item: Item) -> None:
+    """`item` has its edits filled in."""
+    ticket = _ticket_of(item, ledger.policy)
+    if ticket.trusted or ticket.digest == ledger.facts.snapshot.get(TICKET):
+        ledger.ticket = ticket
+
+
+def edited_by_outsider_since(item: Item, at: datetime, policy: Policy) -> bool:
+    return any(edit.at > at and not policy.admits(edit.by) for edit in item.edits)
+
+
+def take_snapshot(ledger: Ledger, at: datetime) -> None:
+    digests = {}
+    if ledger.item:
+        ledger.ticket = _ticket_of(ledger.item, ledger.policy)
+        digests[TICKET] = ledger.ticket.digest
+    for id, said in ledger.said.items():
+        message = said.message
+        # A review does not say when it was edited.
+        stood = message.updated_at <= at and not (message.verdict and message.editors)
+        if said.voice is Voice.OUTSIDER and stood and not is_own(message):
+            digests[id] = said.digest
+    ledger.set(snapshot=digests)

@@ -1,0 +1,58 @@
+"""This machine's copy of an item's thread: the text, who speaks in it, and what became of each comment."""
+
+from enum import StrEnum
+
+from the_loop.rules.items import Check, Item, Message
+from the_loop.rules.quoting import digest
+from the_loop.rules.shape import Shape, Time
+
+TICKET = "ticket"
+"""The key of the title and description in a record's snapshot."""
+
+
+class Voice(StrEnum):
+    MAINTAINER = "maintainer"
+    COLLABORATOR = "collaborator"
+    BOT = "bot"  # delivered, but as quoted material
+    OWN = "own"
+    OUTSIDER = "outsider"
+
+
+class Said(Shape, frozen=True):
+    message: Message
+    voice: Voice
+
+    @property
+    def digest(self) -> str:
+        return digest("\0".join([self.message.body, *(note.body for note in self.message.notes)]))
+
+
+class Ticket(Shape, frozen=True):
+    title: str
+    body: str
+    author: str
+    trusted: bool  # only authorized people have written or edited it
+
+    @property
+    def digest(self) -> str:
+        return digest(f"{self.title}\0{self.body}")
+
+
+class Failure(Shape, frozen=True):
+    on: int
+    check: Check
+    log: str
+
+
+class Elsewhere(Shape, frozen=True):
+    instance: str
+    at: Time
+
+
+class Thread(Shape, frozen=True):
+    item: Item | None = None
+    ticket: Ticket | None = None
+    said: dict[str, Said] = {}
+    failures: dict[str, Failure] = {}
+    fates: dict[str, str] = {}  # id to outcome or reason; drops and refusals are kept nowhere else
+    elsewhere: Elsewhere | None = None  # the last start named another instance

@@ -1,0 +1,43 @@
+"""What the toolkit writes to the forge. A key comes from the write's cause, so a repeat is the same write."""
+
+from the_loop.rules.shape import Shape
+
+STATUS_KEY = "status"
+
+
+class Keyed(Shape, frozen=True, tag_field="kind"):
+    key: str
+
+
+class Post(Keyed, frozen=True, tag="post"):
+    on: int
+    body: str
+    review: bool = False
+    in_reply_to: int | None = None
+
+
+class React(Keyed, frozen=True, tag="react"):
+    on: int
+    comment: int
+
+
+class Propose(Keyed, frozen=True, tag="propose"):
+    """Open the item's pull request, unless the branch has one."""
+
+    branch: str
+    base: str
+    title: str
+    body: str
+
+
+class Describe(Keyed, frozen=True, tag="describe"):
+    on: int
+    title: str
+    body: str
+
+
+class Status(Keyed, frozen=True, tag="status"):
+    """Bring the status comment up to date. It is worded when sent, so that it is never stale."""
+
+
+Write = Post | React | Propose | Describe | Status

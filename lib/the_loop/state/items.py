@@ -1,0 +1,99 @@
+"""Reading and changing one item's state.
+
+The record is the one commit point. What a change causes (text, forge writes, a note to `dispatch`) is durable
+before the record moves, under keys that make a repeat harmless. So a crash leaves either the old record, and
+the cause is met again, or the new record with all that it needs.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.session import Wake
+from the_loop.rules.standing import status_comment
+from the_loop.rules.thread import Thread
+from the_loop.rules.writes import Status
+from the_loop.state import log, outbox
+from the_loop.state.files import lock, now, write_whole
+from the_loop.state.paths import BINDING, LOCK, RECORD, REREAD, THREAD, WAKE
+from the_loop.state.place import Unreadable
+
+
+def read_record(root: Path, ref: Ref) -> Record | None:
+    record = RECORD.read(root, ref.slug)
+    if record and record.ref != ref:
+        raise Unreadable(f"{RECORD.path(root, ref.slug)} is unreadable: its ref is {record.ref}, not {ref}")
+    return record
+
+
+def peek(config: Config, ref: Ref) -> Ledger:
+    """A ledger that is never committed."""
+    # The record first: the thread is written ahead of it, so this way round no text is missing.
+    record = read_record(config.root, ref) or Record(ref)
+    return Ledger(record, THREAD.read(config.root, ref.slug) or Thread(), policy_of(config), now())
+
+
+def item_lock(root: Path, ref: Ref) -> AbstractContextManager[bool]:
+    return lock(LOCK.path(root, f"{ref.slug}.record"))
+
+
+@contextmanager
+def change(config: Config, ref: Ref) -> Iterator[Ledger]:
+    """Commit the ledger if the block ends without an error. Keep it short: it holds the item's lock."""
+    root = config.root
+    with item_lock(root, ref):
+        ledger = peek(config, ref)
+        old, old_thread = ledger.record(), ledger.thread()
+        yield ledger
+        record, thread = ledger.record(), ledger.thread()
+        if thread != old_thread and thread.item:
+            THREAD.write(root, thread, ref.slug)
+        if _status_changed(ledger, old, record):
+            ledger.writes.append(Status(os.urandom(8).hex()))
+        outbox.enqueue(root, ref, ledger.writes)
+        if record.control != old.control:
+            WAKE.write(root, Wake(ledger.now), ref.slug)  # a command also ends any back-off
+        elif record != old and (record.pending or record.held or record.ended):
+            wake(root, ref)
+        if record != old:
+            index_pulls(root, record)
+            RECORD.write(root, replace(record, url=thread.item.url if thread.item else record.url), ref.slug)
+        log.append(root, ledger.decisions)
+
+
+def _status_changed(ledger: Ledger, old: Record, new: Record) -> bool:
+    if old == new or not ledger.is_mine or not (old.is_active or new.is_active or new.turns):
+        return False
+    return status_comment(old, ledger.policy) != status_comment(new, ledger.policy)
+
+
+def wake(root: Path, ref: Ref) -> None:
+    """Call it under the item's lock, under which `dispatch` removes the note."""
+    if not WAKE.path(root, ref.slug).exists():
+        WAKE.write(root, Wake(now()), ref.slug)
+
+
+def index_pulls(root: Path, record: Record) -> None:
+    for link in record.pull_requests:
+        slug = record.ref.sibling(link.number).slug
+        if not BINDING.path(root, slug).exists():
+            # What was said on the pull request until now was taken for a stranger's.
+            ask_reread(root, record.ref)
+            BINDING.write(root, record.ref, slug)
+
+
+def owner_of(root: Path, ref: Ref) -> Ref:
+    """The item that this pull request delivers; for any other ref, the ref itself."""
+    return BINDING.read(root, ref.slug) or ref
+
+
+def ask_reread(root: Path, ref: Ref) -> None:
+    write_whole(REREAD.path(root, ref.slug), b"")

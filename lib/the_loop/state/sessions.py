@@ -1,0 +1,91 @@
+"""This machine's sessions, and the notes on why one waits."""
+
+import os
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.rules.quoting import digest
+from the_loop.rules.refs import Ref
+from the_loop.rules.session import Session, Wake
+from the_loop.rules.vocabulary import Log, Wait
+from the_loop.state import log
+from the_loop.state.files import now
+from the_loop.state.items import item_lock
+from the_loop.state.paths import CHECKOUT, LOCK, SESSION, WAKE
+from the_loop.state.place import Unreadable
+
+LONGEST_BACKOFF = timedelta(minutes=15)
+
+
+def turn_lock(root: Path, ref: Ref) -> Path:
+    """Whoever holds it owns the item's session and checkout."""
+    return LOCK.path(root, f"{ref.slug}.turn")
+
+
+def attach_lock(root: Path, ref: Ref) -> Path:
+    """Held, beside the turn lock, while a person is in the conversation."""
+    return LOCK.path(root, f"{ref.slug}.attach")
+
+
+def slot_locks(config: Config) -> list[Path]:
+    return [LOCK.path(config.root, f"slot-{number}") for number in range(config.agent.max_concurrent)]
+
+
+def _machine(root: Path) -> str:
+    # The root counts too, since agents file their conversations by the checkout's path.
+    return digest(f"{os.uname().nodename}\0{root.resolve()}")
+
+
+def _stored(root: Path, ref: Ref) -> Session | None:
+    try:
+        return SESSION.read(root, ref.slug)
+    except Unreadable:
+        return None  # another program's; a session can always be made anew
+
+
+def read_session(root: Path, ref: Ref) -> Session | None:
+    """None also for a session that was copied from another machine."""
+    session = _stored(root, ref)
+    return session if session and session.machine == _machine(root) else None
+
+
+def open_session(root: Path, ref: Ref, turns: int) -> Session:
+    """The item's session, made if this machine has none. Call it under the turn lock."""
+    if session := read_session(root, ref):
+        return session
+    foreign = _stored(root, ref)
+    # A turn's journal is good wherever its checkout came along, as when only the host name changed.
+    turn = foreign.turn if foreign and CHECKOUT.path(root, ref.slug).is_dir() else None
+    session = Session(ref, os.urandom(16).hex(), _machine(root), turns, turn=turn)
+    SESSION.write(root, session, ref.slug)
+    log.note(root, Log.SESSION_OPENED, ref=ref, reason="foreign-replaced" if foreign else "new")
+    return session
+
+
+def note_wait(root: Path, ref: Ref, why: Wait) -> None:
+    """Logged when the reason changes, not on every cycle."""
+    with item_lock(root, ref):
+        wake = WAKE.read(root, ref.slug)
+        if wake and wake.waiting != why:
+            WAKE.write(root, replace(wake, waiting=why, detail=""), ref.slug)
+            log.note(root, Log.TURN_WAITING, ref=ref, reason=why)
+
+
+def back_off(config: Config, ref: Ref, why: Wait, detail: str, until: datetime | None = None) -> None:
+    root = config.root
+    with item_lock(root, ref):
+        wake = WAKE.read(root, ref.slug) or Wake(now())
+        pause = timedelta(seconds=config.polling.retry_seconds * 3 ** min(wake.delays, 10))
+        until = until or now() + min(pause, LONGEST_BACKOFF)
+        WAKE.write(root, Wake(wake.since, why, detail, until, wake.delays + 1, noted_at=now()), ref.slug)
+        log.note(root, Log.TURN_WAITING, "warning", ref=ref, reason=why, detail=detail)
+
+
+def end_wait(root: Path, ref: Ref) -> None:
+    with item_lock(root, ref):
+        wake = WAKE.read(root, ref.slug)
+        if wake and wake != Wake(wake.since):
+            WAKE.write(root, Wake(wake.since), ref.slug)

@@ -1,0 +1,138 @@
+"""The item's branch: getting the checkout ready for a turn, and pushing what the turn made."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+from the_loop.config.harness import HARNESS_FILE, Harness, parse_harness
+from the_loop.config.model import Config
+from the_loop.forge.protocol import Forge
+from the_loop.rules.branches import CI_PATHS, branch_of_issue
+from the_loop.rules.items import Pull, Repository
+from the_loop.rules.posting import holds_secret
+from the_loop.rules.record import Record
+from the_loop.rules.shape import Shape
+from the_loop.turns.cache import Behind, GitError, PushRefused, Remote, remote_of
+from the_loop.turns.checkout import LEFTOVERS, Checkout, Tips
+from the_loop.turns.run import run_confined
+from the_loop.turns.secrets import known_secrets
+
+
+class Push(Shape, frozen=True):
+    result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused"]
+    head: str | None = None
+    detail: str = ""  # for `held`, the changes to CI files; for `refused`, git's words
+    diff: str = ""  # for `held`, what a person is asked to let through
+
+
+class Branch:
+    def __init__(
+        self, config: Config, forge: Forge, record: Record, repository: Repository, pull: Pull | None
+    ):
+        """`pull` is set if the item is itself a pull request."""
+        self.checkout = Checkout(config, record.ref)
+        self.cache = self.checkout.cache
+        self.name = pull.branch if pull else branch_of_issue(record.ref.number)
+        self.base = pull.base if pull else repository.default_branch
+        self._config, self._forge, self._record = config, forge, record
+        self._repository, self._pull = repository, pull
+        fork = pull is not None and pull.from_fork
+        self._published_ref = f"refs/pull/{record.ref.number}/head" if fork else f"refs/heads/{self.name}"
+
+    def _remote(self, url: str) -> Remote:
+        return remote_of(self._config, url, self._forge.git_header())
+
+    def fetch(self) -> Tips:
+        extra = [self._published_ref] if self._published_ref.startswith("refs/pull/") else []
+        self.cache.fetch(self._remote(self._repository.clone_url), self._repository.default_branch, extra)
+        return self.tips()
+
+    def tips(self) -> Tips:
+        base, seen = f"refs/heads/{self.base}", self.checkout.last_seen_ref
+        shas = self.cache.shas(base, self._published_ref, seen)
+        if base not in shas:
+            raise GitError(f"the repository has no branch {self.base} to work from; push a first commit")
+        return Tips(shas[base], shas.get(self._published_ref), shas.get(seen))
+
+    @cached_property
+    def harness(self) -> Harness:
+        """From the default branch, never from the checkout."""
+        return parse_harness(self.cache.file("HEAD", HARNESS_FILE))
+
+    def sync(self, tips: Tips) -> Literal["branch", "base"] | None:
+        merged = any(
+            link.state == "merged" and link.last_sha == tips.last_seen for link in self._record.pull_requests
+        )
+        return self.checkout.sync(tips, start_over=merged)
+
+    def set_up(self, should_stop: Callable[[], bool]) -> None:
+        if command := self.harness.setup:
+            space = self.checkout.space
+            done = run_confined(space, ["/bin/sh", "-ec", command], network="open", should_stop=should_stop)
+            if done.exit_code or done.cut_short:
+                how = done.cut_short or f"exit {done.exit_code}"
+                raise GitError(
+                    f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}"
+                )
+            self.checkout.ignore_untracked()
+
+    def push(self, released: Callable[[str], bool]) -> Push:
+        """Never by force. `released` says whether a person has let these changes to CI files through."""
+        tips = self.tips()
+        for _ in range(3):
+            head = self.checkout.collect(tips)
+            if head is None:
+                return Push("conflict", tips.published)
+            if any(self.cache.contains(tip, head) for tip in tips.known):
+                return Push("nothing-new", tips.published)
+            try:
+                return self._hold(head, tips, released) or self._send(head)
+            except PushRefused as error:
+                return Push("refused", head, str(error))
+            except Behind as error:
+                refusal, tips = str(error), self.fetch()
+                if self.sync(tips) == "branch":
+                    return Push("conflict", tips.published)
+        return Push("refused", head, refusal)
+
+    def _hold(self, head: str, tips: Tips, released: Callable[[str], bool]) -> Push | None:
+        secrets = known_secrets(self._config)
+        if any(holds_secret(piece, secrets) for piece in self.cache.new_objects(head, tips.known)):
+            return Push("secret", head)
+
+        def changes(*commits: str) -> dict[str, str]:
+            fields = self.cache.git(
+                "diff", "--raw", "-z", "--no-abbrev", "--no-renames", *commits, "--", *CI_PATHS
+            )
+            parts = fields.split("\0")
+            return {path: entry.split()[3] for entry, path in zip(parts[::2], parts[1::2], strict=False)}
+
+        # What came with the base, or is on the branch already, is not the agent's doing.
+        own = changes(f"{tips.base}...{head}")
+        new = changes(tips.published, head) if own and tips.published else own
+        detail = "\n".join(f"{blob} {path}" for path, blob in own.items() if path in new)
+        if not detail or released(detail):
+            return None
+        return Push("held", head, detail, self.cache.git("diff", f"{tips.base}...{head}", "--", *CI_PATHS))
+
+    def _send(self, head: str) -> Push:
+        pull = self._pull
+        if pull and not (pull.can_push and pull.clone_url):
+            raise PushRefused("the pull request's fork does not allow edits from maintainers")
+        if self.name == self._repository.default_branch and not (pull and pull.from_fork):
+            raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
+        self.cache.push(
+            self._remote((pull and pull.clone_url) or self._repository.clone_url), head, self.name
+        )
+        for ref in (self.checkout.last_seen_ref, self._published_ref):
+            self.cache.set_ref(ref, head)
+        return Push("pushed", head)
+
+    def has_own_commits(self, head: str) -> bool:
+        return not self.cache.contains(f"refs/heads/{self.base}", head)
+
+    def first_subject(self, head: str) -> str | None:
+        subjects = self.cache.git(
+            "log", "--reverse", "--no-merges", "--format=%s", f"refs/heads/{self.base}..{head}"
+        )
+        return next((line for line in subjects.split("\n") if line and line != LEFTOVERS), None)

@@ -1,0 +1,177 @@
+"""A bare copy of a repository, which only the toolkit writes. Outside the sandbox, git runs only here."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from the_loop.config.model import Config
+from the_loop.rules.errors import LoopError
+from the_loop.rules.refs import Ref, repository_slug
+from the_loop.rules.shape import Shape
+from the_loop.state.files import lock_descriptor, make_folder, remove_tree
+from the_loop.state.paths import CACHE, LOCK
+from the_loop.turns.sandbox.environment import CERTIFICATES, PROXIES, search_path
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "credential.helper": "",
+    "gc.autoDetach": "false",
+    "maintenance.autoDetach": "false",
+    "http.lowSpeedLimit": "100",
+    "http.lowSpeedTime": "120",
+}
+_CHUNK = 2**20
+
+
+class GitError(LoopError):
+    pass
+
+
+class Offline(GitError):
+    """The forge's git server did not do its part; it may next time."""
+
+
+class PushRefused(GitError):
+    """By a rule of the forge, or for lack of rights."""
+
+
+class Behind(GitError):
+    """The branch has commits that ours lacks."""
+
+
+class Remote(Shape, frozen=True):
+    url: str
+    header: str
+
+
+def remote_of(config: Config, url: str, header: str) -> Remote:
+    """The token goes to the configured forge only, and never over a weaker scheme than its API's."""
+    api, clone = urlsplit(config.forge.api_url), urlsplit(url)
+    hosts = (api.hostname, (api.hostname or "").removeprefix("api."))
+    if clone.hostname not in hosts or clone.scheme not in (api.scheme, "https"):
+        raise GitError(f"the forge gives {url} to clone from, which is not the host of forge.apiUrl")
+    return Remote(url, header)
+
+
+class Cache:
+    def __init__(self, config: Config, ref: Ref) -> None:
+        self._slug = repository_slug(ref.forge, ref.repo)
+        self._root = config.root
+        self._held: tuple[int, ...] = ()
+        self.path = CACHE.path(config.root, self._slug)
+
+    def _env(self, remote: Remote | None = None) -> dict[str, str]:
+        # Settings go through the environment, since the header holds the token and argv is public.
+        settings = _SETTINGS | ({f"http.{remote.url}.extraHeader": remote.header} if remote else {})
+        env = {name: os.environ[name] for name in (*PROXIES, *CERTIFICATES) if name in os.environ}
+        env |= {"PATH": search_path(), "LC_ALL": "C", "GIT_DIR": str(self.path), "GIT_TERMINAL_PROMPT": "0"}
+        env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": str(len(settings))}
+        for index, (key, value) in enumerate(settings.items()):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return env
+
+    def _run(self, *args: str | Path, remote: Remote | None = None) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            ["git", *args],
+            env=self._env(remote),
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            pass_fds=self._held,
+        )
+
+    def git(self, *args: str | Path) -> str:
+        done = self._run(*args)
+        if done.returncode:
+            raise GitError(f"git {args[0]} failed: {_complaint(done)}")
+        return done.stdout.decode(errors="replace").rstrip("\n")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with lock_descriptor(LOCK.path(self._root, f"{self._slug}.git")) as descriptor:
+            self._held = (descriptor,)
+            # We hold the lock, so any lock file of git's is a killed process's.
+            for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+                stale.unlink()
+            try:
+                yield
+            finally:
+                self._held = ()
+
+    def fetch(self, remote: Remote, default_branch: str, extra: Sequence[str] = ()) -> None:
+        with self._writing():
+            head, wanted = self.path / "HEAD", f"refs/heads/{default_branch}"
+            if not (head.exists() and (self.path / "objects").is_dir()):
+                make_folder(self.path)
+                self.git("init", "--quiet", "--bare", "--template=")
+            if head.read_text() != f"ref: {wanted}\n":
+                self.git("symbolic-ref", "HEAD", wanted)
+            refspecs = ("+refs/heads/*:refs/heads/*", *(f"+{ref}:{ref}" for ref in extra))
+            done = self._run("fetch", "--quiet", "--prune", "--", remote.url, *refspecs, remote=remote)
+        if done.returncode:
+            raise Offline(f"git fetch failed: {_complaint(done)}")
+
+    def clone_to(self, path: Path) -> None:
+        """With copies, not links: through a hard link, an agent could change the cache's own files."""
+        remove_tree(path)
+        make_folder(path.parent)
+        with self._writing():
+            self.git("clone", "--quiet", "--no-hardlinks", "--no-checkout", "--template=", self.path, path)
+
+    def take_bundle(self, bundle: Path, ref: str) -> None:
+        with self._writing():
+            self.git("-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", bundle, f"+HEAD:{ref}")
+
+    def set_ref(self, ref: str, sha: str | None) -> None:
+        with self._writing():
+            self.git("update-ref", *((ref, sha) if sha else ("-d", ref)))
+
+    def push(self, remote: Remote, sha: str, branch: str) -> None:
+        done = self._run("push", "--porcelain", "--", remote.url, f"{sha}:refs/heads/{branch}", remote=remote)
+        if done.returncode == 0:
+            return
+        said = f"{done.stdout.decode(errors='replace')}\n{_complaint(done)}".strip()
+        if any(sign in said for sign in ("[rejected]", "cannot lock ref", "failed to update ref")):
+            raise Behind(said)
+        if "[remote rejected]" in said or "returned error: 403" in said:
+            raise PushRefused(said)
+        raise Offline(f"git push failed: {said}")
+
+    def shas(self, *refs: str) -> dict[str, str]:
+        """Those of the refs that exist; with none, every ref."""
+        lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", *refs).split("\n")
+        return {name: sha for name, _, sha in (line.partition(" ") for line in lines if line)}
+
+    def contains(self, tip: str, sha: str) -> bool:
+        return self._run("merge-base", "--is-ancestor", sha, tip).returncode == 0
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        """`HEAD` is the default branch as last fetched."""
+        done = self._run("cat-file", "blob", f"{commit}:{path}") if self.path.is_dir() else None
+        return done.stdout if done and done.returncode == 0 else None
+
+    def new_objects(self, sha: str, known: Iterable[str]) -> Iterator[bytes]:
+        """The bytes of every commit, tree and file that pushing `sha` would send, in overlapping pieces."""
+        pipe, env = subprocess.PIPE, self._env()
+        listing = ["git", "rev-list", "--objects", "--no-object-names", sha, "--not", *known]
+        with (
+            subprocess.Popen(listing, env=env, stdout=pipe) as names,
+            subprocess.Popen(
+                ["git", "cat-file", "--batch"], env=env, stdin=names.stdout, stdout=pipe
+            ) as reader,
+        ):
+            assert reader.stdout and names.stdout
+            names.stdout.close()
+            tail = b""
+            while piece := reader.stdout.read(_CHUNK):
+                yield tail + piece
+                tail = piece[-16384:]
+        if names.returncode or reader.returncode:
+            raise GitError("git could not list the new commits")
+
+
+def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    return done.stderr.decode(errors="replace").strip()[-2000:]

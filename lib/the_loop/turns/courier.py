@@ -1,0 +1,150 @@
+"""Sends one item's writes, in order and once each.
+
+A write that a repeat would double is marked attempted before it is sent, and a retry looks for it first.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.forge.protocol import Forge, Gone, Posted, Refused, Unavailable
+from the_loop.rules.closure import bind
+from the_loop.rules.outbox import Delivery, Parcel, Sent
+from the_loop.rules.posting import fit, marker, redact
+from the_loop.rules.quoting import digest
+from the_loop.rules.record import PullLink
+from the_loop.rules.refs import Ref
+from the_loop.rules.standing import status_comment
+from the_loop.rules.vocabulary import Log
+from the_loop.rules.writes import STATUS_KEY, Describe, Post, Propose, React, Status
+from the_loop.state import log
+from the_loop.state.files import lock, now
+from the_loop.state.items import change, item_lock, peek
+from the_loop.state.outbox import parcel_key, parcels
+from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
+from the_loop.turns.secrets import known_secrets
+
+# GitHub ends a request that takes ten seconds.
+IN_FLIGHT = timedelta(seconds=12)
+KEYS_KEPT = 200
+
+
+class _MayYetLand(Exception):
+    pass
+
+
+class Courier:
+    def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
+        self._config, self._root, self._forge, self._ref = config, config.root, forge, ref
+
+    def deliver(self, *, patient: bool) -> Iterator[Delivery]:
+        """Unless `patient`, wait neither for another process that is sending nor for a write in flight."""
+        with lock(LOCK.path(self._root, f"{self._ref.slug}.outbox"), patience=None if patient else 0) as held:
+            while held and (waiting := parcels(self._root, self._ref)):
+                for parcel in waiting:
+                    while (delivery := self._try(parcel)) is None and patient:
+                        time.sleep(1)
+                    if delivery is None:
+                        return
+                    yield delivery
+                    if delivery.result == "delayed":
+                        return
+
+    def _try(self, parcel: Parcel) -> Delivery | None:
+        root, ref, key = self._root, self._ref, parcel_key(self._ref, parcel.write)
+        kind = type(parcel.write).__name__.lower()
+        try:
+            if parcel.write.key not in self._sent().keys:
+                self._send(parcel)
+        except _MayYetLand:
+            return None
+        except Unavailable as error:
+            log.note(root, Log.WRITE_DELAYED, "warning", ref=ref, reason=kind, detail=str(error))
+            return Delivery(ref, kind, "delayed", str(error))
+        except Refused as error:
+            PARKED.write(root, replace(parcel, refused=str(error)), key)
+            OUTBOX.remove(root, key)
+            log.note(root, Log.WRITE_PARKED, "error", ref=ref, reason=kind, detail=str(error))
+            return Delivery(ref, kind, "parked", str(error))
+        if isinstance(parcel.write, Post | Propose):
+            sent = self._sent()
+            SENT.write(root, replace(sent, keys=(*sent.keys, parcel.write.key)[-KEYS_KEPT:]), ref.slug)
+        OUTBOX.remove(root, key)
+        log.note(root, Log.WRITE_SENT, "info" if kind == "post" else "debug", ref=ref, reason=kind)
+        return Delivery(ref, kind, "sent")
+
+    def _sent(self) -> Sent:
+        return SENT.read(self._root, self._ref.slug) or Sent()
+
+    def _clean(self, text: str) -> str:
+        return fit(redact(text, known_secrets(self._config)))
+
+    def _send(self, parcel: Parcel) -> None:
+        forge, ref = self._forge, self._ref
+        match parcel.write:
+            case React(on=on, comment=comment):
+                with suppress(Gone):
+                    forge.react(ref.sibling(on), comment)
+            case Describe(on=on, title=title, body=body):
+                forge.edit_pull(ref.sibling(on), self._clean(title), self._clean(body))
+            case Post() as post:
+                self._post(parcel, post, look_first=parcel.attempted)
+            case Propose(branch=branch, base=base, title=title, body=body):
+                opened = forge.find_pull(ref.repo, branch) or self._create(
+                    parcel,
+                    lambda: forge.open_pull(ref.repo, branch, base, self._clean(title), self._clean(body)),
+                )
+                with change(self._config, ref) as ledger:
+                    bind(ledger, PullLink(opened.number, opened.url, "open"))
+            case Status():
+                self._update_status(parcel)
+
+    def _post(self, parcel: Parcel, post: Post, *, look_first: bool) -> tuple[Posted, bool]:
+        """Returns the post, and whether it was there already."""
+        forge, where, line = self._forge, self._ref.sibling(post.on), marker(post.key)
+        found = look_first and forge.find_post(where, line, review=post.review, in_reply_to=post.in_reply_to)
+        if found:
+            return found, True
+        body = f"{line}\n{self._clean(post.body)}"
+        return self._create(
+            parcel, lambda: forge.post(where, body, review=post.review, in_reply_to=post.in_reply_to)
+        ), False
+
+    def _create(self, parcel: Parcel, send: Callable[[], Posted]) -> Posted:
+        if parcel.in_flight_until and timedelta() < parcel.in_flight_until - now() <= IN_FLIGHT:
+            raise _MayYetLand
+        key, attempted = parcel_key(self._ref, parcel.write), replace(parcel, attempted=True)
+        OUTBOX.write(self._root, replace(attempted, in_flight_until=now() + IN_FLIGHT), key)
+        try:
+            return send()
+        except Unavailable as error:
+            until = now() + IN_FLIGHT if error.in_flight else None
+            OUTBOX.write(self._root, replace(attempted, in_flight_until=until), key)
+            raise
+
+    def _update_status(self, parcel: Parcel) -> None:
+        with item_lock(self._root, self._ref):  # the change that asked for this may not be committed yet
+            ledger = peek(self._config, self._ref)
+        text, sent = status_comment(ledger.record(), ledger.policy), self._sent()
+        is_gone = ledger.facts.ended and ledger.facts.ended.reason == "gone"
+        if is_gone or not ledger.is_mine or digest(text) == sent.status_digest:
+            return
+        number, stale = sent.status_comment, True
+        if number is None:
+            posted, stale = self._post(parcel, Post(STATUS_KEY, self._ref.number, text), look_first=True)
+            number = posted.number
+        # Until the edit is known to have landed, the comment may say either thing.
+        sent = replace(sent, status_comment=number, status_digest="")
+        if stale:
+            SENT.write(self._root, sent, self._ref.slug)
+            try:
+                self._forge.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{text}")
+            except Gone:
+                SENT.write(self._root, replace(sent, status_comment=None), self._ref.slug)
+                self._update_status(parcel)
+                return
+        SENT.write(self._root, replace(sent, status_digest=digest(text)), self._ref.slug)

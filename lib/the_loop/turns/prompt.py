@@ -1,0 +1,123 @@
+"""From a context to the prompt's text, through templates that an operator can replace."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.rules.context import Context, Input, context_of
+from the_loop.rules.errors import InputError
+from the_loop.rules.inputs import Cue, cue_of
+from the_loop.rules.items import Note
+from the_loop.rules.keywords import Command
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.quoting import printable, quote
+from the_loop.rules.session import Session
+from the_loop.rules.thread import Said, Ticket, Voice
+from the_loop.turns.cache import Cache
+
+TEMPLATES = Path(__file__).with_name("templates")
+_GUIDANCE_FILES = ("AGENTS.md", "CLAUDE.md")
+_GUIDANCE_BYTES = 100_000
+
+
+def next_context(config: Config, ledger: Ledger, session: Session | None) -> Context:
+    """An interrupted turn goes on with its own input; anything newer waits for the turn after."""
+    turn = session and session.turn
+    unfinished = [id for id in turn.inputs if id in ledger.pending] if turn else []
+    told = session.told if session and session.continues(ledger.facts) else ()
+    context = context_of(ledger, unfinished or list(ledger.pending), told, interrupted=bool(unfinished))
+    return replace(context, guidance=guidance(Cache(config, ledger.ref))) if context.fresh else context
+
+
+def guidance(cache: Cache) -> str:
+    """The default branch's copy, since the agent's own settings are off and the checkout's is untrusted."""
+    files = (cache.file("HEAD", name) or b"" for name in _GUIDANCE_FILES)
+    texts = (data[:_GUIDANCE_BYTES].decode("utf-8-sig", "replace").strip() for data in files)
+    return "\n\n".join(dict.fromkeys(filter(None, texts)))
+
+
+class Prompts:
+    def __init__(self, folder: str | None = None) -> None:
+        self._own = Path(folder) if folder else None
+        self._loaded: dict[str, tuple[Path, Template]] = {}
+        if self._own:
+            if not self._own.is_dir():
+                raise InputError(f"agent.templates: {self._own} is not a folder")
+            for path in self._own.glob("*.md"):
+                if not (TEMPLATES / path.name).exists():
+                    raise InputError(f"{path} replaces no template; the names are those in {TEMPLATES}")
+
+    def fill(self, template_name: str, **values: object) -> str:
+        if template_name not in self._loaded:
+            own = self._own and self._own / f"{template_name}.md"
+            path = own if own and own.exists() else TEMPLATES / f"{template_name}.md"
+            self._loaded[template_name] = path, Template(path.read_text("utf-8-sig", "replace").strip())
+        path, template = self._loaded[template_name]
+        try:
+            return template.substitute(values)
+        except (KeyError, ValueError) as error:
+            names = ", ".join(f"${key}" for key in values) or "none"
+            raise InputError(
+                f"{path}: bad placeholder {error}; it has {names}, and $$ for a dollar"
+            ) from None
+
+    def render(self, context: Context) -> str:
+        starts = context.fresh or any(cue_of(each.id) is Cue.START for each in context.inputs)
+        task = "task-review" if context.mode is Command.REVIEW else "task"
+        history = _joined([self._said(said) for said in context.history])
+        if context.omitted:
+            history = _joined([self.fill("omitted", count=context.omitted), history])
+        inputs = _joined([self._input(each) for each in context.inputs])
+        parts = [
+            context.fresh and self.fill("briefing", ref=context.ref, url=context.url),
+            context.guidance and self.fill("guidance", text=context.guidance),
+            context.ticket and self._ticket(context.ticket),
+            context.fresh and not context.ticket and self.fill("no-ticket"),
+            history and self.fill("thread", comments=history),
+            starts and self.fill(task, ref=context.ref),
+            (context.interrupted or inputs)
+            and self.fill("interrupted" if context.interrupted else "input", input=inputs),
+        ]
+        return _joined([part for part in parts if isinstance(part, str)]) + "\n"
+
+    def _ticket(self, ticket: Ticket) -> str:
+        text = f"# {ticket.title}\n\n{ticket.body}".strip()
+        return self.fill(
+            "ticket", author=ticket.author, text=text if ticket.trusted else quote(text, "the ticket")
+        )
+
+    def _said(self, said: Said) -> str:
+        message = said.message
+        text = _joined([message.body, *map(self._note, message.notes)])
+        if said.voice not in (Voice.MAINTAINER, Voice.COLLABORATOR):
+            text = quote(text, "an earlier reply of the agent" if said.voice is Voice.OWN else message.author)
+        kind = f"review ({message.verdict})" if message.verdict else "comment"
+        time = f"{message.created_at:%Y-%m-%d %H:%M}"
+        return self.fill(
+            "comment", kind=kind, author=message.author, role=said.voice, on=message.on, time=time, text=text
+        )
+
+    def _note(self, note: Note) -> str:
+        place = printable(note.path).replace("\n", " ") + (f":{note.line}" if note.line else "")
+        return self.fill(
+            "note", number=note.number, place=place, hunk=quote(note.hunk, "the diff"), text=note.body
+        )
+
+    def _input(self, each: Input) -> str:
+        if each.said:
+            text = self._said(each.said)
+        elif failure := each.failure:
+            report = _joined([failure.check.name, failure.check.summary, failure.log])
+            text = self.fill("check", commit=failure.check.sha[:12], log=quote(report, "CI"))
+        elif cue_of(each.id) is Cue.MERGE:
+            text = self.fill("merge", branch=f"forge/{each.id.split(':')[1]}")
+        else:
+            text = self.fill("resume") if cue_of(each.id) is Cue.RESUME else ""
+        return self.fill("again", input=text) if text and each.again else text
+
+
+def _joined(parts: Sequence[str]) -> str:
+    return "\n\n".join(part for part in parts if part.strip())

@@ -1,0 +1,101 @@
+"""What a push and an agent's answer mean for the record and the thread."""
+
+from the_loop.rules.inputs import Cue
+from the_loop.rules.keywords import Command
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.posting import block, code, defuse, fit, title
+from the_loop.rules.quoting import digest
+from the_loop.rules.record import Held
+from the_loop.rules.reply import Reply, read_reply
+from the_loop.rules.session import Turn
+from the_loop.rules.vocabulary import Log, Notice
+from the_loop.rules.writes import Describe, Post, Propose
+from the_loop.turns.branch import Branch, Push
+
+
+def is_released(ledger: Ledger, changes: str) -> bool:
+    held = ledger.facts.held
+    return held is not None and held.released and held.digest == digest(changes)
+
+
+def asked_on(ledger: Ledger, turn: Turn) -> int:
+    """Where the turn's last input came from."""
+    places = [ledger.ref.number]
+    for id in turn.inputs:
+        if said := ledger.said.get(id):
+            places.append(said.message.on)
+        elif failure := ledger.failures.get(id):
+            places.append(failure.on)
+    return places[-1]
+
+
+def post_answer(ledger: Ledger, turn: Turn) -> Reply:
+    messages = [ledger.said[id].message for id in turn.inputs if id in ledger.said]
+    notes = {note.number: message.on for message in messages for note in message.notes}
+    reply = read_reply(turn.text, frozenset(notes))
+    for number, text in reply.answers.items():
+        ledger.writes.append(
+            Post(f"answer-{turn.id}-{number}", notes[number], _safe(ledger, text), in_reply_to=number)
+        )
+    text = (
+        reply.text
+        or reply.description
+        or ("" if reply.answers else "The agent ended its turn without a word.")
+    )
+    if text:
+        is_review = ledger.facts.run.mode is Command.REVIEW and any(
+            id.startswith(Cue.START.id("")) for id in turn.inputs
+        )
+        ledger.writes.append(Post(f"reply-{turn.id}", asked_on(ledger, turn), _safe(ledger, text), is_review))
+    return reply
+
+
+def _safe(ledger: Ledger, text: str) -> str:
+    return defuse(fit(text, 55_000), ledger.policy.keywords)
+
+
+def note_push(ledger: Ledger, push: Push, turn: Turn) -> None:
+    on, old = asked_on(ledger, turn), ledger.facts.held
+    if push.result != "held":
+        ledger.set(held=None)
+    match push.result:
+        case "pushed":
+            ledger.log(Log.PUSHED, detail=push.head, turn=turn.id)
+        case "conflict":
+            cue = Cue.MERGE.id(f"branch:{(push.head or '')[:12]}")
+            if cue in turn.inputs:
+                ledger.notify(Notice.DIVERGED, turn.id, on=on)
+            elif ledger.is_running:
+                ledger.queue(cue)
+        case "secret":
+            ledger.notify(Notice.SECRET_HELD, turn.id, on=on)
+        case "refused":
+            ledger.notify(Notice.PUSH_REFUSED, turn.id, block(push.detail), on)
+        case "held" if not old or old.digest != digest(push.detail):
+            ledger.set(held=Held(digest(push.detail), ledger.now))
+            ledger.log(Log.HELD, "warning", reason="ci-files", detail=push.head)
+            paths = "\n".join(f"- {code(line.partition(' ')[2])}" for line in push.detail.split("\n"))
+            warning = ledger.policy.word(
+                "Nothing was pushed: the commits change CI files, which would run with this repository's "
+                "secrets. Comment {execute} to push them, or ask the agent to leave these alone."
+            )
+            ledger.post(f"held-{turn.id}", f"{warning}\n\n{paths}\n\n{block(push.diff)}", on)
+
+
+def propose(ledger: Ledger, branch: Branch, push: Push, reply: Reply, key: str) -> None:
+    """Open the item's one pull request, or bring its text up to date. A person's is left alone."""
+    head, link = push.head, ledger.facts.open_pull
+    if ledger.item is None or ledger.item.is_pull or push.result not in ("pushed", "nothing-new") or not head:
+        return
+    body = f"{_safe(ledger, reply.description or reply.text)}\n\nCloses #{ledger.ref.number}".strip()
+    if link:
+        if reply.title:
+            ledger.writes.append(Describe(f"describe-{key}", link.number, title(reply.title), body))
+    elif branch.has_own_commits(head) and all(old.last_sha != head for old in ledger.facts.pull_requests):
+        subject = (
+            reply.title
+            or branch.first_subject(head)
+            or (ledger.ticket and ledger.ticket.title)
+            or branch.name
+        )
+        ledger.writes.insert(0, Propose(f"propose-{key}", branch.name, branch.base, title(subject), body))

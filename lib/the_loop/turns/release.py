@@ -1,0 +1,33 @@
+"""Letting go of an item's checkout and session, after `cleanup` or closure."""
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.rules.refs import Ref
+from the_loop.rules.vocabulary import Log, Notice
+from the_loop.rules.wanted import release_cause
+from the_loop.state import log
+from the_loop.state.items import change, peek
+from the_loop.state.paths import SESSION
+from the_loop.state.sessions import open_session
+from the_loop.turns.checkout import Checkout
+from the_loop.turns.run import end_survivors
+
+
+def release(config: Config, ref: Ref) -> bool:
+    """Call it under the turn lock. False if the checkout holds work that the forge lacks, and so stays."""
+    root, checkout, before = config.root, Checkout(config, ref), peek(config, ref)
+    cause = release_cause(before)
+    if cause is None:
+        return False
+    end_survivors(checkout.space)
+    if checkout.is_saved():
+        checkout.remove()
+        SESSION.remove(root, ref.slug)
+        log.note(root, Log.SESSION_RELEASED, ref=ref, reason=cause.partition("-")[0])
+        return True
+    with change(config, ref) as ledger:
+        if ledger.is_mine:
+            ledger.notify(Notice.WORK_KEPT, cause)
+    SESSION.write(root, replace(open_session(root, ref, before.facts.turns), kept_for=cause), ref.slug)
+    return False

@@ -1,0 +1,46 @@
+import pytest
+
+from tests.loop import LABEL, Loop
+from tests.standin import GitHub
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with GitHub(tmp_path / "hub") as hub:
+        yield hub
+
+
+@pytest.fixture
+def repo(hub):
+    return hub.add_repo("octo/repo", files={"README.md": "# Demo\n"})
+
+
+@pytest.fixture
+def issue(repo):
+    return repo.open_issue("Greet the user", "Print a greeting.", labels=[LABEL])
+
+
+@pytest.fixture
+def make_loop(tmp_path, hub, repo):
+    loops = []
+
+    def make(name="loop", **settings):
+        loops.append(Loop(tmp_path / name, hub, **settings))
+        return loops[-1]
+
+    yield make
+    for loop in loops:
+        loop.close()
+
+
+@pytest.fixture
+def loop(make_loop):
+    return make_loop()
+
+
+@pytest.fixture
+def running(loop, issue):
+    """An item that was started, and whose first turn is over."""
+    issue.comment("the-loop do")
+    loop.poll()
+    return issue

@@ -1,0 +1,134 @@
+"""The sandbox around a turn, the checkout, and the promise that work is never destroyed."""
+
+import pytest
+
+from tests.loop import AGENT, eventually, replies
+
+
+@pytest.fixture
+def sandboxed(loop):
+    loop.configure(sandbox={"enabled": True}, agent={"command": AGENT})
+    return loop
+
+
+def test_a_sandboxed_agent_can_test_and_commit_but_not_read_the_token_or_write_outside(
+    sandboxed, hub, repo, issue
+):
+    loop = sandboxed
+    (loop.folder / "token").write_text(loop.env.pop("GH_TOKEN"))
+    loop.configure(forge={"tokenFile": "token"})
+    issue.comment(
+        "the-loop do\n"
+        "$ echo 'test 1 = 1' > test.sh && sh test.sh && git add . && git commit -qm Test && echo committed\n"
+        f"$ cat {loop.folder}/token {loop.config} {loop.record_path(issue)} > loot || :\n"
+        "$ cat .git/config /proc/*/environ >> loot || :\n"
+        f"$ for at in {loop.home} {loop.root}/portable {loop.root}/local/repositories/*\n"
+        "$ do touch $at/out || :; done"
+    )
+    loop.poll()
+    loot = repo.git("show", "the-loop/issue-1:loot")
+    assert (
+        "[core]" in loot
+        and hub.token not in loot
+        and "authorizedUsers" not in loot
+        and "seenComments" not in loot
+    )
+    assert replies(issue) == ["committed"] and list(loop.folder.rglob("out")) == []
+
+
+def test_hooks_and_config_planted_in_the_checkout_never_run_outside(sandboxed, repo, issue):
+    loop = sandboxed
+    trap = f"touch {loop.folder}/sprung"
+    issue.comment(
+        "the-loop do\n"
+        f"$ mkdir -p .git/hooks; printf '#!/bin/sh\\n{trap} || :\\n' > trap; chmod +x trap\n"
+        "$ for hook in pre-commit post-commit pre-push post-merge reference-transaction\n"
+        "$ do cp trap .git/hooks/$hook; done\n"
+        "$ for key in core.fsmonitor core.sshCommand uploadpack.packObjectsHook\n"
+        "$ do git config $key $PWD/trap; done\n"
+        f"$ git config filter.x.clean '{trap}; cat'; echo '* filter=x' > .gitattributes"
+    )
+    loop.poll()
+    repo.commit("the-loop/issue-1", {"theirs": "1"})
+    issue.comment("$ touch more")
+    loop.poll()
+    issue.close()
+    loop.poll()
+    assert repo.git("ls-tree", "the-loop/issue-1", "more") and not loop.checkout(issue).exists()
+    assert not (loop.folder / "sprung").exists()
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_child_that_the_agent_leaves_behind_ends_with_the_turn(sandboxed, issue, enabled):
+    sandboxed.configure(sandbox={"enabled": enabled})
+    issue.comment(f"the-loop do\n$ setsid sh -c 'sleep 1000; : {sandboxed.folder}/stray' & echo Left one.")
+    sandboxed.poll()
+    assert replies(issue) == ["Left one."] and sandboxed.processes("stray") == []
+
+
+def test_setup_runs_once_from_the_default_branch_and_its_files_are_not_committed(sandboxed, repo, issue):
+    repo.commit(
+        "main", {".the-loop/harness-config.yaml": "setup: echo once >> installed", "AGENTS.md": "Use tabs."}
+    )
+    issue.comment(
+        "the-loop do\n$ echo 'setup: exit 1' > .the-loop/harness-config.yaml; echo \"$PROMPT\" | grep tabs"
+    )
+    sandboxed.poll()
+    issue.comment("$ cat installed")
+    sandboxed.poll()
+    assert replies(issue)[0].startswith("Use tabs.") and replies(issue)[1] == "once"
+    assert repo.git("ls-tree", "the-loop/issue-1", "installed") == ""
+
+
+def test_a_failing_setup_is_a_failed_turn_that_shows_its_output(loop, repo, issue):
+    loop.configure(polling={"maxRetries": 1})
+    repo.commit("main", {".the-loop/harness-config.yaml": "setup: echo no such package; exit 3"})
+    issue.comment("the-loop do")
+    loop.poll(code=1)
+    assert loop.turns() == [] and "no such package" in replies(issue)[0]
+
+
+@pytest.mark.parametrize("ending", ["cleanup", "close"])
+@pytest.mark.parametrize(
+    "work",
+    [
+        "touch untracked",
+        "echo more >> README.md",
+        "git commit -q --allow-empty -m Unpushed",
+        "echo more >> README.md; git stash -q",
+        "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q -",
+        "git config status.showUntrackedFiles no; touch untracked",
+    ],
+)
+def test_cleanup_and_closure_keep_work_that_is_not_pushed(loop, running, ending, work):
+    running.comment(f"$ {work}; touch {loop.folder}/ready; sleep 100")
+    loop.poll(wait=False)
+    eventually((loop.folder / "ready").exists)
+    running.close() if ending == "close" else running.comment("the-loop cleanup")
+    loop.poll()
+    running.comment("Anything.")
+    loop.poll()
+    assert loop.checkout(running).is_dir()
+    assert len([reply for reply in replies(running) if "was kept" in reply]) == 1
+
+
+def test_cleanup_releases_a_checkout_whose_work_is_pushed(loop, running):
+    running.comment("$ touch new")
+    loop.poll()
+    running.comment("the-loop cleanup")
+    assert [each["action"] for each in loop.poll()["actions"]] == ["released"]
+    assert not loop.checkout(running).exists() and not (loop.root / "local/github-octo-repo-1.json").exists()
+    running.comment("the-loop do\n$ ls new")
+    loop.poll()
+    assert replies(running)[-1] == "new"
+
+
+def test_a_reply_holds_no_token_and_can_ping_or_command_nobody(loop, hub, running):
+    (loop.folder / "leak").write_text(f"{hub.token}\n\n@bob see this\n\nthe-loop stop\n\n/deploy\n")
+    running.comment(f"$ cat {loop.folder}/leak; seq 30000")
+    loop.poll()
+    loop.quiesce()
+    reply = replies(running)[1]
+    assert hub.token not in reply and len(reply) < 65_536
+    assert not any(line.startswith(("@bob", "the-loop stop", "/deploy")) for line in reply.split("\n"))
+    assert not any(hub.token.encode() in path.read_bytes() for path in loop.root.rglob("*") if path.is_file())

@@ -1,0 +1,128 @@
+"""Write what is derived from the code: schemas/, and the marked blocks of the docs.
+
+With --check it writes nothing, and fails if a file is out of date.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from the_loop.commands.main import command_names, summary
+from the_loop.config.harness import Harness
+from the_loop.config.model import Settings
+from the_loop.rules import vocabulary
+from the_loop.rules.refs import REF_PATTERN
+from the_loop.rules.shape import to_data
+from the_loop.state import paths
+from the_loop.state.place import JsonPlace
+
+ROOT = Path(__file__).resolve().parent.parent
+BLOCK = re.compile(r"(<!-- generated: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def shapes() -> dict[str, Any]:
+    found: dict[str, Any] = {"cli-config": Settings, "harness-config": Harness}
+    for name, place in vars(paths).items():
+        if isinstance(place, JsonPlace):
+            found[name.lower().replace("_", "-")] = place.shape
+    for name in command_names():
+        found |= getattr(import_module(f"the_loop.commands.{name.replace('-', '_')}"), "SHAPES", {})
+    return found
+
+
+def schema(shape: Any) -> str:
+    body = msgspec.json.schema(shape, schema_hook=lambda _: {"type": "string", "pattern": f"^{REF_PATTERN}$"})
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **body}, indent=2) + "\n"
+
+
+def table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    titles = list(head)
+    lines = [titles, ["---"] * len(titles), *rows]
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+
+
+def terms(title: str, kind: type[vocabulary.Term]) -> str:
+    return table(
+        (title, "meaning"), ((f"`{term}`", re.sub(r"{(\w+)}", r"`\1`", term.meaning)) for term in kind)
+    )
+
+
+def keys(struct: Any, prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    for field in struct.fields:
+        described = isinstance(field.type, msgspec.inspect.Metadata)
+        kind = field.type.type if described else field.type
+        if isinstance(kind, msgspec.inspect.StructType):
+            yield from keys(kind, f"{prefix}{field.encode_name}.")
+            continue
+        value = field.default_factory() if field.default_factory is not msgspec.NODEFAULT else field.default
+        default = (
+            "required"
+            if field.required
+            else f"`{json.dumps(to_data(value))}`"
+            if value not in (None, (), {})
+            else ""
+        )
+        meaning = field.type.extra_json_schema["description"]
+        yield f"`{prefix}{field.encode_name}`", default if len(default) < 40 else "see the schema", meaning
+
+
+def config_table(shape: Any) -> str:
+    return table(("key", "default", "meaning"), keys(msgspec.inspect.type_info(shape)))
+
+
+BLOCKS: dict[str, Callable[[], str]] = {
+    "commands": lambda: table(
+        ("command", "does"), ((f"`{name}`", summary(name)) for name in command_names())
+    ),
+    "config": lambda: config_table(Settings),
+    "harness": lambda: config_table(Harness),
+    "outcomes": lambda: terms("outcome", vocabulary.Outcome),
+    "drops": lambda: terms("reason", vocabulary.Drop),
+    "waits": lambda: terms("reason", vocabulary.Wait),
+    "notices": lambda: terms("notice", vocabulary.Notice),
+    "events": lambda: terms("event", vocabulary.Log),
+    "paths": lambda: table(
+        ("path", "class", "holds", "why", "lost with it"),
+        (
+            (
+                f"`{place.pattern}`",
+                "portable" if place.travels else "local",
+                place.holds,
+                place.why,
+                place.if_lost,
+            )
+            for place in paths.DECLARATION
+        ),
+    ),
+}
+
+
+def wanted() -> dict[Path, str | None]:
+    files: dict[Path, str | None] = dict.fromkeys((ROOT / "schemas").glob("*.schema.json"))
+    files |= {ROOT / f"schemas/{name}.schema.json": schema(shape) for name, shape in shapes().items()}
+    for page in (ROOT / "docs").glob("*.md"):
+        files[page] = BLOCK.sub(lambda match: match[1] + BLOCKS[match[2]]() + match[3], page.read_text())
+    return files
+
+
+def main() -> int:
+    stale = {
+        path: text for path, text in wanted().items() if text != (path.read_text() if path.exists() else None)
+    }
+    if "--check" in sys.argv:
+        sys.stderr.writelines(
+            f"{path.relative_to(ROOT)} is out of date; run `make generate`\n" for path in stale
+        )
+        return 1 if stale else 0
+    for path, text in stale.items():
+        path.unlink() if text is None else path.write_text(text)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
