@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .tools
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @octokit/openapi@24.0.0 \
-	@octokit/graphql-schema@16.0.0
+	@octokit/graphql-schema@16.0.0 @octokit/webhooks-examples@7.6.1
 
 .PHONY: help setup run demo poll test lint types check generate test-real bench
 
@@ -14,7 +14,7 @@ setup: .venv/ready ## Build .venv
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "the-loop needs Python 3.11 or later; set PYTHON")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev,web]'
 	@touch $@
 
 run: setup ## Set up and watch a real repository: make run REPO=owner/name

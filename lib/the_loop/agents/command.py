@@ -31,7 +31,6 @@ class CommandListener:
 
 class CommandAgent:
     confines_itself = False
-    remembers = False
 
     def __init__(self, spec: AgentSpec) -> None:
         if not spec.command:

@@ -66,7 +66,6 @@ class Listener(Protocol):
 
 class Agent(Protocol):
     confines_itself: bool  # if not, the toolkit wraps it in its own sandbox
-    remembers: bool  # if not, every prompt carries the thread
 
     def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
         """`walls` is None with the sandbox off. `environ` is ours, to pick the agent's login from."""

@@ -19,7 +19,7 @@ from the_loop.rules.refs import REPOSITORY_PATTERN
 Spec = TypeVar("Spec", bound=AgentSpec)
 
 # By section and attribute.
-PATHS = (("state", "root"), ("forge", "token_file"), ("agent", "templates"))
+PATHS = (("state", "root"), ("forge", "token_file"), ("agent", "templates"), ("graph", "file"))
 RETIRED_KEYS = {
     "polling.stateFile": "`state.root`",
     "polling.sources": "`repositories`",

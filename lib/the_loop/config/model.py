@@ -100,6 +100,11 @@ class SandboxSettings(Shape, frozen=True):
     ] = REGISTRIES
 
 
+class GraphSettings(Shape, frozen=True):
+    enabled: Annotated[bool, Meta(description="If false, `start` is a plain session, like `do`.")] = True
+    file: Annotated[str | None, Meta(description="Your own workflow, in place of the full one.")] = None
+
+
 class ScopeSettings(Shape, frozen=True):
     # Any text is let in, since a typo here must narrow the scope and not stop the instance.
     mode: Annotated[str, Meta(description="`open`, `addressed` or `locked`.")] = "open"
@@ -128,6 +133,7 @@ class Settings(Shape, frozen=True):
     polling: Polling = Polling()
     agent: AgentSettings = AgentSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    graph: GraphSettings = GraphSettings()
     instance: InstanceSettings = InstanceSettings()
     state: StateSettings = StateSettings()
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from the_loop.rules.keywords import Command
+from the_loop.rules.position import Position
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Report, Shape, Time
 from the_loop.rules.usage import Usage
@@ -68,6 +69,7 @@ class Record(Shape, frozen=True):
     control: Control | None = None
     run: Run = Run()
     poll: Poll | None = None
+    graph: Position | None = None
     pull_requests: tuple[PullLink, ...] = ()
     collaborators: dict[str, Time] = {}  # login to when they were added
     snapshot: dict[str, str] = {}  # digests of what outsiders had written when the item was started

@@ -119,6 +119,12 @@ SENT = JsonPlace(
     why="It belongs with the outbox.",
     if_lost="The status comment is looked up once.",
 )
+WEB_TOKEN = Place(
+    pattern="local/web-token",
+    holds="The bearer token of `serve`.",
+    why="It is a secret.",
+    if_lost="`serve` makes a new one, which its clients then need.",
+)
 LOCK = Place(
     pattern="local/locks/*.lock",
     holds="Empty files to `flock`.",

@@ -13,6 +13,7 @@ from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.items import Note
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
+from the_loop.rules.posting import block
 from the_loop.rules.quoting import printable, quote
 from the_loop.rules.session import Session
 from the_loop.rules.thread import Said, Ticket, Voice
@@ -103,7 +104,7 @@ class Prompts:
     def _note(self, note: Note) -> str:
         place = printable(note.path).replace("\n", " ") + (f":{note.line}" if note.line else "")
         return self.fill(
-            "note", number=note.number, place=place, hunk=quote(note.hunk, "the diff"), text=note.body
+            "note", number=note.number, place=place, hunk=quote(block(note.hunk), "the diff"), text=note.body
         )
 
     def _input(self, each: Input) -> str:
@@ -111,7 +112,7 @@ class Prompts:
             text = self._said(each.said)
         elif failure := each.failure:
             report = _joined([failure.check.name, failure.check.summary, failure.log])
-            text = self.fill("check", commit=failure.check.sha[:12], log=quote(report, "CI"))
+            text = self.fill("check", commit=failure.check.sha[:12], log=quote(block(report), "CI"))
         elif cue_of(each.id) is Cue.MERGE:
             text = self.fill("merge", branch=f"forge/{each.id.split(':')[1]}")
         else:

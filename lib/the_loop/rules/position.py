@@ -1,0 +1,47 @@
+"""Where an item stands on its workflow graph, and what has happened on the way: the record's `graph` section."""
+
+from typing import Literal
+
+from the_loop.rules.shape import Shape, Time
+
+LABEL_PREFIX = "loop:"
+
+
+class Fact(Shape, frozen=True):
+    """One line of the execution log."""
+
+    at: Time
+    node: str
+    kind: Literal["entered", "approved", "checks", "failed", "review", "risk", "deviation"]
+    text: str
+
+
+class Shown(Shape, frozen=True):
+    """What a person was asked to look at."""
+
+    at: Time
+    commit: str = ""
+    digest: str = ""
+
+
+class Position(Shape, frozen=True):
+    workflow: str
+    node: str
+    # working: an agent's turn is due. waiting: at a human gate. escalated: an agent node needs a person.
+    status: Literal["working", "waiting", "escalated", "done"]
+    skipped: tuple[str, ...] = ()
+    failures: int = 0  # of this node's exit gate, in a row
+    rounds: int = 0  # of review at this node
+    findings: tuple[str, ...] = ()  # digests of those from its earlier rounds
+    critic: str | None = None  # the agent whose turn it is, if not the item's own
+    signing_off: bool = False
+    shown: Shown | None = None
+    approvals: dict[str, str] = {}  # gate to the digest of what was approved
+    back_to: str | None = None  # the node at which an approval lapsed
+    parked: tuple[str, ...] = ()  # pending input that waits for the next agent's turn, and starts none
+    criteria: int = 0  # how many success criteria were stated
+    facts: tuple[Fact, ...] = ()
+
+    @property
+    def needs_person(self) -> bool:
+        return self.status in ("waiting", "escalated")

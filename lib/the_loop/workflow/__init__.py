@@ -1,0 +1,1 @@
+"""The graph of phases, its gates and its reviews."""

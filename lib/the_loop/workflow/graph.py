@@ -1,0 +1,97 @@
+"""A workflow as data: its nodes and edges, loaded and checked."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from the_loop.config.model import Config
+from the_loop.config.validation import validate
+from the_loop.config.yaml_file import read_yaml
+from the_loop.rules.errors import InputError
+from the_loop.rules.keywords import Command
+from the_loop.rules.shape import Shape
+
+SHIPPED = Path(__file__).with_name("graphs")
+
+Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9-]{0,43}$")]
+FileName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+EntryHook = Literal["checklist", "goal", "briefing", "critics"]
+ExitHook = Literal[
+    "artifacts", "tasks-ticked", "criteria-verified", "changes", "checks", "findings", "risk-tier"
+]
+
+
+class Edges(Shape, frozen=True):
+    passed: Name | None = None
+    changed: Name | None = None  # from a human gate, when feedback has changed what it shows
+
+
+class Node(Shape, frozen=True):
+    actor: Literal["agent", "human", "nobody"]
+    summary: str = ""  # for the checklist
+    optional: bool = False
+    assignment: str = ""  # at a human gate, what the agent does with feedback
+    artifacts: dict[FileName, tuple[str, ...]] = {}  # any one of these files, with its required sections
+    approves: tuple[Name, ...] = ()  # whose artifacts a human gate shows; none means the whole change
+    entry: tuple[EntryHook, ...] = ()
+    exit: tuple[ExitHook, ...] = ()
+    edges: Edges = Edges()
+
+
+class Graph(Shape, frozen=True):
+    """A workflow file. The first node is the start."""
+
+    name: Name
+    nodes: Annotated[dict[Name, Node], Meta(min_length=1, max_length=100)]
+
+    @property
+    def start(self) -> str:
+        return next(iter(self.nodes))
+
+
+def graph_of(config: Config, mode: Command) -> Graph:
+    if mode is Command.CONTRIBUTE:
+        return load_graph(SHIPPED / "contribute.yaml")
+    return load_graph(Path(config.graph.file) if config.graph.file else SHIPPED / "full.yaml")
+
+
+def load_graph(path: Path) -> Graph:
+    try:
+        graph = validate(read_yaml(path), Graph, str(path))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the graph ({error.strerror}). Check graph.file.") from None
+    if fault := _fault(graph):
+        raise InputError(f"{path}: {fault}")
+    return graph
+
+
+def _fault(graph: Graph) -> str | None:
+    nodes = graph.nodes
+    for name, node in nodes.items():
+        for target in filter(None, (node.edges.passed, node.edges.changed, *node.approves)):
+            if target not in nodes:
+                return f"nodes.{name} names {target}, which is no node"
+        if (node.actor == "nobody") != (node.edges.passed is None):
+            return f"nodes.{name} is a dead end: every node but the last, whose actor is nobody, needs edges.passed"
+        if node.actor == "nobody" and node.optional:
+            return f"nodes.{name} is the end, so it cannot be optional"
+        if node.actor == "agent" and not node.assignment:
+            return f"nodes.{name} needs an assignment for its agent"
+        if wrong := [
+            hook for hook in node.entry if node.actor != ("agent" if hook == "critics" else "human")
+        ]:
+            return f"nodes.{name}: the entry hook {wrong[0]} is not for the actor {node.actor}"
+    for name in nodes:
+        trail = [name]
+        while following := nodes[trail[-1]].edges.passed:
+            if following in trail:
+                return f"nodes.{name} is a dead end: passing leads round in a circle, and never to the end"
+            trail.append(following)
+    reached = [graph.start]
+    for name in reached:
+        edges = nodes[name].edges
+        reached += [each for each in {edges.passed, edges.changed} if each and each not in reached]
+    return next(
+        (f"nodes.{name} is unreachable: no edge leads to it" for name in nodes if name not in reached), None
+    )
