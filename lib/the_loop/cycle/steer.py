@@ -1,0 +1,102 @@
+"""A command from the operator, under the same rules as one from a comment."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+
+from the_loop.config.model import Config
+from the_loop.cycle.reading import News, Reading
+from the_loop.cycle.survey import read_cursor
+from the_loop.forge.connect import connect
+from the_loop.rules.closure import note_item
+from the_loop.rules.control import Order, Rejection, obey
+from the_loop.rules.errors import LoopError
+from the_loop.rules.events import Event, GoneEvent, ItemEvent
+from the_loop.rules.keywords import Command
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.record import STARTS
+from the_loop.rules.refs import Ref
+from the_loop.rules.routing import route
+from the_loop.rules.scope import Mode
+from the_loop.state.files import now
+from the_loop.state.items import ask_reread, change, owner_of
+from the_loop.state.paths import SESSION
+from the_loop.state.views import ClockedRecord, clocked_record
+
+STEERS = (Command.START, Command.DO, Command.STOP, Command.PAUSE, Command.RESUME, Command.CLEANUP)
+
+_REASONS = {
+    Rejection.CLOSED: "it is closed; reopen it first",
+    Rejection.EDITED: "someone who is not authorized has just edited it; read it, then try again",
+    Rejection.NOT_RUNNING: "it is not running; `the-loop sessions start` starts it",
+}
+
+
+class NotSteered(LoopError):
+    """The rules said no, and nothing has changed."""
+
+    def __init__(self, ref: Ref, command: Command, reason: str) -> None:
+        super().__init__(f"cannot {'start' if command in STARTS else command} {ref}: {reason}")
+
+
+def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedRecord:
+    """Set the wanted state, which the next `dispatch` makes so. Only a start needs the forge.
+
+    A pull request stands for the item that it delivers.
+    """
+    root = config.root
+    ref, at = owner_of(root, ref), now()
+    events: list[Event] = []
+    if command in STARTS:
+        forge, cursor = connect(config), read_cursor(config, ref.repo)
+        at = forge.scan(ref.repo, cursor.scan if cursor else {}).now
+        reading = Reading(config, forge, ref, {}, at).read(News(ref, whole=True))
+        ref, events = reading.ref, reading.events
+        if any(isinstance(event, GoneEvent) for event in events):
+            raise NotSteered(ref, command, "the forge has no such item")
+    with change(config, ref) as ledger:
+        has_session = SESSION.path(root, ref.slug).exists()
+        if events:
+            _catch_up(ledger, events, cursor.first_polled_at if cursor else at, has_session)
+        if reason := _why_not(ledger, command, has_session):
+            raise NotSteered(ref, command, reason)
+        order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, _after_all_heard(ledger, at))
+        if rejection := obey(ledger, order):
+            raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
+        if events:
+            ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
+    record = clocked_record(config, ref)
+    assert record, "a command that was obeyed is recorded"
+    return record
+
+
+def _after_all_heard(ledger: Ledger, at: datetime) -> datetime:
+    """Whatever the clocks say, this command came after those that stand."""
+    control, elsewhere = ledger.facts.control, ledger.elsewhere
+    return max(at, control.requested_at if control else at, elsewhere.at if elsewhere else at)
+
+
+def _catch_up(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, has_session: bool) -> None:
+    """What was said before the start is judged before it."""
+    first_sight = ledger.item is None
+    for event in events:
+        if isinstance(event, ItemEvent) and event.item.number == ledger.ref.number:
+            note_item(ledger, event)  # watched from here on, label or no label
+    route(ledger, events, first_polled_at, has_session=has_session)
+    if first_sight:
+        ledger.writes.clear()  # the past is not answered
+
+
+def _why_not(ledger: Ledger, command: Command, has_session: bool) -> str | None:
+    instance, control = ledger.policy.instance, ledger.facts.control
+    owner = ledger.elsewhere.instance if ledger.elsewhere else None
+    owner = owner or (control.instance if control and ledger.is_anothers else None)
+    if owner and command not in STARTS:
+        return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"
+    managed = ledger.is_mine or (has_session and not owner) or ledger.ref in instance.work_items
+    if instance.mode is Mode.LOCKED and not managed:
+        why = instance.warning or "this instance is locked"
+        return f"{why}, and does not manage it; add it to instance.scope.workItems"
+    if ledger.item is None and control is None:
+        return "this instance knows nothing of it; `the-loop sessions list` shows what it knows"
+    return None
