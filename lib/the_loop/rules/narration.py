@@ -1,8 +1,13 @@
-"""A line of the event log in plain words."""
+"""A line of the event log, and what became of a comment, in plain words."""
 
+from collections.abc import Sequence
+
+from the_loop.rules.control import Rejection
 from the_loop.rules.decision import Decision
+from the_loop.rules.ledger import Ledger
 from the_loop.rules.quoting import printable
-from the_loop.rules.vocabulary import Drop, Log, Outcome, Wait
+from the_loop.rules.shape import Report, Time
+from the_loop.rules.vocabulary import Drop, Log, Notice, Outcome, Wait
 
 _REASONS = {term.value: term.meaning for kind in (Outcome, Drop, Wait) for term in kind}
 _WORDS = {
@@ -38,3 +43,50 @@ def narrate(decision: Decision) -> str:
         detail=decision.detail or "",
     )
     return " ".join(printable(f"{decision.ref or ''} {text}").split())
+
+
+class Fate(Report, frozen=True):
+    """What became of one comment, review or failed check."""
+
+    id: str
+    at: Time
+    author: str | None
+    url: str | None
+    excerpt: str  # without its command, and empty where this machine keeps no text
+    fate: str  # `pending`, `delivered`, `gave-up`, `resolved`, an outcome, or the reason of a drop
+    why: str
+
+
+_FATES = _REASONS | {
+    "pending": "It waits for a turn, or is in the one that runs.",
+    "delivered": "A turn has answered it.",
+    "gave-up": "Its turns kept failing. Once the cause is fixed, comment {start} to try again.",
+    "resolved": "It was resolved on another machine, or before this one's copy was made.",
+}
+_REJECTIONS = {term.value: term.meaning for term in (*Rejection, Notice.TOO_OLD)}
+
+
+def fates(ledger: Ledger, events: Sequence[Decision]) -> list[Fate]:
+    """Oldest first. The log adds the comments of which nothing is kept, and why a command was rejected."""
+    logged: dict[str, list[Decision]] = {}
+    for decision in events:
+        if decision.comment_id:
+            logged.setdefault(decision.comment_id, []).append(decision)
+    found = [_fate(ledger, id, logged.get(id, [])) for id in {**logged, **ledger.said}]
+    return sorted((each for each in found if each.fate != Drop.SELF_COMMENT), key=lambda each: each.at)
+
+
+def _fate(ledger: Ledger, id: str, lines: Sequence[Decision]) -> Fate:
+    reason = lines[-1].reason if lines else None
+    fate = "pending" if id in ledger.pending else "gave-up" if id in ledger.gave_up else ledger.fates.get(id)
+    fate = fate or (reason if reason in _REASONS else None) or "resolved"
+    why = _FATES.get(fate, "")
+    if fate == Outcome.CONTROL_REJECTED and reason:
+        why = _REJECTIONS.get(reason, f"{why} The reply in the thread says why.")
+    if id in ledger.attempts:
+        why += f" {ledger.attempts[id]} of {ledger.policy.max_retries} attempts have failed."
+    why = ledger.policy.word(why)
+    if id not in ledger.said:
+        return Fate(id, lines[0].ts, lines[0].actor, None, "", fate, why)
+    said = ledger.said[id].message
+    return Fate(id, said.created_at, said.author, said.url, " ".join(said.body[:200].split()), fate, why)

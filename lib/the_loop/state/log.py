@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -42,36 +43,48 @@ def note(root: Path, event: Log, level: Level = "info", **fields: Any) -> None:
     append(root, [Decision(now(), event, level, **fields)])
 
 
+def open_files(root: Path) -> dict[int, BinaryIO]:
+    """By inode, oldest first, each at its end: the log with no write or rotation half done."""
+    files: dict[int, BinaryIO] = {}
+    if EVENT_LOG.path(root).parent.is_dir():
+        with lock(LOCK.path(root, "log")):
+            for path in log_files(root):
+                with suppress(FileNotFoundError):
+                    file = path.open("rb")
+                    file.seek(0, os.SEEK_END)
+                    files[os.fstat(file.fileno()).st_ino] = file
+    return files
+
+
 class Tail:
-    """Reads the lines that are added to the log, across rotations."""
+    """Reads the lines that are added to the log, across any number of rotations.
 
-    def __init__(self, root: Path, *, from_start: bool = False) -> None:
-        self._path = EVENT_LOG.path(root)
-        self._file = self._open()
-        if self._file and not from_start:
-            self._file.seek(0, os.SEEK_END)
+    It keeps the old files open too, so that no new file can get the inode of one that it has read.
+    """
 
-    def _open(self) -> BinaryIO | None:
-        try:
-            return self._path.open("rb")
-        except FileNotFoundError:
-            return None
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.files = open_files(root)
 
     def lines(self) -> Iterator[bytes]:
         """The whole lines that have come since the last call."""
-        while True:
-            newest = self._open()
-            for line in self._file or ():
-                if line.endswith(b"\n"):
-                    yield line
-                elif self._file:
-                    self._file.seek(-len(line), os.SEEK_CUR)
+        current = open_files(self._root)
+        for inode, file in current.items():
+            if self.files.setdefault(inode, file) is file:
+                file.seek(0)
+            else:
+                file.close()
+        for inode, file in list(self.files.items()):
+            if os.fstat(file.fileno()).st_size < file.tell():  # someone has emptied it
+                file.seek(0)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    file.seek(-len(line), os.SEEK_CUR)
                     break
-            if newest is None:
-                return
-            if self._file and os.path.sameopenfile(self._file.fileno(), newest.fileno()):
-                newest.close()
-                return
-            if self._file:
-                self._file.close()
-            self._file = newest
+                yield line
+            if inode not in current:
+                self.files.pop(inode).close()
+
+    def close(self) -> None:
+        for file in self.files.values():
+            file.close()

@@ -1,0 +1,147 @@
+"""How the instance and its items stand, from local state alone."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.cycle.rows import Row, row_of
+from the_loop.rules.decision import Decision
+from the_loop.rules.health import PollStatus
+from the_loop.rules.limits import RateLimit
+from the_loop.rules.narration import Fate, fates
+from the_loop.rules.refs import Ref
+from the_loop.rules.scope import Mode
+from the_loop.rules.shape import Report, Time
+from the_loop.rules.vocabulary import Wait
+from the_loop.state import history
+from the_loop.state.files import is_locked, now
+from the_loop.state.items import owner_of, peek
+from the_loop.state.paths import LOCK, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
+from the_loop.state.place import Unreadable
+
+PATIENCE = timedelta(minutes=5)
+"""How late a cycle or a write may be before something is taken to be wrong."""
+RECENT = 20
+_URGENCY = {"person": 0, "agent": 1, "nobody": 2}
+
+
+class Unsent(Report, frozen=True):
+    ref: Ref
+    write: str
+    file: str
+    refused: str | None  # why it is parked; None if it is stuck in the outbox
+
+
+class Overview(Report, frozen=True):
+    healthy: bool
+    problems: tuple[str, ...]  # all that makes it unhealthy, in words
+    instance: str | None
+    mode: Mode
+    scope_warning: str | None
+    last_cycle_at: Time | None
+    overdue: bool
+    errors: tuple[str, ...]  # of the last cycle
+    rate_limit: RateLimit | None
+    unsent: tuple[Unsent, ...]
+    unreadable: tuple[str, ...]
+    items: tuple[Row, ...]  # what needs a person first, then the most recent
+
+
+class Explanation(Report, frozen=True):
+    item: Row
+    watched: bool  # False if this machine holds neither its record nor its thread
+    last_cycle_at: Time | None
+    comments: tuple[Fate, ...]  # the latest, oldest first
+    events: tuple[Decision, ...]  # likewise
+
+
+def overview(config: Config) -> Overview:
+    root, instance = config.root, policy_of(config).instance
+    unreadable: list[str] = []
+    rows, unsent = _rows(config, unreadable), _unsent(root, unreadable)
+    status = POLL_STATUS.read(root)
+    errors = status.errors if status else ()
+    overdue = _is_overdue(status) and not is_locked(LOCK.path(root, "cycle"))
+    lateness = "The next cycle is overdue" if status else "No cycle has run"
+    problems = (
+        *filter(None, [instance.warning]),
+        *[f"{lateness}. Run `the-loop watch`, or `the-loop doctor` if cron should be running it."] * overdue,
+        *errors,
+        *unreadable,
+        *map(_unsent_in_words, unsent),
+        *(f"{row.ref}: {row.advice}" for row in rows if row.waiting is Wait.AGENT_UNAVAILABLE),
+    )
+    return Overview(
+        healthy=not problems,
+        problems=tuple(dict.fromkeys(problems)),
+        instance=instance.name,
+        mode=instance.mode,
+        scope_warning=instance.warning,
+        last_cycle_at=status.last_cycle_at if status else None,
+        overdue=overdue,
+        errors=errors,
+        rate_limit=RATE_LIMIT.read(root),
+        unsent=tuple(unsent),
+        unreadable=tuple(unreadable),
+        items=tuple(rows),
+    )
+
+
+def explain(config: Config, ref: Ref) -> Explanation:
+    """For a pull request that delivers an item, that item. Raises Unreadable."""
+    root = config.root
+    ref = owner_of(root, ref)
+    ledger, status = peek(config, ref), POLL_STATUS.read(root)
+    # Each comment takes a few lines, among those of its turn.
+    events = list(history.search(root, ref=ref, limit=RECENT * 20))
+    return Explanation(
+        item=row_of(root, ref, ledger.policy),
+        watched=ledger.item is not None or RECORD.path(root, ref.slug).exists(),
+        last_cycle_at=status.last_cycle_at if status else None,
+        comments=tuple(fates(ledger, events)[-RECENT:]),
+        events=tuple(each for each in events if each.level != "debug")[-RECENT:],
+    )
+
+
+def _is_overdue(status: PollStatus | None) -> bool:
+    """By the pace that the last two cycles kept, since nothing tells us what cron was asked for."""
+    if status is None:
+        return True
+    pace = min(timedelta(seconds=max(status.interval_seconds or 0, 0)), timedelta(days=1))
+    return now() > status.last_cycle_at + pace + PATIENCE
+
+
+def _rows(config: Config, unreadable: list[str]) -> list[Row]:
+    root, policy = config.root, policy_of(config)
+    awake, rows = set(WAKE.keys(root)), []
+    for ref in Ref.from_slugs({*RECORD.keys(root), *THREAD.keys(root)}):
+        if ref.forge == config.forge.kind and ref.repo in config.repositories:
+            try:
+                rows.append(row_of(root, ref, policy, awake=ref.slug in awake))
+            except (Unreadable, OSError) as error:
+                unreadable.append(f"{ref}: {error}")
+    rows.sort(key=lambda row: row.last_activity.timestamp() if row.last_activity else 0, reverse=True)
+    return sorted(rows, key=lambda row: _URGENCY[row.next])
+
+
+def _unsent(root: Path, unreadable: list[str]) -> list[Unsent]:
+    found, long_ago = [], (now() - PATIENCE).timestamp() * 1e9
+    for place in (PARKED, OUTBOX):
+        for key in place.keys(root):
+            try:
+                parcel = place.read(root, key)
+            except (Unreadable, OSError) as error:
+                unreadable.append(str(error))
+                continue
+            if parcel and (place is PARKED or parcel.order < long_ago):
+                kind, file = type(parcel.write).__name__.lower(), str(place.path(root, key))
+                found.append(Unsent(parcel.ref, kind, file, parcel.refused if place is PARKED else None))
+    return found
+
+
+def _unsent_in_words(unsent: Unsent) -> str:
+    if unsent.refused is None:
+        return f"{unsent.ref}: a write ({unsent.write}) is stuck. `the-loop flush-outbox` says why."
+    advice = f"Move {unsent.file} to ../outbox/ to try again, or delete it."
+    return f"{unsent.ref}: the forge refused a write ({unsent.write}): {unsent.refused.rstrip('.')}. {advice}"

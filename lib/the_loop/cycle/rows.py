@@ -1,0 +1,111 @@
+"""One line of the overview: where an item stands on this machine."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from the_loop.rules.policy import Policy
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.session import Wake
+from the_loop.rules.shape import Report, Time
+from the_loop.rules.standing import Standing, standing
+from the_loop.rules.thread import Elsewhere
+from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Notice, Wait
+from the_loop.state.files import is_locked
+from the_loop.state.items import read_record
+from the_loop.state.paths import THREAD, WAKE
+from the_loop.state.sessions import turn_lock
+
+
+class Row(Report, frozen=True):
+    ref: Ref
+    url: str
+    title: str
+    next: Literal["person", "agent", "nobody"]  # who must act
+    state: str
+    advice: str
+    phase: str | None  # its node on the workflow graph
+    pending: int  # inputs that wait for a turn, or are in the one that runs
+    waiting: Wait | None  # why they wait
+    waiting_detail: str
+    not_before: Time | None  # when the next turn may be tried
+    turn_running: bool
+    turns: int
+    usage: Usage
+    pull_request: str | None  # the latest one's URL
+    last_activity: Time | None
+    notice: Notice | None
+
+
+class _Item(msgspec.Struct, rename="camel"):
+    url: str
+    title: str
+    updated_at: Time
+    is_closed: bool = False
+
+
+class _Heading(msgspec.Struct):
+    """The little of a thread that a row needs. The decoder skips the rest without building it."""
+
+    item: _Item | None = None
+    elsewhere: Elsewhere | None = None
+
+
+def _heading(root: Path, slug: str) -> _Heading:
+    try:
+        return msgspec.json.decode(THREAD.path(root, slug).read_bytes(), type=_Heading)
+    except FileNotFoundError:
+        return _Heading()
+    except (ValueError, RecursionError):
+        THREAD.read(root, slug)  # raises the error that names the file and the cause
+        return _Heading()
+
+
+def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
+    """Raises Unreadable. `awake` is False if the item is known to have no note to `dispatch`."""
+    slug = ref.slug
+    record, heading = read_record(root, ref) or Record(ref), _heading(root, slug)
+    item, control = heading.item, record.control
+    wake = WAKE.read(root, slug) if awake else None
+    running = wake is not None and is_locked(turn_lock(root, ref))
+    wait = wake if wake and wake.waiting and record.pending else None
+    stands = _standing(record, heading, policy, None if running else wait)
+    times = [item.updated_at if item else None, control.requested_at if control else None]
+    return Row(
+        ref=ref,
+        url=item.url if item else record.url,
+        title=item.title if item else "",
+        next=stands.next,
+        state=stands.state,
+        advice=stands.advice,
+        phase=record.graph.node if record.graph else None,
+        pending=len(record.pending),
+        waiting=wait.waiting if wait else None,
+        waiting_detail=wait.detail if wait else "",
+        not_before=wait.not_before if wait else None,
+        turn_running=running,
+        turns=record.turns,
+        usage=record.usage,
+        pull_request=record.pull_requests[-1].url if record.pull_requests else None,
+        last_activity=max(filter(None, times), default=None),
+        notice=record.notice,
+    )
+
+
+def _standing(record: Record, heading: _Heading, policy: Policy, wait: Wake | None) -> Standing:
+    """The record's own standing, unless this machine knows better."""
+    owner = record.control.instance if record.control else None
+    if heading.elsewhere or policy.instance.is_other(owner):
+        name = heading.elsewhere.instance if heading.elsewhere else owner
+        return Standing("nobody", "Elsewhere", f"It was started on the instance `{name}`.")
+    if heading.item and heading.item.is_closed and not record.control:
+        return Standing("nobody", "Closed", "It was never started.")
+    if record.is_running and wait and wait.waiting:
+        why = f"{wait.waiting.meaning} {wait.detail}".strip()
+        if wait.waiting is Wait.AGENT_UNAVAILABLE:
+            return Standing("person", "Agent unavailable", why)
+        return Standing("agent", "Queued", why)
+    return standing(record, policy)
