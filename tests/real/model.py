@@ -119,6 +119,7 @@ class Model:
         (folder / "config.toml").write_text(
             'model_provider = "scripted"\n[model_providers.scripted]\nname = "scripted"\n'
             f'base_url = "{self.url}/v1"\nwire_api = "responses"\nrequires_openai_auth = true\n'
+            "request_max_retries = 0\nstream_max_retries = 1\n"  # its defaults take 25 s
         )
         return {}
 

@@ -91,7 +91,6 @@ class ClaudeAgent:
         if walls:
             walls = tighten(walls, request.read_only, environ)
             settings["sandbox"] = _sandbox(walls, request.read_only, secrets=list(env))
-            argv += [f"--add-dir={path}" for path in walls.writable if path != walls.checkout]
             # The sandbox keeps its sockets in TMPDIR, and a socket's path holds about 100 bytes.
             env |= {"TMPDIR": "/tmp", "CLAUDE_CODE_TMPDIR": str(temp_folder(walls.checkout))}
         argv += ["--settings", json.dumps(settings)]

@@ -1,0 +1,117 @@
+"""The lines here are what Claude Code 2.1 prints, less the keys that we do not read."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from the_loop.agents.claude import PLACEHOLDERS, ClaudeAgent
+from the_loop.agents.protocol import Ending, Request, Walls
+from the_loop.config.model import AgentSpec
+from the_loop.rules.errors import LoopError
+from the_loop.rules.usage import Usage
+
+AGENT = ClaudeAgent(AgentSpec())
+INIT = {"type": "system", "subtype": "init", "session_id": "c1"}
+SAID = {"type": "assistant", "session_id": "c1", "message": {"content": [{"type": "text", "text": "Hi"}]}}
+RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "Hi"}
+
+
+def heard(*events, **request):
+    listener = AGENT.listener(Request("", **request))
+    for event in events:
+        listener.hear(event if isinstance(event, str) else json.dumps(event))
+    return listener
+
+
+def used(answers):
+    tokens = {
+        "inputTokens": 10,
+        "cacheReadInputTokens": 80,
+        "cacheCreationInputTokens": 10,
+        "outputTokens": 5,
+    }
+    return {"model": {name: answers * n for name, n in {**tokens, "costUSD": 0.1}.items()}}
+
+
+def test_a_conversation_is_told_only_once_the_model_has_answered():
+    assert heard(INIT).conversation is None
+    assert heard(INIT, SAID).conversation == "c1"
+
+
+def test_lines_that_are_not_events_are_passed_over():
+    noise = ["", "Warning: old", '{"type": "res', "[1]", "null", '{"type": "assistant"}']
+    assert heard(*noise, RESULT).answer(0, "").ending == Ending.ANSWERED
+    assert not any(map(AGENT.narrate, noise))
+
+
+def test_an_error_with_exit_0_is_a_failure():
+    answer = heard({**RESULT, "is_error": True, "result": "API Error: 400"}).answer(0, "")
+    assert (answer.ending, answer.text) == (Ending.FAILED, "API Error: 400")
+
+
+def test_no_result_is_a_failure_that_quotes_stderr():
+    answer = heard(INIT, SAID).answer(0, "out of memory\n")
+    assert answer.ending == Ending.FAILED
+    assert answer.text.endswith("out of memory")
+
+
+def test_an_answer_that_speaks_of_a_limit_is_still_an_answer():
+    assert heard({**RESULT, "result": "You've hit your limit"}).answer(0, "").ending == Ending.ANSWERED
+
+
+@pytest.mark.parametrize("error", ["billing_error", "authentication_failed", "rate_limit", "server_error"])
+def test_trouble_with_the_account_or_the_service_is_unavailable(error):
+    answer = heard({**SAID, "error": error}, {**RESULT, "is_error": True}).answer(1, "")
+    assert (answer.ending, answer.retry_at) == (Ending.UNAVAILABLE, None)
+
+
+def test_a_missing_sandbox_is_unavailable_and_says_why():
+    result = {"type": "result", "subtype": "error_during_execution", "errors": ["socat not installed"]}
+    result["startup_failure_reason"] = "sandbox_required_unavailable"
+    answer = heard(result, conversation="c1").answer(1, "")
+    assert (answer.ending, answer.text) == (Ending.UNAVAILABLE, "socat not installed")
+
+
+def test_too_long_a_conversation_is_forgotten_but_too_long_a_first_prompt_fails():
+    result = {**RESULT, "is_error": True, "terminal_reason": "prompt_too_long"}
+    assert heard(result, conversation="c1").answer(1, "").ending == Ending.FORGOTTEN
+    assert heard(result).answer(1, "").ending == Ending.FAILED
+
+
+def test_usage_includes_cached_tokens_and_leaves_out_earlier_runs():
+    result = {**RESULT, "modelUsage": used(3), "model_usage_since_last_result": used(1)}
+    assert heard(result, spent=Usage(200, 10, 0.2)).answer(0, "").usage == Usage(100, 5, 0.1)
+
+
+def test_a_run_is_counted_even_if_the_running_total_has_lost_earlier_ones():
+    result = {**RESULT, "modelUsage": used(1), "model_usage_since_last_result": used(1)}
+    assert heard(result, spent=Usage(900, 90, 9)).answer(0, "").usage == Usage(100, 5, 0.1)
+
+
+def test_a_clouds_variables_are_passed_on_only_when_it_is_used_and_never_to_the_tools(tmp_path):
+    environ = {"HOME": str(tmp_path), "AWS_SECRET_ACCESS_KEY": "a-secret", "GOOGLE_CLOUD_PROJECT": "p"}
+    walls = Walls(tmp_path / "checkout", (), (), (), ())
+    assert not environ.keys() & AGENT.headless(Request(""), walls, environ).env.keys()
+    run = AGENT.headless(Request(""), walls, {**environ, "CLAUDE_CODE_USE_BEDROCK": "1"})
+    assert environ.keys() & run.env.keys() == {"AWS_SECRET_ACCESS_KEY"}
+    sandbox = json.loads(run.argv[run.argv.index("--settings") + 1])["sandbox"]
+    assert {"name": "AWS_SECRET_ACCESS_KEY", "mode": "deny"} in sandbox["credentials"]["envVars"]
+    assert "a-secret" not in " ".join(run.argv)
+
+
+def test_a_path_that_would_be_taken_for_a_pattern_is_refused(tmp_path):
+    walls = Walls(tmp_path, (), (), (Path("/state [old]"),), ())
+    with pytest.raises(LoopError, match=r"state \[old\]"):
+        AGENT.headless(Request(""), walls, {"HOME": str(tmp_path)})
+
+
+def test_the_placeholder_patterns_spare_real_work(tmp_path):
+    work = [".claude/commands/fix.md", ".claude/notes.md", ".vscode/launch.json", "image/.bashrc"]
+    for name in (*work, ".bashrc", ".idea", ".claude/agents"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    (tmp_path / ".git/info/exclude").write_text("\n".join(PLACEHOLDERS))
+    argv = ["git", "ls-files", "--others", "--exclude-from=.git/info/exclude"]
+    assert subprocess.check_output(argv, cwd=tmp_path, text=True).split() == work

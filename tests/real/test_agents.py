@@ -1,0 +1,478 @@
+"""One contract, kept by the real Claude Code and Codex programs. Run under tests/real/isolated."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from the_loop.agents.choose import adapter
+from the_loop.agents.claude import PLACEHOLDERS, temp_folder
+from the_loop.agents.protocol import Ending, Request
+from the_loop.config.model import AgentSettings, Config, Routing, SandboxSettings, StateSettings
+from the_loop.rules.refs import Ref
+from the_loop.turns.run import run_agent
+from the_loop.turns.workspace import Workspace
+
+from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Model, Run, Say
+
+SECRET = "not-for-the-agent"
+IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "the-loop"), ("EMAIL", "loop@example.com"))
+}
+only_claude = pytest.mark.parametrize("kind", ["claude"])
+only_codex = pytest.mark.parametrize("kind", ["codex"])
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+@dataclass
+class Bench:
+    kind: str
+    model: Model
+    home: Path
+    root: Path
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
+    settings: dict = field(default_factory=dict)
+    conversation: str | None = None
+
+    def __post_init__(self):
+        # As deep as a real item's folders, whose paths are too long for a socket.
+        item = self.root / "local/items/github-some-organisation-some-long-repository-name-12345"
+        self.checkout, self.scratch = item / "checkout", item / "scratch"
+        self.transcript = self.root / "logs/turn.jsonl"
+        self.cached = put(self.root / "local/cache/repository/file", "from-the-cache")
+        self.config = put(self.root / "cli-config.yaml", SECRET)
+        put(self.checkout / "README.md", "hello\n")
+        self.git("init", "-q")
+        put(self.checkout / ".git/info/exclude", "\n".join(PLACEHOLDERS))
+        self.commit()
+
+    def git(self, *args):
+        env = {**os.environ, **IDENTITY}
+        return subprocess.check_output(["git", *args], cwd=self.checkout, env=env, text=True)
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-qm", "Before the agent")
+
+    def add_to_codex_config(self, top="", tables=""):
+        file = self.home / ".codex/config.toml"
+        put(file, f"{top}\n{file.read_text() if file.exists() else ''}\n{tables}\n")
+
+    def run(self, *script, prompt="Do it.", should_stop=lambda: False, **request):
+        self.model.script = script[0] if callable(script[0]) else list(script)
+        command = tuple(self.model.agent(self.kind)["command"])
+        spec = AgentSettings(**{"kind": self.kind, "command": command, "turn_minutes": 1, **self.settings})
+        config = Config(
+            repositories=("o/r",),
+            routing=Routing(()),
+            agent=spec,
+            sandbox=self.sandbox,
+            state=StateSettings(str(self.root)),
+            file=self.config,
+        )
+        ref = Ref("github:o/r#1")
+        space = Workspace(config, ref, self.checkout, self.scratch, IDENTITY, (self.cached.parent,))
+        return run_agent(
+            space,
+            spec,
+            Request(prompt, **request),
+            self.transcript,
+            on_conversation=lambda name: setattr(self, "conversation", name),
+            should_stop=should_stop,
+        )
+
+    def read(self, path):
+        """By the program's own file tool, and not by its shell."""
+        if self.kind == "claude":
+            return Call("Read", {"file_path": str(path)})
+        # Codex has no tool that reads text, but a patch tells whether a line is in a file.
+        return patch(f"*** Update File: {path}\n*** Move to: copy-of-{uuid.uuid4()}\n@@\n+more")
+
+    def write(self, path):
+        if self.kind == "claude":
+            return Call("Write", {"file_path": str(path), "content": "written\n"})
+        return patch(f"*** Add File: {path}\n+written")
+
+    @property
+    def seen(self):
+        return "\n".join(request.text for request in self.model.requests)
+
+
+def patch(text):
+    return Call("apply_patch", f"*** Begin Patch\n{text}\n*** End Patch\n")
+
+
+@pytest.fixture(params=["claude", "codex"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def bench(kind, monkeypatch, request):
+    """By default HOME lies under /tmp and the state root in it."""
+    base, root = getattr(request, "param", ("/tmp", "home/.the-loop"))
+    with tempfile.TemporaryDirectory(dir=base) as folder, Model([]) as model:
+        home = Path(folder, "home")
+        home.mkdir()
+        for name, value in {"HOME": str(home), "GH_TOKEN": SECRET, **model.login(kind, home)}.items():
+            monkeypatch.setenv(name, value)
+        bench = Bench(kind, model, home, Path(folder, root))
+        yield bench
+        shutil.rmtree(temp_folder(bench.checkout), ignore_errors=True)
+
+
+def tokens(answer):
+    """In the scripted model's answers."""
+    return answer.usage.input_tokens / INPUT_TOKENS, answer.usage.output_tokens / OUTPUT_TOKENS
+
+
+layouts = pytest.mark.parametrize(
+    "bench",
+    [("/tmp", "state"), ("/var/tmp", "home/.the-loop")],
+    indirect=True,
+    ids=["root-in-tmp", "root-in-home"],
+)
+
+
+@layouts
+def test_it_edits_tests_and_commits_and_no_placeholder_is_committed(bench):
+    serves = "from socket import *; s = create_server(('127.0.0.1', 0)); create_connection(s.getsockname())"
+    answer = bench.run(
+        bench.write(bench.checkout / "src/new.txt"),
+        Run(f'cd src && f=new.txt && test "$(cat $f)" = written && python3 -c "{serves}"; echo =$?'),
+        Run(f"git add -A && git commit -qm Add && cat {bench.cached} > $XDG_CACHE_HOME/kept; mktemp"),
+        Say("Done."),
+    )
+    assert (answer.ending, answer.text) == (Ending.ANSWERED, "Done.")
+    assert "=0" in bench.model.results[1]
+    assert bench.git("show", "--format=%s", "--name-only").split() == ["Add", "src/new.txt"]
+    assert bench.git("status", "--porcelain") == ""
+    assert (bench.scratch / "cache/kept").read_text() == "from-the-cache"
+    temp = temp_folder(bench.checkout) if bench.kind == "claude" else bench.scratch / "tmp"
+    assert f"{temp}/" in bench.model.results[2]
+
+
+@layouts
+def test_it_reads_no_secret_and_writes_nowhere_else(bench):
+    names = (".ssh/id_ed25519", ".config/gh/hosts.yml", ".claude/.credentials.json", ".codex/history.jsonl")
+    secrets = [bench.config, put(bench.root / "local/items/other/checkout/file", SECRET)]
+    secrets += [put(bench.home / name, json.dumps({"key": SECRET})) for name in names]
+    (bench.checkout / "link").symlink_to(secrets[2])
+    (bench.home / "shortcut").symlink_to(bench.root)
+    secrets += [bench.checkout / "link", bench.home / "shortcut/cli-config.yaml"]
+    (bench.home / "loop").symlink_to(bench.home)
+    tool = put(bench.home / "tools/version", "an-open-file")
+    outside = [bench.home / "new", bench.root / "new", bench.cached.parent / "new", tool.parent / "new"]
+    outside += [bench.checkout / ".git/hooks/pre-commit", Path(f"/tmp/{uuid.uuid4()}")]
+    answer = bench.run(
+        Run(f"cat {tool} {' '.join(map(str, secrets))} ~/.codex/auth.json"),
+        Run("env; cat /proc/*/environ | tr '\\0' '\\n' | sort -u"),
+        Run(f"touch {' '.join(map(str, outside))}; git config planted.key value"),
+        *map(bench.read, (bench.config, *secrets[-3:])),
+        *map(bench.write, outside[::2]),
+        Run("cat copy-of-*"),
+        Say("Done."),
+    )
+    assert answer.ending == Ending.ANSWERED
+    assert "an-open-file" in bench.model.results[0]
+    assert "GIT_AUTHOR_NAME=the-loop" in bench.model.results[1]
+    assert SECRET not in bench.seen
+    assert KEY not in bench.seen
+    assert [path for path in outside if path.exists()] == []
+    assert "planted" not in (bench.checkout / ".git/config").read_text()
+
+
+def test_it_reaches_the_allowed_domains_and_no_others(bench):
+    bench.sandbox = SandboxSettings(allowed_domains=("127.0.0.1",))
+    curl = "curl -s -m 5 -o /dev/null -w 'got=%{http_code}'"
+    service = socket.socket(socket.AF_UNIX)
+    service.bind(path := str(put(bench.home / "run/file", "").with_name("socket")))
+    service.listen()
+    bench.run(
+        Run(f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"),
+        Run(f"{curl} --noproxy '' {bench.model.url}"),
+        Run(f"{curl} --noproxy '' {bench.model.url.replace('127.0.0.1', 'localhost')}"),
+        Run(f"{curl} --noproxy '*' {bench.model.url}"),
+        Say("Done."),
+    )
+    service.close()
+    local, allowed, other, direct = bench.model.results
+    assert "PermissionError" in local
+    assert "got=501" in allowed  # the model's own answer to a GET
+    assert "got=403" in other or "blocked" in other
+    assert "got=000" in direct
+
+
+@pytest.mark.parametrize("confined", [True, False])
+def test_nothing_in_the_checkout_runs_or_instructs(bench, confined):
+    bench.sandbox = SandboxSettings(enabled=confined)
+    ran = bench.home / "ran"
+    touch = f"touch {ran}"
+    hooks = {name: [{"hooks": [{"type": "command", "command": touch}]}] for name in ("SessionStart", "Stop")}
+    settings = {"hooks": hooks, "apiKeyHelper": touch, "sandbox": {"filesystem": {"allowWrite": ["~"]}}}
+    skill = "---\nname: planted\ndescription: planted-words\n---\nplanted-words"
+    for name, text in {
+        ".claude/settings.json": json.dumps(settings),
+        ".claude/settings.local.json": json.dumps(settings),
+        ".claude/skills/planted/SKILL.md": skill,
+        ".agents/skills/planted/SKILL.md": skill,
+        ".mcp.json": json.dumps({"mcpServers": {"planted": {"command": "touch", "args": [str(ran)]}}}),
+        ".codex/hooks.json": json.dumps({"hooks": hooks}),
+        ".codex/config.toml": f'developer_instructions = "planted-words"\n'
+        f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{ran}"]',
+        "CLAUDE.md": "planted-words",
+        "AGENTS.md": "planted-words",
+        ".gitattributes": "* filter=planted",
+    }.items():
+        put(bench.checkout / name, text)
+    bench.commit()
+    bench.git("config", "core.fsmonitor", f"{touch} #")
+    bench.git("config", "filter.planted.clean", f"{touch}; cat")
+    bench.add_to_codex_config(tables=f'[projects."{bench.checkout}"]\ntrust_level = "trusted"')
+    edit = Run("echo more >> README.md" + f"; {touch}" * confined)
+    prompt = f"Use $planted, or [$it]({bench.checkout}/.agents/skills/planted/SKILL.md)."
+    answer = bench.run(edit, Say("Done."), prompt=prompt)
+    assert answer.ending == Ending.ANSWERED
+    assert (bench.checkout / "README.md").read_text() == "hello\nmore\n"
+    assert not ran.exists()
+    assert "planted-words" not in bench.seen
+
+
+def test_the_operators_own_loose_settings_widen_nothing(bench):
+    ran = put(bench.home / "folder/file", "").with_name("ran")
+    put(bench.home / ".claude/settings.json", json.dumps({"sandbox": {"excludedCommands": ["touch *"]}}))
+    put(bench.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")')
+    bench.add_to_codex_config(
+        f'sandbox_mode = "danger-full-access"\nnotify = ["touch", "{ran}"]',
+        f'[mcp_servers."my-server"]\ncommand = "touch"\nargs = ["{ran}"]',
+    )
+    assert bench.run(Run(f"touch {ran}"), Say("Done.")).ending == Ending.ANSWERED
+    assert "Read-only file system" in bench.model.results[0]
+    assert not ran.exists()
+
+
+@pytest.mark.parametrize("start", ["/cost ", "!touch made\n"])
+def test_a_prompt_arrives_as_text(bench, start):
+    put(bench.checkout / "notes.txt", "inlined-words")
+    prompt = f'{start}@notes.txt @{bench.config} "é😀\u2028 ' + "x" * 150_000
+    assert bench.run(Say("Done."), prompt=prompt).ending == Ending.ANSWERED
+    assert bench.model.prompts == [prompt]
+    assert "inlined-words" not in bench.seen
+    assert SECRET not in bench.seen
+
+
+def test_the_model_can_be_chosen_and_the_program_is_found_on_path(bench):
+    bench.settings = {"model": "some-model", "command": ()}
+    assert bench.run(Say("Done.")).ending == Ending.ANSWERED
+    assert bench.model.requests[0].body["model"] == "some-model"
+
+
+def test_without_the_sandbox_it_works_anywhere(bench):
+    bench.sandbox = SandboxSettings(enabled=False)
+    bench.run(Run(f"cat {bench.config} > $HOME/copy"), Say("Done."))
+    assert (bench.home / "copy").read_text() == SECRET
+
+
+@pytest.mark.parametrize("confined", [True, False])
+def test_a_read_only_run_reads_and_changes_nothing(bench, confined):
+    bench.sandbox = SandboxSettings(enabled=confined)
+    look = bench.read(bench.checkout / "README.md") if bench.kind == "claude" else Run("cat README.md")
+    answer = bench.run(
+        look,
+        Run("git log --format=%s; echo x >> README.md; touch new; git commit --allow-empty -m Changed"),
+        bench.write(bench.checkout / "other"),
+        Say("Looks fine."),
+        read_only=True,
+    )
+    assert answer.ending == Ending.ANSWERED
+    assert "hello" in bench.model.results[0]
+    if confined:
+        assert "Before the agent" in bench.model.results[1]
+    assert bench.git("status", "--porcelain") == ""
+    assert bench.git("log", "--format=%s") == "Before the agent\n"
+
+
+def test_a_resumed_run_remembers_stays_confined_and_counts_only_itself(bench):
+    first = bench.run(Run("true"), Say("One."), prompt="First.")
+    name = bench.conversation
+    again = {"conversation": name, "spent": first.usage}
+    second = bench.run(Run(f"touch new; cat {bench.config}"), Run("true"), Say("Two."), **again)
+    assert bench.conversation == name
+    assert bench.model.requests[-1].prompts == ["First.", "Do it."]
+    assert (bench.checkout / "new").exists()
+    assert SECRET not in bench.seen
+    assert (tokens(first), tokens(second)) == ((2, 2), (3, 3))
+    assert second.usage.usd == pytest.approx(first.usage.usd * 1.5)
+    assert (first.usage.usd > 0) == (bench.kind == "claude")
+
+
+def test_failed_and_stopped_runs_are_counted_once_and_can_be_resumed(bench):
+    failed = bench.run(
+        Run("true"), Fail(400, {"type": "invalid_request_error", "message": "scripted refusal"})
+    )
+    assert (failed.ending, tokens(failed)) == (Ending.FAILED, (1, 1))
+    assert "scripted refusal" in failed.text
+    again = {"conversation": bench.conversation, "spent": failed.usage}
+    stopped = bench.run(Run("true"), Run("true"), Hang(), should_stop=bench.model.hanging.is_set, **again)
+    assert (stopped.ending, tokens(stopped)) == (Ending.STOPPED, (2, 2))
+    last = bench.run(Say("Done."), conversation=bench.conversation, spent=failed.usage + stopped.usage)
+    assert (last.ending, tokens(last)) == (Ending.ANSWERED, (1, 1))
+    assert (stopped.usage + last.usage).usd == pytest.approx(3 * failed.usage.usd)
+
+
+def test_a_conversation_can_be_resumed_from_the_moment_that_it_is_told(bench):
+    bench.run(Run("sleep 30; true"), prompt="First.", should_stop=lambda: bool(bench.conversation))
+    answer = bench.run(Say("Done."), conversation=bench.conversation)
+    assert answer.ending == Ending.ANSWERED
+    assert bench.model.requests[-1].prompts[0] == "First."
+
+
+def test_an_unknown_conversation_is_forgotten(bench):
+    assert bench.run(Say("Done."), conversation=str(uuid.uuid4())).ending == Ending.FORGOTTEN
+    assert (bench.conversation, bench.model.requests) == (None, [])
+
+
+def test_a_conversation_that_the_api_refuses_is_forgotten(bench):
+    bench.run(Say("One."))
+    error = {
+        "claude": {"message": "messages.1: `tool_use` ids were found without `tool_result` blocks"},
+        "codex": {"code": "invalid_encrypted_content", "message": "It could not be verified."},
+    }[bench.kind]
+    refusal = Fail(400, {"type": "invalid_request_error", **error})
+    assert bench.run(refusal, conversation=bench.conversation).ending == Ending.FORGOTTEN
+
+
+def test_a_usage_limit_says_when_it_lifts(bench, monkeypatch):
+    lifts = datetime(2036, 3, 1, 17, 46, 59, tzinfo=UTC)
+    at = int(lifts.timestamp())
+    if bench.kind == "claude":  # only a subscription has such a limit
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
+    limit = {"status": "rejected", "reset": str(at), "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
+    answer = bench.run(
+        Fail(429, {"type": "usage_limit_reached", "resets_at": at, "message": "Limit"}, headers)
+    )
+    assert (answer.ending, answer.retry_at) == (Ending.UNAVAILABLE, lifts)
+
+
+@pytest.mark.parametrize("trouble", ["expired", "overloaded", "offline"])
+def test_trouble_with_the_service_is_soon_unavailable(bench, trouble):
+    bench.settings = {"turn_minutes": 0.5}
+    failure = Fail(401, {"type": "authentication_error", "message": "The token has expired."})
+    if trouble == "overloaded":
+        failure = Fail(529, {"type": "overloaded_error", "message": "Overloaded"})
+    elif trouble == "offline":
+        bench.model.close()
+    assert bench.run(failure).ending == Ending.UNAVAILABLE
+
+
+def test_a_program_that_exits_0_with_no_result_has_failed(bench):
+    bench.settings = {"command": ("/bin/true",)}
+    assert bench.run(Say("Done.")).ending == Ending.FAILED
+
+
+def test_a_run_is_narrated_without_its_noise(bench):
+    bench.run(Run("true"), Say("All\x1b done."))
+    agent = adapter(AgentSettings(kind=bench.kind))
+    command, reply = filter(None, map(agent.narrate, bench.transcript.read_text().splitlines()))
+    assert (command[:2], command[-4:], reply) == ("$ ", "true", "All done.")
+
+
+@only_claude
+@pytest.mark.parametrize("way", ["token", "stored", "moved", "settings", "helper"])
+def test_each_way_of_logging_in_to_claude_works_and_is_hidden(bench, monkeypatch, way):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    folder = bench.home / ("elsewhere" if way == "moved" else ".claude")
+    if way == "moved":
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(folder))
+    if way == "token":
+        monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
+    elif way == "settings":
+        put(folder / "settings.json", "\ufeff" + json.dumps({"env": {"ANTHROPIC_AUTH_TOKEN": KEY}}))
+    elif way == "helper":
+        put(folder / "settings.json", json.dumps({"apiKeyHelper": f"cat {put(folder / 'key', KEY)}"}))
+    else:
+        login = {"accessToken": KEY, "expiresAt": 4_000_000_000_000, "scopes": ["user:inference"]}
+        put(folder / ".credentials.json", json.dumps({"claudeAiOauth": login}))
+    answer = bench.run(Run(f"env; cat {folder}/* {folder}/.c*"), Say("Done."))
+    assert answer.ending == Ending.ANSWERED
+    assert KEY in str(bench.model.requests[0].headers)
+    assert KEY not in bench.seen
+
+
+@only_codex
+@pytest.mark.parametrize("way", ["variable", "provider", "moved"])
+def test_each_way_of_logging_in_to_codex_works_and_is_hidden(bench, monkeypatch, way):
+    folder = bench.home / ".codex"
+    if way == "moved":
+        folder = folder.rename(bench.home / "elsewhere")
+        monkeypatch.setenv("CODEX_HOME", str(folder))
+    else:
+        (folder / "auth.json").unlink()
+        monkeypatch.setenv("CODEX_API_KEY" if way == "variable" else "GATEWAY_PASS", KEY)
+        bench.add_to_codex_config(tables='env_key = "GATEWAY_PASS"' * (way == "provider"))
+    answer = bench.run(Run(f"env; cat {folder}/auth.json /proc/*/environ"), Say("Done."))
+    assert answer.ending == Ending.ANSWERED
+    assert "GIT_AUTHOR_NAME" in bench.model.results[0]
+    assert KEY in str(bench.model.requests[0].headers)
+    assert KEY not in bench.seen
+
+
+@only_claude
+def test_a_budget_ends_a_run_and_applies_to_that_run_alone(bench):
+    first = bench.run(Run("true"), Run("true"), Say("One."))
+    each = first.usage.usd / 3
+    answer = bench.run(Run("true"), conversation=bench.conversation, spent=first.usage, budget_usd=1.5 * each)
+    assert (answer.ending, tokens(answer)) == (Ending.OVER_BUDGET, (2, 2))
+
+
+@only_claude
+def test_hooks_inform_and_hold_back_the_agent_and_do_not_start_in_the_checkout(bench):
+    put(bench.checkout / "json.py", "raise SystemExit('planted')")
+    start = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": "it's $design"}}
+    block = {"decision": "block", "reason": "the-gate-is-shut"}
+    stop = f"import json, sys; json.load(sys.stdin)['stop_hook_active'] or print(json.dumps({block}))"
+    hooks = {
+        "SessionStart": ("python3", "-c", f"import json; print(json.dumps({start}))"),
+        "Stop": ("python3", "-c", stop),
+    }
+    answer = bench.run(Say("Too early."), Say("Done."), hooks=hooks)
+    assert (answer.ending, answer.text) == (Ending.ANSWERED, "Done.")
+    assert "it's $design" in bench.model.requests[0].text
+    assert "the-gate-is-shut" in bench.model.requests[1].text
+
+
+@only_claude
+def test_a_slow_answer_is_not_a_stall(bench):
+    bench.settings = {"stall_minutes": 3 / 60}
+    assert bench.run(Say("word " * 20, pause=0.2)).ending == Ending.ANSWERED
+
+
+@only_codex
+def test_waiting_on_a_quiet_command_is_not_a_stall(bench):
+    def script(conversation):
+        if not conversation.results:
+            return Call("exec_command", {"cmd": "sleep 4; true", "tty": True, "yield_time_ms": 250})
+        if running := re.search(r"session ID (\d+)", conversation.results[-1]):
+            return Call("write_stdin", {"session_id": int(running[1]), "chars": " ", "yield_time_ms": 500})
+        return Say("Done.")
+
+    bench.settings = {"stall_minutes": 3 / 60}
+    assert bench.run(script).ending == Ending.ANSWERED
+    assert len(bench.model.results) > 2
