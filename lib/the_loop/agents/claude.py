@@ -100,6 +100,10 @@ class ClaudeAgent:
             argv.append(f"--resume={request.conversation}")
         return argv, env
 
+    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
+        argv = (*(self.spec.command or ["claude"]), "auth", "status")
+        return Invocation(argv, env=_login(environ) | _UNATTENDED)
+
     def listener(self, request: Request) -> "ClaudeListener":
         return ClaudeListener(request)
 

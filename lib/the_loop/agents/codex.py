@@ -94,6 +94,16 @@ class CodexAgent:
             options += ["--sandbox", "read-only" if request.read_only else "danger-full-access"]
         return options + [f"--config={key}={_toml(value)}" for key, value in config.items()], env
 
+    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
+        own = _own_config(environ)
+        env, chosen = _login(own, environ), own.get("model_provider", "openai")
+        provider = own.get("model_providers", {}).get(chosen, {})
+        # `login status` knows only of a stored login to OpenAI.
+        if key := provider.get("env_key"):
+            return Invocation(("printenv", key), env=env)
+        stored = provider.get("requires_openai_auth", chosen == "openai") and not env.get("CODEX_API_KEY")
+        return Invocation((*self._program, *(("login", "status") if stored else ("--version",))), env=env)
+
     def listener(self, request: Request) -> "CodexListener":
         return CodexListener(request, codex_home(os.environ))
 

@@ -45,6 +45,9 @@ class CommandAgent:
     def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
         raise InputError("a `command` agent keeps no conversation to take over; work in its checkout instead")
 
+    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
+        return None
+
     def listener(self, request: Request) -> Listener:
         return CommandListener()
 

@@ -73,6 +73,9 @@ class Agent(Protocol):
     def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
         """The same conversation and protections, for a person at a terminal."""
 
+    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
+        """Exits 0 if there is a login, and asks no model. Its `env` is the login. None if none is needed."""
+
     def listener(self, request: Request) -> Listener: ...
 
     def narrate(self, line: str) -> str | None:
