@@ -1,0 +1,1 @@
+"""`serve`: the webhook, the API and the dashboard. Needs the extra `web`."""

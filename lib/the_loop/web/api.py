@@ -1,0 +1,186 @@
+"""The API, as plain functions. Their annotations give the routes' validation and the OpenAPI description."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime, time, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from the_loop.agents.choose import adapter
+from the_loop.config.edit import edit_scope
+from the_loop.config.load import load_config
+from the_loop.config.model import Config
+from the_loop.cycle.dispatch import Dispatcher
+from the_loop.cycle.overview import explain, overview
+from the_loop.cycle.steer import steer
+from the_loop.rules.errors import InputError, LoopError
+from the_loop.rules.keywords import Command
+from the_loop.rules.narration import narrate
+from the_loop.rules.posting import redact
+from the_loop.rules.quoting import printable
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Log
+from the_loop.state import history
+from the_loop.state.files import lock, write_whole
+from the_loop.state.paths import LOCK
+from the_loop.state.transcripts import transcripts
+from the_loop.state.views import ClockedRecord, InstanceView, clocked_record, clocked_records, instance_view
+from the_loop.web import shapes
+from the_loop.workflow.graph import graph_of
+
+PREFIX = "/api/v1"
+OUTPUT_BYTES, OUTPUT_CHARACTERS = 2**19, 20_000
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Route(NamedTuple):
+    method: str
+    name: str
+    ask: Any  # the query of a GET, or else the body
+    answer: Any
+    handler: Callable[[Config, Any], Any]
+
+
+class Refusal(LoopError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+ROUTES: list[Route] = []
+
+
+def _route(method: str, name: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        types = handler.__annotations__
+        ROUTES.append(Route(method, name, types["ask"], types["return"], handler))
+        return handler
+
+    return register
+
+
+def is_ours(config: Config, ref: Ref) -> bool:
+    return ref.forge == config.forge.kind and ref.repo in config.repositories
+
+
+def _ours(config: Config, ref: Ref) -> Ref:
+    if not is_ours(config, ref):
+        raise Refusal(404, f"{ref} is not in one of this instance's repositories")
+    return ref
+
+
+@_route("GET", "instance")
+def instance(config: Config, ask: shapes.Nothing) -> InstanceView:
+    """The instance's name, mode and managed set."""
+    return instance_view(config)
+
+
+@_route("GET", "work-items")
+def work_items(config: Config, ask: shapes.Paging) -> shapes.WorkItems:
+    """The records, with this machine's clocks joined, by repository and number."""
+    records, errors = clocked_records(config)
+    return shapes.WorkItems(len(records), tuple(records[ask.offset :][: ask.limit]), tuple(errors))
+
+
+@_route("GET", "overview")
+def board(config: Config, ask: shapes.Search) -> shapes.Board:
+    """What `status` shows, with at most `limit` items for each of person, agent and nobody."""
+    status, words, rows = overview(config), ask.text.casefold().split(), []
+    counts: Counter[str] = Counter()
+    for row in status.items:
+        text = f"{row.ref} {row.title} {row.state} {row.phase or ''}".casefold()
+        if all(word in text for word in words):
+            counts[row.next] += 1
+            rows += [row] * (counts[row.next] <= ask.limit)
+    return shapes.Board(replace(status, items=tuple(rows)), dict(counts))
+
+
+@_route("GET", "work-item")
+def work_item(config: Config, ask: shapes.One) -> shapes.Detail:
+    """One item: what `status REF` shows, its place on the graph, and the agent's latest output."""
+    status = explain(config, _ours(config, ask.ref))
+    record = clocked_record(config, ref := status.item.ref)
+    moments = (
+        shapes.Moment(each.ts, each.level, narrate(each).removeprefix(f"{ref} ")) for each in status.events
+    )
+    facts = record or Record(ref)
+    return shapes.Detail(status, record, _steps(config, facts), tuple(moments), _output(config, facts))
+
+
+def _steps(config: Config, record: Record) -> tuple[shapes.Step, ...]:
+    if not (place := record.graph):
+        return ()
+    graph, path = graph_of(config, record.run.mode), []
+    name: str | None = graph.start
+    while name:
+        path.append(name)
+        name = graph.nodes[name].edges.passed
+    if place.node not in path:  # a side branch, or the graph has been edited since
+        return (shapes.Step(place.node, place.needs_person, "current"),)
+    states: dict[str, Any] = dict.fromkeys(path[: path.index(place.node)], "passed")
+    states |= dict.fromkeys(place.skipped, "skipped") | {place.node: "current"}
+    return tuple(
+        shapes.Step(each, graph.nodes[each].actor == "human", states.get(each, "ahead")) for each in path
+    )
+
+
+def _output(config: Config, record: Record) -> str:
+    if not (files := transcripts(config.root, record.ref)):
+        return ""
+    name = (record.graph and record.graph.critic) or record.run.agent
+    agent = adapter(config.agent.named(name) or config.agent)
+    with files[-1].open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_BYTES))
+        lines = file.read(OUTPUT_BYTES).decode(errors="replace").split("\n")
+    return redact(printable("\n".join(filter(None, map(agent.narrate, lines)))), ())[-OUTPUT_CHARACTERS:]
+
+
+@_route("GET", "events")
+def events(config: Config, ask: shapes.Filter) -> shapes.Events:
+    """The newest lines of the event log that match, oldest first. `event` may be a pattern: `turn.*`."""
+    found = history.search(
+        config.root, ref=ask.ref, event=ask.event, level=ask.level, since=ask.since, limit=ask.limit
+    )
+    return shapes.Events(tuple(found))
+
+
+@_route("GET", "spend")
+def spend(config: Config, ask: shapes.Period) -> shapes.Spend:
+    """What turns cost on each of this machine's last days, as far back as the event log reaches."""
+    today = datetime.now().date()
+    days = [today - timedelta(age) for age in reversed(range(ask.days))]
+    turns: dict[Any, list[Usage]] = {day: [] for day in days}
+    since = datetime.combine(days[0], time()).astimezone()
+    for line in history.search(config.root, event=Log.TURN_ENDED, since=since):
+        turns.get(line.ts.astimezone().date(), []).append(line.usage or Usage())
+    totals = ((day, sum(each, Usage()), len(each)) for day, each in turns.items())
+    return shapes.Spend(
+        tuple(shapes.Day(day, it.usd, it.input_tokens + it.output_tokens, count) for day, it, count in totals)
+    )
+
+
+@_route("POST", "control")
+def control(config: Config, ask: shapes.Steering) -> ClockedRecord:
+    """Give a command, as `sessions` does."""
+    record = steer(config, _ours(config, ask.ref), Command(ask.command), "api")
+    Dispatcher(config).dispatch()
+    return record
+
+
+@_route("PATCH", "scope")
+def scope(config: Config, ask: shapes.ScopeChange) -> InstanceView:
+    """Change `instance.scope` in the config file, which keeps its comments and layout."""
+    add, file = [_ours(config, ref) for ref in ask.add], Path(os.path.realpath(config.file))
+    with lock(LOCK.path(config.root, "config")):
+        old, permissions = file.read_bytes(), file.stat().st_mode
+        if not permissions & 0o200:
+            raise InputError(f"{file} is read-only")
+        if (new := edit_scope(old, config.file, ask.mode and ask.mode.value, add, ask.remove)) != old:
+            write_whole(file, new)
+            file.chmod(permissions)
+    return instance_view(load_config(config.file))

@@ -1,0 +1,115 @@
+"""What the API takes and gives, beyond the shapes that the commands print."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from the_loop.cycle.overview import Explanation, Overview
+from the_loop.rules.decision import Decision, Level
+from the_loop.rules.refs import Ref
+from the_loop.rules.scope import Mode
+from the_loop.rules.shape import Report, Shape, Time
+from the_loop.state.views import ClockedRecord
+
+Limit = Annotated[int, Meta(ge=1, le=10_000)]
+Refs = Annotated[tuple[Ref, ...], Meta(max_length=20)]
+
+
+class Nothing(Shape, frozen=True):
+    pass
+
+
+class One(Shape, frozen=True):
+    ref: Ref
+
+
+class Paging(Shape, frozen=True):
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Limit = 1000
+
+
+class Search(Shape, frozen=True):
+    text: Annotated[str, Meta(max_length=200)] = ""
+    limit: Limit = 50
+
+
+class Filter(Shape, frozen=True):
+    ref: Ref | None = None
+    event: Annotated[str, Meta(max_length=100)] | None = None
+    level: Level | None = None
+    since: Time | None = None
+    limit: Limit = 100
+
+
+class Period(Shape, frozen=True):
+    days: Annotated[int, Meta(ge=1, le=366)] = 30
+
+
+class Steering(Shape, frozen=True):
+    ref: Ref
+    command: Literal["start", "do", "stop", "pause", "resume", "cleanup"]
+
+
+class ScopeChange(Shape, frozen=True):
+    mode: Mode | None = None
+    add: Refs = ()
+    remove: Refs = ()
+
+
+class Failure(Report, frozen=True):
+    error: str
+
+
+class Rung(Report, frozen=True):
+    ref: Ref | None  # None: the event names no item of a watched repository
+
+
+class WorkItems(Report, frozen=True):
+    total: int
+    items: tuple[ClockedRecord, ...]
+    errors: tuple[str, ...]  # one for each unreadable record
+
+
+class Board(Report, frozen=True):
+    status: Overview  # its items are the first of each group that match
+    matching: dict[str, int]  # by who must act
+
+
+class Step(Report, frozen=True):
+    node: str
+    human: bool
+    state: Literal["passed", "current", "ahead", "skipped"]
+
+
+class Moment(Report, frozen=True):
+    at: Time
+    level: Level
+    text: str
+
+
+class Detail(Report, frozen=True):
+    status: Explanation
+    record: ClockedRecord | None
+    steps: tuple[Step, ...]  # empty outside a workflow
+    timeline: tuple[Moment, ...]
+    output: str  # the end of what the agent printed in its latest turn
+
+
+class Events(Report, frozen=True):
+    events: tuple[Decision, ...]
+
+
+class Day(Report, frozen=True):
+    day: date
+    usd: float
+    tokens: int
+    turns: int
+
+
+class Spend(Report, frozen=True):
+    days: tuple[Day, ...]
+
+
+class Others(Report, frozen=True):
+    urls: tuple[str, ...]  # the first answers under /api/v1/instances/0/, and so on

@@ -1,0 +1,73 @@
+from pathlib import Path
+
+import pytest
+from the_loop.config.edit import edit_scope
+from the_loop.rules.errors import InputError
+from the_loop.rules.refs import Ref
+
+HEAD = "# Ours\nrepositories: [ octo/repo ]   # one\nrouting:\n    authorizedUsers:\n    -   alice  # Älice\n"
+ONE, TWO, NEW = (Ref(f"github:octo/repo#{number}") for number in (1, 2, 3))
+BLOCK = f"""instance:
+    scope:
+        workItems:
+          # the first
+          - {ONE}
+          - '{TWO}'  # the second
+        mode: open  # for now
+
+# The end
+"""
+CHANGES = [
+    ("", {"mode": "locked"}, "instance:\n  scope:\n    mode: locked\n"),
+    ("instance:\n", {"add": [NEW]}, f'instance: {{"scope": {{"workItems": ["{NEW}"]}}}}\n'),
+    (
+        "instance:\n    name: a # me\n# End\n",
+        {"mode": "addressed", "add": [ONE, TWO]},
+        "instance:\n    name: a # me\n    scope:\n      mode: addressed\n"
+        f'      workItems:\n      - {ONE}\n      - "{TWO}"\n# End\n',
+    ),
+    (BLOCK, {"mode": "locked"}, BLOCK.replace("open ", '"locked" ')),
+    (BLOCK, {"add": [NEW, ONE]}, BLOCK.replace("second\n", f'second\n          - "{NEW}"\n')),
+    (BLOCK, {"remove": [ONE, NEW]}, BLOCK.replace(f"          - {ONE}\n", "")),
+    (BLOCK, {"mode": "open"}, BLOCK),
+    (
+        f"instance: {{scope: {{workItems: [{ONE}, {TWO}]}}}} # all\n",
+        {"mode": "locked", "add": [NEW], "remove": [ONE]},
+        f'instance: {{scope: {{workItems: [{TWO}, "{NEW}"], "mode": "locked"}}}} # all\n',
+    ),
+    (
+        f"instance: {{scope: {{workItems: [{ONE}, {TWO}]}}}}\n",
+        {"remove": [ONE, TWO]},
+        "instance: {scope: {workItems: []}}\n",
+    ),
+]
+
+
+def edited(data, mode=None, add=(), remove=()):
+    return edit_scope(data, Path("/cli-config.yaml"), mode, add, remove)
+
+
+@pytest.mark.parametrize(("before", "change", "after"), CHANGES)
+@pytest.mark.parametrize("on_windows", [False, True])
+def test_a_scope_edit_changes_no_other_byte(before, change, after, on_windows):
+    def saved(text):
+        return (
+            (HEAD + text).replace("\n", "\r\n").encode("utf-8-sig") if on_windows else (HEAD + text).encode()
+        )
+
+    assert edited(saved(before), **change) == saved(after)
+
+
+@pytest.mark.parametrize(
+    ("text", "change", "cause"),
+    [
+        ("", {"mode": "addressed"}, "needs a name"),
+        ("instance: {name: &n open, scope: {mode: *n}}\n", {"mode": "locked"}, "cannot be changed safely"),
+        # A blank scope runs as locked, and adding to it must not open it.
+        ("instance:\n  scope:\n", {"add": [ONE]}, "cannot be changed safely"),
+        ("instanse: {}\n", {"mode": "locked"}, "Did you mean `instance`"),
+    ],
+)
+def test_an_edit_that_would_do_more_than_was_asked_is_refused(text, change, cause):
+    with pytest.raises(InputError, match=cause):
+        edited((HEAD + text).encode(), **change)
