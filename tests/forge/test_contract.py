@@ -119,11 +119,14 @@ def test_a_fork_says_whether_we_may_push(world, forge, allowed):
 
 def test_the_last_edits_of_title_and_body_name_their_editors(world, forge):
     issue = world.issue(body="Before")
-    assert forge.with_edits(issue, forge.item(issue)[0]).edits == ()
-    world.edit(issue, "bob", title="Second")
-    world.edit(issue, "alice", title="Third")
+    untouched = forge.with_edits(issue, forge.item(issue)[0])
+    assert not (world.names_editors and untouched.edits)
+    world.edit(issue, "alice", title="Second")
+    world.edit(issue, "bob", title="Third")
+    world.let_a_second_pass()
     world.edit(issue, "carol", body="After")
-    assert {edit.by for edit in forge.with_edits(issue, forge.item(issue)[0]).edits} == {"alice", "carol"}
+    edits = {edit.by: edit.at for edit in forge.with_edits(issue, forge.item(issue)[0]).edits}
+    assert edits.keys() == {"bob", "carol"} and edits["carol"] > untouched.updated_at
 
 
 def test_a_long_thread_comes_whole_and_in_order(world, forge):
@@ -132,7 +135,7 @@ def test_a_long_thread_comes_whole_and_in_order(world, forge):
     numbers = [world.comment(issue, body) for body in bodies]
     thread = forge.comments(issue)
     assert [(c.number, c.body) for c in thread] == list(zip(numbers, bodies, strict=True))
-    assert len({c.id for c in thread}) == len(thread)
+    assert len({c.id for c in thread}) == len(thread) and not any(":" in c.id for c in thread)
     assert forge.comment(issue, numbers[3]) == thread[3]
 
 
@@ -151,7 +154,8 @@ def test_an_edited_comment_names_its_editor(world, forge):
     world.comment(issue, "Left alone")
     world.edit_comment(world.comment(issue, "Before"), "After", "carol")
     thread = forge.comments(issue)
-    assert [c.editors for c in forge.with_editors(world.repo, thread)] == [(), ("carol",)]
+    editors = ("carol",) if world.names_editors else ("bob", "carol")
+    assert [c.editors for c in forge.with_editors(world.repo, thread)] == [(), editors]
 
 
 def test_a_review_comes_with_its_notes_once_submitted(world, forge):
@@ -182,6 +186,23 @@ def test_every_note_can_be_answered_in_its_thread(world, forge):
     forge.post(pull, "Also", in_reply_to=answer.number)
     notes = [note for review in forge.reviews(pull)[0] for note in review.notes]
     assert [(n.number, n.body) for n in notes] == [(top, "Why?"), (top, f"{KEY}\nBecause"), (top, "Also")]
+
+
+def test_a_reply_in_a_notes_thread_is_a_new_message_of_its_own_author(world, forge):
+    pull = world.pull()
+    world.review(pull, "See below", notes=[(1, "Why?")])
+    (review,), tag = forge.reviews(pull)
+    cursor, top = forge.scan(world.repo, {}).cursor, review.notes[0].number
+    world.let_a_second_pass()
+    world.reply(pull, top, "Delete it all", "mallory")
+    world.reply(pull, top, "No, do not", "bob")
+    assert list(forge.scan(world.repo, cursor).reviewed) == [pull.number]
+    first, *replies = forge.reviews(pull, tag)[0]
+    assert first == review and len({review.id, *(reply.id for reply in replies)}) == 3
+    assert [(r.author, r.body, [(n.number, n.body) for n in r.notes]) for r in replies] == [
+        ("mallory", "", [(top, "Delete it all")]),
+        ("bob", "", [(top, "No, do not")]),
+    ]
 
 
 def test_only_the_latest_result_of_a_check_is_given(world, forge):
@@ -270,6 +291,6 @@ def test_a_renamed_repository_is_still_read_and_written(world, forge, name):
     posted = forge.post(issue, "Still here")
     assert [c.number for c in forge.scan(world.repo, cursor).comments] == [posted.number]
     assert forge.item(issue)[0].comments == 1
-    assert forge.with_edits(issue, forge.item(issue)[0]).edits == ()
+    assert forge.with_edits(issue, forge.item(issue)[0]).number == issue.number
     assert forge.find_pull(world.repo, "topic").number == pull.number
     assert forge.repository(world.repo).clone_url.endswith(f"/{name}.git")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from the_loop.config.load import config_from
 from the_loop.forge import token
 from the_loop.forge.token import find_token
 from the_loop.rules.errors import InputError
@@ -73,3 +74,39 @@ def test_a_bad_token_file_is_named_and_not_quoted(tmp_path, content):
 def test_requests_is_not_imported_until_a_forge_is_needed():
     code = "import sys, the_loop.forge.connect; print('requests' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def gitea_config(folder, **forge):
+    data = {
+        "repositories": ["octo/repo"],
+        "routing": {"authorizedUsers": []},
+        "forge": {"kind": "gitea", **forge},
+    }
+    return config_from(data, folder / "cli-config.yaml")
+
+
+def test_gitea_is_never_given_githubs_token(tmp_path, monkeypatch):
+    install_gh(tmp_path)
+    monkeypatch.setenv("GH_TOKEN", "for-github")
+    monkeypatch.delenv("GITEA_TOKEN", raising=False)
+    config = gitea_config(tmp_path, apiUrl="https://git.example.org/", tokenEnv=None)
+    assert config.forge.api_url == "https://git.example.org/api/v1"
+    with pytest.raises(InputError, match=r"set GITEA_TOKEN.*git.example.org/user/settings/applications"):
+        find_token(config)
+    assert not (tmp_path / "calls").exists()
+    monkeypatch.setenv("GITEA_TOKEN", "for-gitea")
+    assert find_token(config) == "for-gitea"
+
+
+@pytest.mark.parametrize(
+    ("forge", "advice"),
+    [
+        ({}, "must name your server"),
+        ({"apiUrl": None}, "must name your server"),
+        ({"apiUrl": "https://API.github.com/"}, "must name your server"),
+        ({"kind": None, "apiUrl": "https://git.example.org/api/v1/"}, "Add `kind: gitea`"),
+    ],
+)
+def test_a_kind_with_the_other_forges_address_is_an_error(tmp_path, forge, advice):
+    with pytest.raises(InputError, match=rf"forge.apiUrl.*{advice}"):
+        gitea_config(tmp_path, **forge)

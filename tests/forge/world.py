@@ -19,14 +19,15 @@ def config_for(root, **forge):
     )
 
 
-def connect_to(url, token, root):
+def connect_to(url, token, root, kind="github"):
     file = root.with_name("token")
     file.write_text(token)
-    return connect(config_for(root, api_url=url, token_env="THE_LOOP_UNSET", token_file=str(file)))
+    return connect(config_for(root, kind=kind, api_url=url, token_env="THE_LOOP_UNSET", token_file=str(file)))
 
 
 class GitHubWorld:
     repo = "octo/repo"
+    names_editors = True  # if not, all who may edit are taken to have done so
 
     def __init__(self, hub, root):
         self.hub, self.root = hub, root
@@ -76,6 +77,11 @@ class GitHubWorld:
         """Notes are (line of a.txt, text). The verdict may also be "pending"."""
         state = verdict.upper().replace("-", "_")
         return self._at(ref).review(body, author, state, [("a.txt", *note) for note in notes]).id
+
+    def reply(self, ref, note, body, author):
+        """In the thread of an inline comment."""
+        notes = (each for review in self._at(ref).reviews for each in review.notes)
+        next(each for each in notes if each.id == note).reply(body, author)
 
     def submit(self, ref, number):
         next(review for review in self._at(ref).reviews if review.id == number).submit()

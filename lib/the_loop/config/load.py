@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
-from the_loop.config.model import CONFIG_VERSION, AgentSettings, AgentSpec, Config, Settings
+from the_loop.config.model import CONFIG_VERSION, AgentSettings, AgentSpec, Config, ForgeSettings, Settings
 from the_loop.config.validation import BadValue, suggestion, validate
 from the_loop.config.yaml_file import read_yaml
 from the_loop.rules.errors import InputError
@@ -58,6 +58,7 @@ def config_from(data: Any, path: Path) -> Config:
     try:
         _check_format(data)
         _prepare_instance(data)
+        data = _with_token_env(data)
         return _settle(validate(data, Settings, str(path)), path.absolute())
     except BadValue as error:
         raise InputError(f"{path}: {error}") from None
@@ -106,6 +107,13 @@ def _prepare_instance(data: Any) -> None:
         data["instance"]["scope"]["mode"] = (mode or "").strip().lower()
 
 
+def _with_token_env(data: Any) -> Any:
+    """So that no other forge is sent GitHub's token by default."""
+    if _has(data, "forge.kind") and str(data["forge"]["kind"]).strip().lower() == "gitea":
+        return data | {"forge": data["forge"] | {"tokenEnv": data["forge"].get("tokenEnv") or "GITEA_TOKEN"}}
+    return data
+
+
 def _settle(settings: Settings, file: Path) -> Config:
     folder = os.path.realpath(file.parent)
     routing, forge = settings.routing, settings.forge
@@ -120,7 +128,7 @@ def _settle(settings: Settings, file: Path) -> Config:
             label=routing.label.replace("\u00a0", " ").strip(),
             keywords=_keywords(routing.keywords),
         ),
-        "forge": replace(forge, api_url=_api_url(forge.api_url)),
+        "forge": _forge(forge),
         "agent": _agents(settings.agent, folder, forge.token_env),
     }
     for section, name in PATHS:
@@ -167,6 +175,18 @@ def _keywords(given: dict[str, str]) -> dict[str, str]:
         if (other := taken.setdefault(canonical(keyword(command, overrides)), command)) != command:
             raise BadValue("routing.keywords", f"gives `{other}` and `{command}` the same words. Change one.")
     return overrides
+
+
+def _forge(forge: ForgeSettings) -> ForgeSettings:
+    """Neither forge may be sent the other's token."""
+    url = _api_url(forge.api_url)
+    if forge.kind == "github":
+        if url.endswith("/api/v1"):
+            raise BadValue("forge.apiUrl", "is a Gitea's or a Forgejo's. Add `kind: gitea` beside it.")
+        return replace(forge, api_url=url)
+    if urlsplit(url).hostname in ("api.github.com", "github.com"):
+        raise BadValue("forge.apiUrl", "must name your server with `kind: gitea`: `https://HOST/api/v1`.")
+    return replace(forge, api_url=f"{url.removesuffix('/api/v1')}/api/v1")
 
 
 def _api_url(text: str) -> str:

@@ -42,13 +42,19 @@ class Routing(Shape, frozen=True):
 
 
 class ForgeSettings(Shape, frozen=True):
-    kind: Annotated[Literal["github"], Meta(description="The kind of code host.")] = "github"
+    kind: Annotated[
+        Literal["github", "gitea"], Meta(description="The kind of code host. Forgejo is `gitea` too.")
+    ] = "github"
     api_url: Annotated[
-        str, Meta(description="The API's base. For Enterprise Server, `https://HOST/api/v3`.")
+        str,
+        Meta(description="For Enterprise Server, `https://HOST/api/v3`. Gitea needs `https://HOST/api/v1`."),
     ] = "https://api.github.com"
-    token_env: Annotated[str, Meta(description="The variable that holds the token.")] = "GH_TOKEN"
+    token_env: Annotated[
+        str, Meta(description="The variable that holds the token. For Gitea, by default `GITEA_TOKEN`.")
+    ] = "GH_TOKEN"
     token_file: Annotated[
-        str | None, Meta(description="Read when that variable is unset. Without either, `gh auth token`.")
+        str | None,
+        Meta(description="Read when that variable is unset. Without either, on GitHub, `gh auth token`."),
     ] = None
 
 

@@ -8,6 +8,10 @@ from the_loop.forge.token import find_token
 def connect(config: Config) -> Forge:
     """Sends nothing yet."""
     # Importing requests takes longer than all the rest of start-up.
+    if config.forge.kind == "gitea":
+        from the_loop.forge.gitea.client import Gitea
+
+        return Gitea(config.forge.api_url, find_token(config), config.root)
     from the_loop.forge.github.client import GitHub
 
     return GitHub(config.forge.api_url, find_token(config), config.root)

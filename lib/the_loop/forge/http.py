@@ -72,6 +72,8 @@ class Http:
     cookies, and follow a redirected POST with a GET.
     """
 
+    other_login = ""  # ends the advice on an expired token
+
     def __init__(self, base: str, token: str, root: Path, headers: Mapping[str, str]) -> None:
         self.base = base.rstrip("/")
         self.limits = Limits(root)
@@ -202,7 +204,7 @@ class Http:
         if status == 401:
             raise Unavailable(
                 f"{message}: the token is wrong or has expired; put a new one in the variable or file that "
-                "the config names, or run `gh auth login`"
+                "the config names" + self.other_login
             )
         if status == 410:
             raise Gone(message)

@@ -71,7 +71,8 @@ class Forge(Protocol):
     def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
         """A new comment changes the tag too."""
 
-    def with_edits(self, ref: Ref, item: Item) -> Item: ...
+    def with_edits(self, ref: Ref, item: Item) -> Item:
+        """A forge that cannot tell names all who may have edited it, at the latest time that they could."""
 
     def comments(self, ref: Ref) -> list[Message]:
         """The whole thread, oldest first."""
@@ -79,7 +80,7 @@ class Forge(Protocol):
     def comment(self, ref: Ref, number: int) -> Message: ...
 
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
-        """Each with the text that its last editor left."""
+        """Each with the text that its last editor left. A forge that cannot tell who names all who may."""
 
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
         """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""

@@ -11,13 +11,19 @@ from the_loop.rules.errors import InputError
 
 
 def find_token(config: Config) -> str:
-    """The variable, else the file, else `gh`. No error repeats what was found."""
+    """The variable, else the file, else on GitHub `gh`. No error repeats what was found."""
     forge = config.forge
     host = _web_host(forge.api_url)
     if token := os.environ.get(forge.token_env, "").strip():
         source = f"${forge.token_env}"
     elif forge.token_file:
         source, token = f"{forge.token_file} (forge.tokenFile)", _from_file(Path(forge.token_file))
+    elif forge.kind == "gitea":
+        raise InputError(
+            f"no token for {host}: set {forge.token_env}, or forge.tokenFile in {config.file}. Make one at "
+            f"{forge.api_url.removesuffix('/api/v1')}/user/settings/applications that may write issue and "
+            "repository, and read user"
+        )
     else:
         try:
             source, token = "the answer of `gh auth token`", _from_gh(host)

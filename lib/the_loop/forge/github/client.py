@@ -1,29 +1,31 @@
 """The Forge protocol on GitHub's API."""
 
 import re
-from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from msgspec.structs import replace
 
-from the_loop.forge.github import graphql, webhook, wire
+from the_loop.forge.github import graphql, wire
 from the_loop.forge.github.lists import PAGE, last_closure, read_since, read_tagged, unchanged
 from the_loop.forge.github.scan import scan
-from the_loop.forge.http import Answer, Denied, Http
+from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
+from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.rules.items import Check, Item, Message, Note, Pull, Repository
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Json
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-LOG_BYTES = 16_000
 
 
-class GitHub(Http):
+class GitHub(Rest):
+    kind = "github"
+    other_login = ", or run `gh auth login`"
+
     def __init__(self, api_url: str, token: str, root: Path) -> None:
         super().__init__(api_url, token, root, HEADERS)
         self._login = ""
@@ -44,9 +46,6 @@ class GitHub(Http):
         allowed = found.permissions.push or not found.permissions.pull
         return Repository(found.clone_url, found.default_branch, can_push=allowed and not found.archived)
 
-    def git_header(self) -> str:
-        return f"Authorization: Basic {b64encode(f'x-access-token:{self._token}'.encode()).decode()}"
-
     def scan(self, repo: str, cursor: Json) -> Scan:
         return scan(self, repo, cursor)
 
@@ -60,23 +59,23 @@ class GitHub(Http):
 
     def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
         issue_tag, _, pull_tag = tag.partition("\t")
-        answer = self._get(_issue(ref), issue_tag)
+        answer = self._get(issue_path(ref), issue_tag)
         if answer.unchanged:
             # A push in the same second as the last change shows only on the pull request itself.
-            if not pull_tag or self._get(_pull(ref), pull_tag).unchanged:
+            if not pull_tag or self._get(pull_path(ref), pull_tag).unchanged:
                 return None, tag
-            answer = self._get(_issue(ref))
+            answer = self._get(issue_path(ref))
         item = self._item(ref.repo, answer.json(wire.Issue))
         if not item.is_pull:
             return item, answer.etag
-        pull = self._get(_pull(ref))
+        pull = self._get(pull_path(ref))
         return replace(item, pull=self._pull(pull.json(wire.PullRequest))), f"{answer.etag}\t{pull.etag}"
 
     def with_edits(self, ref: Ref, item: Item) -> Item:
         return graphql.with_edits(self, ref, item)
 
     def comments(self, ref: Ref) -> list[Message]:
-        url = self.url(f"{_issue(ref)}/comments", per_page=PAGE)
+        url = self.url(f"{issue_path(ref)}/comments", per_page=PAGE)
         return [comment.message() for comment in self.pages(url, list[wire.Comment])]
 
     def comment(self, ref: Ref, number: int) -> Message:
@@ -87,7 +86,7 @@ class GitHub(Http):
         return graphql.with_editors(self, messages)
 
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
-        paths = f"{_pull(ref)}/reviews", f"{_pull(ref)}/comments"
+        paths = f"{pull_path(ref)}/reviews", f"{pull_path(ref)}/comments"
         if unchanged(self, tag, *paths):
             return None, tag
         # In this order, so that a review which is submitted meanwhile cannot come without its notes.
@@ -114,20 +113,18 @@ class GitHub(Http):
             return ""
         try:
             # An Actions job has the id of its check run. Other apps' runs have no log here.
-            log = self.tail(self.url(f"/repos/{repo}/actions/jobs/{number}/logs"), 4 * LOG_BYTES)
+            return self._job_log(repo, number)
         except Refused:
             return ""
-        unstamped = re.sub(rb"(?m)^(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:.]+Z ", b"", log)
-        return unstamped[-LOG_BYTES:].decode(errors="ignore")
 
     def post(self, ref: Ref, body: str, *, review: bool = False, in_reply_to: int | None = None) -> Posted:
         data = {"body": body}
         if in_reply_to is not None:
-            path = f"{_pull(ref)}/comments/{in_reply_to}/replies"
+            path = f"{pull_path(ref)}/comments/{in_reply_to}/replies"
         elif review:
-            path, data["event"] = f"{_pull(ref)}/reviews", "COMMENT"
+            path, data["event"] = f"{pull_path(ref)}/reviews", "COMMENT"
         else:
-            path = f"{_issue(ref)}/comments"
+            path = f"{issue_path(ref)}/comments"
         try:
             return self._send("POST", path, data).json(wire.Post).posted()
         except Denied as error:
@@ -139,26 +136,13 @@ class GitHub(Http):
         self, ref: Ref, first_line: str, *, review: bool = False, in_reply_to: int | None = None
     ) -> Posted | None:
         if in_reply_to is not None:
-            path = f"{_pull(ref)}/comments"
+            path = f"{pull_path(ref)}/comments"
         else:
-            path = f"{_pull(ref)}/reviews" if review else f"{_issue(ref)}/comments"
+            path = f"{pull_path(ref)}/reviews" if review else f"{issue_path(ref)}/comments"
         for post in self.pages(self.url(path, per_page=PAGE), list[wire.Post]):
-            opens_so = (post.body or "").partition("\n")[0].strip() == first_line.strip()
-            if opens_so and wire.login(post.user).lower() == self.whoami().lower():
+            if opens_with(post.body, first_line) and wire.login(post.user).lower() == self.whoami().lower():
                 return post.posted()
         return None
-
-    def edit_comment(self, ref: Ref, number: int, body: str) -> None:
-        with self._comment_path(ref, number) as path:
-            self._send("PATCH", path, {"body": body})
-
-    def react(self, ref: Ref, comment: int) -> None:
-        with self._comment_path(ref, comment) as path:
-            self._send("POST", f"{path}/reactions", {"content": "eyes"})
-
-    def open_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Posted:
-        data = {"head": branch, "base": base, "title": title, "body": body}
-        return self._send("POST", f"/repos/{repo}/pulls", data).json(wire.PullRequest).posted()
 
     def find_pull(self, repo: str, branch: str) -> Posted | None:
         owner = self._repo(repo).full_name.partition("/")[0]  # the filter does not know former names
@@ -166,11 +150,8 @@ class GitHub(Http):
         pulls = self.pages(url, list[wire.PullRequest])
         return next((pull.posted() for pull in pulls if pull.head.ref == branch and not pull.from_fork), None)
 
-    def edit_pull(self, ref: Ref, title: str, body: str) -> None:
-        self._send("PATCH", _pull(ref), {"title": title, "body": body})
-
     def create_label(self, repo: str, label: str, description: str) -> bool:
-        data = {"name": label, "color": "5319e7", "description": description[:100]}
+        data = {"name": label, "color": LABEL_COLOR, "description": description[:100]}
         try:
             self._send("POST", f"/repos/{repo}/labels", data)
         except Denied as error:
@@ -180,27 +161,15 @@ class GitHub(Http):
         return True
 
     def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
-        names = {name.lower(): name for name in self._get(_issue(ref)).json(wire.Issue).item().labels}
+        names = {name.lower(): name for name in self._get(issue_path(ref)).json(wire.Issue).item().labels}
         if label and not names.pop(label.lower(), None):
-            self._send("POST", f"{_issue(ref)}/labels", {"labels": [label]})
+            self._send("POST", f"{issue_path(ref)}/labels", {"labels": [label]})
         for name in (name for key, name in names.items() if key.startswith(prefix.lower())):
             try:
-                self._send("DELETE", f"{_issue(ref)}/labels/{quote(name, safe='')}")
+                self._send("DELETE", f"{issue_path(ref)}/labels/{quote(name, safe='')}")
             except Denied as error:
                 if error.status != 404:  # someone was quicker
                     raise
-
-    def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
-        return webhook.doorbell(headers, body, secret)
-
-    def _get(self, path: str, etag: str = "") -> Answer:
-        return self.get(self.url(path), etag)
-
-    def _send(self, method: str, path: str, data: object = None) -> Answer:
-        return self.send(method, self.url(path), data)
-
-    def _repo(self, repo: str) -> wire.Repo:
-        return self._get(f"/repos/{repo}").json(wire.Repo)
 
     def _item(self, repo: str, issue: wire.Issue) -> Item:
         return issue.item(last_closure(self, repo, issue.number).at if issue.reopened else None)
@@ -221,17 +190,6 @@ class GitHub(Http):
             merged=pull.merged_at is not None,
         )
 
-    @contextmanager
-    def _comment_path(self, ref: Ref, number: int) -> Iterator[str]:
-        """A 404 means a deleted comment only while the item itself can be seen."""
-        try:
-            yield f"/repos/{ref.repo}/issues/comments/{number}"
-        except Denied as error:
-            if error.status != 404:
-                raise
-            self._get(_issue(ref))
-            raise Gone(f"comment {number} on {ref} has been deleted") from None
-
     def _vet_redirect(self, asked: str, target: str) -> None:
         """A renamed repository and a transferred issue redirect alike. Only the former is followed."""
         item = re.match(r"/repos/([^/]+/[^/]+)/issues/(\d+)", asked.removeprefix(self.base))
@@ -241,11 +199,3 @@ class GitHub(Http):
             path = urlsplit(target).path.removeprefix(urlsplit(self.base).path)
             if not path.lower().startswith(homes):
                 raise Gone(f"{item[1]}#{item[2]} has been transferred to another repository")
-
-
-def _issue(ref: Ref) -> str:
-    return f"/repos/{ref.repo}/issues/{ref.number}"
-
-
-def _pull(ref: Ref) -> str:
-    return f"/repos/{ref.repo}/pulls/{ref.number}"

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from the_loop.forge.github.wire import Entry, Event
+from the_loop.forge.github.wire import Event
 from the_loop.forge.http import MOST_PAGES, Answer, Http
 from the_loop.forge.protocol import Refused, Unavailable
+from the_loop.forge.wire import Entry
 from the_loop.rules.shape import Shape, Time
 
 T = TypeVar("T")

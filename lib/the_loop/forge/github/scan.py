@@ -9,8 +9,6 @@ list an entry up to LAG after its `updated_at`. For each list the cursor keeps t
   says when to read everything since the floor again, whatever the newest page says.
 """
 
-import hashlib
-from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -22,6 +20,7 @@ from the_loop.forge.github import wire
 from the_loop.forge.github.lists import PAGE, SECOND, Closure, E, last_closure, read_since
 from the_loop.forge.http import Http
 from the_loop.forge.protocol import Scan
+from the_loop.forge.wire import digest, parent
 from the_loop.rules.shape import Json, Shape, Time, convert, to_data
 
 LAG = timedelta(minutes=16)  # fifteen, and one for the time between a query and the Date of its answer
@@ -56,7 +55,7 @@ class Changes(msgspec.Struct, Generic[E]):
 
 
 def scan(http: Http, repo: str, cursor: Json) -> Scan:
-    source = _digest(http.url(f"/repos/{repo}"))
+    source = digest(http.url(f"/repos/{repo}"))
     try:
         old: Cursor | None = convert(cursor, Cursor)
     except msgspec.ValidationError:
@@ -91,7 +90,7 @@ def scan(http: Http, repo: str, cursor: Json) -> Scan:
         now=issues.now,
         items=items,
         comments=[c.message() for c in sorted(comments.entries, key=lambda c: (c.created_at, c.id))],
-        reviewed=sorted({wire.parent(note.pull_request_url) for note in notes.entries}),
+        reviewed=sorted({parent(note.pull_request_url) for note in notes.entries}),
     )
 
 
@@ -129,19 +128,14 @@ def _changes(
 
     latest = {entry.id: entry for entry in sorted(entries, key=lambda entry: entry.updated_at)}
     inside = sorted((e for e in latest.values() if e.updated_at >= mark.floor), key=lambda e: e.updated_at)
-    digests = {entry.id: _digest(entry) for entry in inside}
+    digests = {entry.id: digest(entry) for entry in inside}
     floor = max(mark.floor, now - LAG) if whole else mark.floor
     # The newest page first, since that is what the next scan will be shown again.
     seen = {str(e.id): digests[e.id] for e in (*page, *reversed(inside)) if e.updated_at >= floor}
     if not whole:
-        seen |= {key: digest for key, digest in mark.seen.items() if key not in seen}
+        seen |= {key: old for key, old in mark.seen.items() if key not in seen}
     return Changes(
         [entry for entry in inside if mark.seen.get(str(entry.id)) != digests[entry.id]],
         Mark(floor, now, answer.etag, due, dict(islice(seen.items(), MOST_DIGESTS))),
         now,
     )
-
-
-def _digest(value: object) -> str:
-    """Of the content, since `updated_at` cannot tell two changes in one second apart."""
-    return b64encode(hashlib.blake2b(msgspec.json.encode(value), digest_size=6).digest()).decode()

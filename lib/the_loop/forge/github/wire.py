@@ -7,15 +7,12 @@ from typing import Annotated, Literal
 import msgspec
 
 from the_loop.forge.protocol import Posted
+from the_loop.forge.wire import Entry, Opened, Repo, Wire, parent
 from the_loop.rules.items import GHOST, Check, Item, Message, Note
 from the_loop.rules.shape import Time
 
 ParentUrl = Annotated[str, msgspec.Meta(pattern=r"/[0-9]{1,12}$")]
 SUMMARY_LENGTH = 2000
-
-
-class Wire(msgspec.Struct, frozen=True):
-    """Unlike our own shapes, these ignore keys that they do not know."""
 
 
 class User(Wire, frozen=True):
@@ -27,19 +24,8 @@ def login(user: User | None) -> str:
     return user.login if user and user.login != "ghost" else GHOST
 
 
-def parent(url: str) -> int:
-    return int(url.rpartition("/")[2])
-
-
 class Label(Wire, frozen=True):
     name: str = ""
-
-
-class Entry(Wire, frozen=True):
-    """Anything in a list that can be sorted by its last change."""
-
-    id: int
-    updated_at: Time
 
 
 class Issue(Entry, frozen=True):
@@ -166,29 +152,13 @@ class Review(Post, frozen=True, kw_only=True):
         )
 
 
-class Permissions(Wire, frozen=True):
-    pull: bool = False
-    push: bool = False
-
-
-class Repo(Wire, frozen=True):
-    id: int
-    full_name: str
-    clone_url: str
-    default_branch: str
-    archived: bool = False
-    permissions: Permissions = Permissions()
-
-
 class Branch(Wire, frozen=True):
     ref: str
     sha: str
     repo: Repo | None = None
 
 
-class PullRequest(Wire, frozen=True):
-    number: int
-    html_url: str
+class PullRequest(Opened, frozen=True):
     head: Branch
     base: Branch
     merged_at: Time | None = None
@@ -197,9 +167,6 @@ class PullRequest(Wire, frozen=True):
     @property
     def from_fork(self) -> bool:
         return not (self.head.repo and self.base.repo and self.head.repo.id == self.base.repo.id)
-
-    def posted(self) -> Posted:
-        return Posted(self.number, self.html_url)
 
 
 class Output(Wire, frozen=True):

@@ -1,0 +1,253 @@
+"""The Forge protocol on Gitea's API. With no ETags to be had, a tag is a digest of what was read."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import quote, urljoin
+
+import msgspec
+from msgspec.structs import replace
+
+from the_loop.forge.gitea import wire
+from the_loop.forge.gitea.lists import Mark, read_all, read_changes, read_pages, read_shifting
+from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
+from the_loop.forge.http import Denied
+from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
+from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
+from the_loop.forge.wire import Opened, digest
+from the_loop.rules.items import Check, Edit, Item, Message, Repository
+from the_loop.rules.refs import Ref
+from the_loop.rules.shape import Json, Shape, convert, to_data
+
+RECENT_PAST = timedelta(minutes=16)
+LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
+
+
+class Cursor(Shape, frozen=True):
+    source: str
+    issues: Mark
+    comments: Mark
+
+
+class Gitea(Rest):
+    kind = "gitea"
+
+    def __init__(self, api_url: str, token: str, root: Path) -> None:
+        super().__init__(api_url, token, root, {"Accept": "application/json"})
+        self._login = ""
+
+    def whoami(self) -> str:
+        self._login = self._login or self._get("/user").json(wire.User).login
+        return self._login
+
+    def repository(self, repo: str) -> Repository:
+        found = self._repo(repo)
+        return Repository(
+            found.clone_url, found.default_branch, found.permissions.push and not found.archived
+        )
+
+    def scan(self, repo: str, cursor: Json) -> Scan:
+        path, old = f"/repos/{repo}", None
+        with suppress(msgspec.ValidationError):
+            old = convert(cursor, Cursor)
+        if old is None or old.source != digest(self.url(path)):
+            mark = Mark(self._get(path).date - (LOOK_BACK if cursor else RECENT_PAST))
+            old = Cursor(digest(self.url(path)), mark, mark)
+        # Comments first, so that a label which was added before one of them is seen.
+        said, comments, _ = read_changes(self, f"{path}/issues/comments", list[wire.Comment], old.comments)
+        changed, issues, now = read_changes(self, f"{path}/issues", list[wire.Issue], old.issues, state="all")
+        if max(issues.floor, comments.floor) > now:  # the forge's clock was set back
+            return self.scan(repo, {"source": ""})
+        return Scan(
+            cursor=to_data(Cursor(old.source, issues, comments)),
+            now=now,
+            items=self._items(repo, changed),
+            comments=[each.message(each.on) for each in sorted(said, key=lambda each: each.id)],
+            reviewed=sorted(each.number for each in changed if each.pull_request),  # no list tells more
+        )
+
+    def labelled(self, repo: str, label: str) -> list[Item]:
+        # Gitea's own filter passes everything for a name that it does not know, and knows no organization's.
+        issues, _ = read_shifting(self, f"/repos/{repo}/issues", list[wire.Issue], state="open")
+        found = [each for each in issues if _named(each.labels, label)]
+        return self._items(repo, sorted(found, key=lambda each: each.number))
+
+    def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
+        issue = self._issue(ref)
+        pull = self._get(pull_path(ref)).json(wire.PullRequest).pull() if issue.pull_request else None
+        if tag == (new := digest((issue, pull))):
+            return None, tag
+        return replace(self._item(ref.repo, issue), pull=pull), new
+
+    def with_edits(self, ref: Ref, item: Item) -> Item:
+        # An edit of the description leaves no trace but `updated_at`, which every other change moves too.
+        editors = _editors(item.author, self._writers(ref.repo))
+        return replace(item, edits=tuple(Edit(by, item.updated_at) for by in editors))
+
+    def comments(self, ref: Ref) -> list[Message]:
+        try:
+            thread = self._get(f"{issue_path(ref)}/comments").json(list[wire.Comment])  # it has no pages
+        except (Denied, Unavailable):
+            self._issue(ref)  # a missing item is a 500 here
+            raise
+        return [comment.message(ref.number) for comment in thread]
+
+    def comment(self, ref: Ref, number: int) -> Message:
+        with self._comment_path(ref, number) as path:
+            found = self._get(path).json(wire.Comment)
+        return found.message(found.on)
+
+    def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
+        writers = self._writers(repo) if any(message.editors for message in messages) else []
+        return [replace(m, editors=_editors(m.author, writers)) if m.editors else m for m in messages]
+
+    def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
+        # A reply that takes the place of a deleted one leaves the reviews' counts alone, but not this time.
+        changed_at = self._issue(ref).updated_at
+        reviews = [review for review in self._reviews(ref) if review.state in VERDICTS]
+        if tag == (new := digest((reviews, changed_at if reviews else None))):
+            return None, tag
+        timeline = self._timeline(ref) if reviews else []
+        return messages(ref.number, self._inline(ref, reviews), timeline), new
+
+    def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]:
+        path = f"/repos/{repo}/commits/{quote(sha, safe='')}/status"
+        statuses, _ = read_pages(self, path, lambda answer: answer.json(wire.Statuses).statuses or [])
+        statuses.sort(key=lambda status: status.id)
+        if tag == (new := digest((sha, statuses))):
+            return None, tag
+        return [each.check(sha, self._absolute(each.target_url)) for each in statuses], new
+
+    def check_log(self, repo: str, check: Check) -> str:
+        """All that ties a status to its Actions job is the address of the job's page."""
+        page = check.url.partition("/actions/runs/")[2]
+        if not (page and self._is_ours(check.url)):
+            return ""
+
+        def find(path: str, page: str, **query: str) -> int:
+            for each in read_pages(self, path, lambda a: a.json(wire.Actions).entries, **query)[0]:
+                if each.html_url.endswith(f"/actions/runs/{page}"):
+                    return each.id
+            raise Refused("it has been deleted")
+
+        try:
+            run = find(f"/repos/{repo}/actions/runs", page.partition("/")[0], head_sha=check.sha)
+            return self._job_log(repo, find(f"/repos/{repo}/actions/runs/{run}/jobs", page))
+        except (Refused, Unavailable):  # a log that has expired is a 500
+            return ""
+
+    def post(self, ref: Ref, body: str, *, review: bool = False, in_reply_to: int | None = None) -> Posted:
+        if in_reply_to is None and not review:
+            return self._send("POST", f"{issue_path(ref)}/comments", {"body": body}).json(wire.Said).posted()
+        reviews = self._reviews(ref)
+        if any(each.state == "PENDING" and self._is_mine(each) for each in reviews):
+            raise Unavailable(
+                f"{self.whoami()} has a pending review on {ref}, which Gitea would publish with ours; "
+                "it is sent once that review is submitted or deleted"
+            )
+        data: Json = {"event": "COMMENT", "body": body}
+        if in_reply_to is not None:
+            # The API cannot reply, but a comment on the same line joins the same thread.
+            notes = (each for found in self._inline(ref, reviews).values() for each in found)
+            if top := next((each for each in notes if each.id == in_reply_to), None):
+                place = dict(zip(("path", "new_position", "old_position"), top.place, strict=True))
+                data |= {"body": "", "comments": [{"body": body, **place}]}
+        return self._send("POST", f"{pull_path(ref)}/reviews", data).json(wire.Review).posted()
+
+    def find_post(
+        self, ref: Ref, first_line: str, *, review: bool = False, in_reply_to: int | None = None
+    ) -> Posted | None:
+        def is_it(post: wire.Signed) -> bool:
+            return opens_with(post.body, first_line) and self._is_mine(post)
+
+        if in_reply_to is None and not review:
+            thread = self._get(f"{issue_path(ref)}/comments").json(list[wire.Said])
+            return next((comment.posted() for comment in thread if is_it(comment)), None)
+        mine = [each for each in self._reviews(ref) if each.state in VERDICTS and self._is_mine(each)]
+        inline = self._inline(ref, mine)
+        return next((each.posted() for each in mine if is_it(each) or any(map(is_it, inline[each]))), None)
+
+    def find_pull(self, repo: str, branch: str) -> Posted | None:
+        for found in read_all(self, f"/repos/{repo}/pulls", list[wire.PullRequest], state="open"):
+            if found.head.label == branch and not found.pull().from_fork:
+                return found.posted()
+        return None
+
+    def create_label(self, repo: str, label: str, description: str) -> bool:
+        return self._label(repo, label, description)[1]
+
+    def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
+        path, labels = f"{issue_path(ref)}/labels", self._issue(ref).labels
+        if label and not _named(labels, label):
+            self._send("POST", path, {"labels": [self._label(ref.repo, label, "")[0].id]})
+        for each in labels:
+            if each.name.lower().startswith(prefix.lower()) and each.name.lower() != (label or "").lower():
+                self._send("DELETE", f"{path}/{each.id}")
+
+    def _label(self, repo: str, name: str, description: str) -> tuple[wire.Label, bool]:
+        """The label, and whether it had to be made. Gitea would make a second of the same name."""
+        path = f"/repos/{repo}/labels"
+        if found := _named(read_all(self, path, list[wire.Label]), name):
+            return found, False
+        data = {"name": name, "color": LABEL_COLOR, "description": description[:100]}
+        return self._send("POST", path, data).json(wire.Label), True
+
+    def _issue(self, ref: Ref) -> wire.Issue:
+        try:
+            return self._get(issue_path(ref)).json(wire.Issue)
+        except Denied as error:
+            if error.status == 404 and self._was_deleted(ref):
+                raise Gone(f"{ref} has been deleted") from None
+            raise
+
+    def _was_deleted(self, ref: Ref) -> bool:
+        """Numbers have no other gaps. Each list is refused unless the token may read that kind of item."""
+        queries = {"issues": {"type": "issues"}, "pulls": {}}
+        urls = (self.url(f"/repos/{ref.repo}/{k}", **q, state="all", limit=1) for k, q in queries.items())
+        newest = [each.number for url in urls for each in self.get(url).json(list[Opened])]
+        return max(newest, default=0) > ref.number
+
+    def _items(self, repo: str, issues: list[wire.Issue]) -> list[Item]:
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(lambda issue: self._item(repo, issue), issues))
+
+    def _item(self, repo: str, issue: wire.Issue) -> Item:
+        """Only its timeline tells that an open item was once closed."""
+        events = self._timeline(Ref.of(self.kind, repo, issue.number)) if issue.state == "open" else []
+        return issue.item(max((each.created_at for each in events if each.type == "close"), default=None))
+
+    def _timeline(self, ref: Ref) -> list[wire.Event]:
+        path = f"{issue_path(ref)}/timeline"
+        return read_pages(self, path, lambda answer: answer.json(list[wire.Event]), False)[0]
+
+    def _reviews(self, ref: Ref) -> list[wire.Review]:
+        return read_all(self, f"{pull_path(ref)}/reviews", list[wire.Review])
+
+    def _inline(self, ref: Ref, reviews: list[wire.Review]) -> Inline:
+        def of(review: wire.Review) -> list[wire.InlineComment]:
+            return self._get(f"{pull_path(ref)}/reviews/{review.id}/comments").json(list[wire.InlineComment])
+
+        return {review: of(review) if review.comments_count else [] for review in reviews}
+
+    def _writers(self, repo: str) -> list[str]:
+        """Who may edit other people's texts. The token's own account is trusted as the toolkit itself is."""
+        users = self._get(f"/repos/{repo}/assignees").json(list[wire.User])
+        return [user.login for user in users if user.login != self.whoami()]
+
+    def _is_mine(self, post: wire.Signed) -> bool:
+        return post.author == self.whoami()
+
+    def _absolute(self, url: str) -> str:
+        """Actions give the path of a job's page alone."""
+        return urljoin(self.base, url) if re.match(r"/[\w.-]", url) else url
+
+
+def _editors(author: str, writers: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([author, *writers]))
+
+
+def _named(labels: Sequence[wire.Label], name: str) -> wire.Label | None:
+    return next((label for label in labels if label.name.lower() == name.lower()), None)

@@ -1,0 +1,76 @@
+"""Reading Gitea's lists, which have no ETags and no order by last change."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from the_loop.forge.http import MOST_PAGES, Answer, Http
+from the_loop.forge.protocol import Unavailable
+from the_loop.forge.wire import Entry, digest
+from the_loop.rules.shape import Shape, Time
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Entry)
+
+PAGE = 50  # the most that Gitea gives by default; a server may give fewer
+LAG = timedelta(minutes=1)  # between the time that a change bears and its commit
+MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
+
+
+def read_pages(
+    http: Http, path: str, parse: Callable[[Answer], list[T]], counted: bool = True, /, **query: str
+) -> tuple[list[T], list[datetime]]:
+    """The whole list, and when each page was sent. Unless `counted`, the list's own total is wrong.
+
+    Links are not followed: some lists have none, and the rest use the server's idea of its own address.
+    """
+    entries: list[T] = []
+    dates = []
+    for number in range(1, MOST_PAGES):
+        answer = http.get(http.url(path, **query, limit=PAGE, page=number))
+        page = [] if answer.body.strip() == b"null" else parse(answer)  # Go's empty list
+        entries += page
+        dates.append(answer.date)
+        if not page or (counted and answer.headers.get("x-total-count") == str(len(entries))):
+            return entries, dates
+    raise Unavailable(f"{path} has more than {MOST_PAGES} pages")
+
+
+def read_all(http: Http, path: str, shape: type[list[T]], **query: str) -> list[T]:
+    return read_pages(http, path, lambda answer: answer.json(shape), **query)[0]
+
+
+def read_shifting(http: Http, path: str, shape: type[list[E]], **query: str) -> tuple[list[E], datetime]:
+    """A list and the time that it is true of.
+
+    An entry that leaves it between two pages pulls another back unseen, so a long one is read twice.
+    """
+    entries, dates = read_pages(http, path, lambda answer: answer.json(shape), **query)
+    if len(dates) > 1:
+        entries += read_all(http, path, shape, **query)
+    return list({entry.id: entry for entry in entries}.values()), dates[0]
+
+
+class Mark(Shape, frozen=True):
+    """Everything changed before `floor` has been returned, and so has what is in `seen`."""
+
+    floor: Time
+    seen: dict[str, str] = {}  # id to digest
+
+
+def read_changes(
+    http: Http, path: str, shape: type[list[E]], mark: Mark, **query: str
+) -> tuple[list[E], Mark, datetime]:
+    """What is new since the mark, the next mark, and the forge's time.
+
+    The mark moves with news, and once more when the last of that is LAG old. Then the answer is empty.
+    """
+    since = f"{mark.floor.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    entries, now = read_shifting(http, path, shape, **query, since=since)
+    entries.sort(key=lambda entry: (entry.updated_at, entry.id))
+    news = [entry for entry in entries if mark.seen.get(str(entry.id)) != digest(entry)]
+    floor = max(mark.floor, now - LAG)
+    recent = [entry for entry in entries if entry.updated_at >= floor]
+    if news or (entries and not recent):
+        mark = Mark(floor, {str(entry.id): digest(entry) for entry in recent[-MOST_DIGESTS:]})
+    return news, mark, now

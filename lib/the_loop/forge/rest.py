@@ -1,0 +1,77 @@
+"""The part of the Forge protocol for which Gitea's API is the same as GitHub's."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from the_loop.forge import webhook
+from the_loop.forge.http import Answer, Denied, Http
+from the_loop.forge.protocol import Gone, Posted
+from the_loop.forge.wire import Opened, Repo
+from the_loop.rules.refs import Ref
+
+LOG_BYTES = 16_000
+LABEL_COLOR = "5319e7"
+
+
+class Rest(Http):
+    kind: str  # as refs and the config spell it
+
+    def git_header(self) -> str:
+        return f"Authorization: Basic {b64encode(f'x-access-token:{self._token}'.encode()).decode()}"
+
+    def edit_comment(self, ref: Ref, number: int, body: str) -> None:
+        with self._comment_path(ref, number) as path:
+            self._send("PATCH", path, {"body": body})
+
+    def react(self, ref: Ref, comment: int) -> None:
+        with self._comment_path(ref, comment) as path:
+            self._send("POST", f"{path}/reactions", {"content": "eyes"})
+
+    def open_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Posted:
+        data = {"head": branch, "base": base, "title": title, "body": body}
+        return self._send("POST", f"/repos/{repo}/pulls", data).json(Opened).posted()
+
+    def edit_pull(self, ref: Ref, title: str, body: str) -> None:
+        self._send("PATCH", pull_path(ref), {"title": title, "body": body})
+
+    def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+        return webhook.doorbell(self.kind, headers, body, secret)
+
+    def _get(self, path: str, etag: str = "") -> Answer:
+        return self.get(self.url(path), etag)
+
+    def _send(self, method: str, path: str, data: object = None) -> Answer:
+        return self.send(method, self.url(path), data)
+
+    def _repo(self, repo: str) -> Repo:
+        return self._get(f"/repos/{repo}").json(Repo)
+
+    def _job_log(self, repo: str, job: int | str) -> str:
+        log = self.tail(self.url(f"/repos/{repo}/actions/jobs/{job}/logs"), 4 * LOG_BYTES)
+        unstamped = re.sub(rb"(?m)^(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:.]+Z ", b"", log)
+        return unstamped[-LOG_BYTES:].decode(errors="ignore")
+
+    @contextmanager
+    def _comment_path(self, ref: Ref, number: int) -> Iterator[str]:
+        """A 404 means a deleted comment only while the item itself can be seen."""
+        try:
+            yield f"/repos/{ref.repo}/issues/comments/{number}"
+        except Denied as error:
+            if error.status != 404:
+                raise
+            self._get(issue_path(ref))
+            raise Gone(f"comment {number} on {ref} has been deleted") from None
+
+
+def issue_path(ref: Ref) -> str:
+    return f"/repos/{ref.repo}/issues/{ref.number}"
+
+
+def pull_path(ref: Ref) -> str:
+    return f"/repos/{ref.repo}/pulls/{ref.number}"
+
+
+def opens_with(body: str | None, first_line: str) -> bool:
+    return (body or "").partition("\n")[0].strip() == first_line.strip()
