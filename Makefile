@@ -22,8 +22,8 @@ run: setup ## Set up and watch a real repository: make run REPO=owner/name
 	@bin/init "$(REPO)" $(if $(API_URL),--api-url "$(API_URL)")
 	@bin/watch
 
-demo: setup ## From a comment to a pull request, with no account or key
-	@$(BIN)/python -m tests.demo
+demo: setup ## From a comment to a pull request, with no account or key; FORGE=gitea for a real forge
+	@$(BIN)/python -m tests.demo$(if $(filter gitea,$(FORGE)),_gitea)
 
 poll: setup ## One cycle
 	@bin/poll-once
@@ -39,7 +39,9 @@ lint: setup ## Style, and that the generated files are current
 types: setup ## Strict mypy on the source
 	$(BIN)/mypy
 
-check: lint types test ## All of the above
+check: lint types test ## All of the above, and the offline checks of this repository's own state
+	bin/check-ignore --root .the-loop
+	bin/validate-state --root .the-loop
 
 generate: setup ## Write schemas/ and the docs' tables from the code
 	$(BIN)/python tools/generate.py
@@ -48,8 +50,16 @@ $(TOOLS)/npm-ready: Makefile
 	npm install --prefix $(TOOLS) --no-audit --no-fund --no-package-lock $(NPM_TOOLS)
 	@touch $@
 
-test-real: setup $(TOOLS)/npm-ready ## Real agents and servers, with no network but loopback
+$(TOOLS)/peer/ready:
+	$(PYTHON) -m venv $(TOOLS)/peer
+	$(TOOLS)/peer/bin/pip install --quiet --disable-pip-version-check the-loopy-one==20.10.2
+	@touch $@
+
+$(TOOLS)/gitea/bin/gitea:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS)/gitea --channel conda-forge 'gitea=1.25'
+
+test-real: setup $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
 
-bench: setup ## Time whole commands, beside the peer
+bench: setup $(TOOLS)/peer/ready ## Time whole commands, beside the peer
 	$(BIN)/python -m tests.bench

@@ -24,7 +24,7 @@ def script(conversation):
 def test_from_start_to_closure(loop, hub, repo, issue, kind):
     repo.commit("main", {"test_greet.py": TEST, "CLAUDE.md": "Always be polite."})
     with Model(script) as model:
-        loop.configure(agent=model.agent(kind), sandbox={"enabled": True})
+        loop.configure(agent=model.agent(kind), sandbox={"enabled": True}, graph={"enabled": False})
         loop.env |= model.login(kind, loop.home)
 
         issue.comment("the-loop start")

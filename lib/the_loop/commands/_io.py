@@ -1,8 +1,10 @@
 """What the commands share: the config and ref arguments, JSON in and JSON out."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -24,21 +26,30 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def config_of(arguments: argparse.Namespace) -> Config:
-    return load_config(find_config(arguments.config))
+    config = load_config(find_config(arguments.config))
+    if config.graph.file:
+        from the_loop.workflow.graph import load_graph
+
+        load_graph(Path(config.graph.file))  # refused here, rather than by each turn out of sight
+    return config
 
 
-def ref_of(config: Config, text: str) -> Ref:
+def optional_config(arguments: argparse.Namespace) -> Config | None:
+    """For what can do without one. A config that was asked for must still be there."""
+    is_named = arguments.config or os.environ.get("THE_LOOP_CONFIG")
+    return config_of(arguments) if is_named or find_config(None).exists() else None
+
+
+def ref_of(config: Config | None, text: str) -> Ref:
     """A ref of a configured repository. `octo/repo#15` will do, or `15` if there is only one."""
-    short = text.strip()
-    if short.lstrip("#").isdigit() and len(config.repositories) == 1:
+    short, kind = text.strip(), config.forge.kind if config else "github"
+    if short.lstrip("#").isdigit() and config and len(config.repositories) == 1:
         short = f"{config.repositories[0]}#{short.lstrip('#')}"
     try:
-        ref = Ref(short if ":" in short else f"{config.forge.kind}:{short}")
+        ref = Ref(short if ":" in short else f"{kind}:{short}")
     except ValueError:
-        raise InputError(
-            f"{text[:80]!r} is not a ref; write it like {config.forge.kind}:octo/repo#15"
-        ) from None
-    if ref.forge != config.forge.kind or ref.repo not in config.repositories:
+        raise InputError(f"{text[:80]!r} is not a ref; write it like {kind}:octo/repo#15") from None
+    if config and (ref.forge != kind or ref.repo not in config.repositories):
         raise InputError(f"{ref} is not in one of the repositories of {config.file}")
     return ref
 

@@ -9,8 +9,7 @@ Example:
 import sys
 from argparse import ArgumentParser, Namespace
 
-from the_loop.commands._io import add_config, config_of, emit, read_json, ref_of
-from the_loop.config.load import find_config
+from the_loop.commands._io import add_config, config_of, emit, optional_config, read_json, ref_of
 from the_loop.rules.context import Context
 from the_loop.rules.errors import InputError
 from the_loop.state.items import owner_of, peek
@@ -28,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     # A context on stdin needs a config only for its templates.
-    config = config_of(arguments) if arguments.ref or arguments.config or find_config(None).exists() else None
+    config = config_of(arguments) if arguments.ref else optional_config(arguments)
     if config and arguments.ref:
         ref = owner_of(config.root, ref_of(config, arguments.ref))
         ledger = peek(config, ref)

@@ -1,6 +1,6 @@
 """Every key of a repository's harness config. It tunes work on the repository, never the instance."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -9,6 +9,38 @@ from the_loop.config.yaml_file import parse_yaml
 from the_loop.rules.shape import Shape
 
 HARNESS_FILE = ".the-loop/harness-config.yaml"
+_INNER_PATH = r"^(?!\.git(/|$))(?!(.*/)?\.\.?(/|$))[\w.][\w.-]*(/[\w.-]+)*/?$"
+
+
+class Tdd(Shape, frozen=True):
+    mode: Annotated[
+        Literal["standard", "tdd-first", "off"],
+        Meta(
+            description="What the agent is told: add tests (`standard`), tests first (`tdd-first`), or `off`."
+        ),
+    ] = "standard"
+
+
+class Reviews(Shape, frozen=True):
+    self_review_count: Annotated[int, Meta(ge=0, le=10, description="The most rounds of self-review.")] = 2
+    critic_review_count: Annotated[int, Meta(ge=0, le=10, description="The most rounds by critics.")] = 1
+    critics: Annotated[
+        tuple[str, ...],
+        Meta(description="Agents that take turns as critic; by default all the operator's others."),
+    ] = ()
+    stop_on_no_new_findings: Annotated[bool, Meta(description="A round with nothing new is the last.")] = True
+    escalate_on_repeat_finding: Annotated[bool, Meta(description="A repeated finding goes to a person.")] = (
+        True
+    )
+    human_sign_off_min_tier: Annotated[
+        int,
+        Meta(ge=1, le=6, description="From this risk tier (1 to 5), a named person signs off; 6 for never."),
+    ] = 4
+
+
+class NodeHooks(Shape, frozen=True):
+    entry: tuple[str, ...] = ()
+    exit: tuple[str, ...] = ()
 
 
 class Harness(Shape, frozen=True):
@@ -18,6 +50,34 @@ class Harness(Shape, frozen=True):
         str | None,
         Meta(description="A shell command, run once in each new checkout: sandboxed, with network."),
     ] = None
+    checks: Annotated[tuple[str, ...], Meta(description="Shell commands that must succeed at a gate.")] = ()
+    spec_dir: Annotated[
+        str,
+        Meta(
+            pattern=_INNER_PATH, description="The folder, inside the repository, for each item's documents."
+        ),
+    ] = "docs/specs"
+    tdd: Tdd = Tdd()
+    reviews: Reviews = Reviews()
+    hooks: Annotated[
+        dict[str, NodeHooks], Meta(description="By node, shell commands for its `entry` and its `exit`.")
+    ] = {}
+
+
+class HookRequest(Shape, frozen=True):
+    """What a repository's hook reads on stdin."""
+
+    ref: str
+    node: str
+    stage: Literal["entry", "exit"]
+    spec: str
+
+
+class HookAnswer(Shape, frozen=True):
+    """What it prints. Nothing at all, with exit 0, is a pass."""
+
+    ok: bool
+    message: str = ""
 
 
 def parse_harness(data: bytes | None) -> Harness:

@@ -16,6 +16,7 @@ def policy_of(config: Config) -> Policy:
         review_bots=frozenset(config.routing.review_bots),
         instance=instance_of(config.instance.name, scope.mode, scope.work_items),
         agents=frozenset({config.agent.kind, *config.agent.others}),
+        has_workflow=config.graph.enabled,
         max_retries=config.polling.max_retries,
         budget_usd=config.agent.budget_usd,
     )

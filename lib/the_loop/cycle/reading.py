@@ -80,11 +80,14 @@ class Reading:
         items, messages, pulls = dict(news.items), list(news.comments), set(news.pulls)
         if news.sweep:
             pulls |= {n for n in [self.ref.number, *self._open_pulls()] if self._clock(n).head}
-        for number, listed in news.items.items():
-            if listed.is_pull and number in pulls:
-                items[number] = self._item(number)[0]  # for its head, which the lists leave out
         for number in sorted(pulls):
-            if number in items and items[number].is_closed:
+            # The lists leave out the head, and a push within the same second changes nothing else.
+            pull, tag = self._forge.item(self.ref.sibling(number), self._clock(number).pull_tag)
+            if pull:
+                items[number] = self._noted(pull, tag)
+            elif number != self.ref.number:
+                items.pop(number, None)
+            if pull and pull.is_closed:
                 continue
             reviews, tag = self._forge.reviews(self.ref.sibling(number), self._clock(number).reviews_tag)
             self._wind(number, reviews_tag=tag)
@@ -129,8 +132,12 @@ class Reading:
     def _item(self, number: int) -> tuple[Item, str]:
         item, tag = self._forge.item(self.ref.sibling(number))
         assert item, "without a tag the read is unconditional"
-        self._wind(number, closure_checked_at=self._now, head=item.pull.sha if item.pull else "")
-        return item, tag
+        return self._noted(item, tag), tag
+
+    def _noted(self, item: Item, tag: str) -> Item:
+        head, tag = (item.pull.sha, tag) if item.pull else ("", "")
+        self._wind(item.number, closure_checked_at=self._now, head=head, pull_tag=tag)
+        return item
 
     def _thread(self, number: int, news: News) -> tuple[Item, list[Message]]:
         # Comments first, so that a label which was added before one of them is seen.

@@ -1,6 +1,7 @@
 """What the next prompt has to say: the input that waits, and what of the thread the conversation lacks."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.keywords import Command
@@ -21,6 +22,19 @@ class Input(Shape, frozen=True):
     again: bool = False  # an earlier turn failed on it
 
 
+class Phase(Shape, frozen=True):
+    """The item's place in its workflow."""
+
+    node: str
+    status: Literal["pending", "working", "waiting", "escalated", "done"]
+    spec: str
+    assignment: str = ""
+    gate: tuple[str, ...] = ()  # what the toolkit will check
+    wants_findings: bool = False
+    critic: str | None = None
+    notes: str = ""
+
+
 class Context(Shape, frozen=True):
     """All that a prompt is made from."""
 
@@ -34,6 +48,7 @@ class Context(Shape, frozen=True):
     history: tuple[Said, ...] = ()
     omitted: int = 0  # older comments that did not fit
     inputs: tuple[Input, ...] = ()
+    phase: Phase | None = None
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -44,7 +59,7 @@ class Context(Shape, frozen=True):
 
 def context_of(ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, interrupted: bool) -> Context:
     fresh, known = not told, set(told)
-    catches_up = fresh or any(cue_of(id) in (Cue.START, Cue.RESUME) for id in ids)
+    catches_up = fresh or any(cue_of(id) in (Cue.START, Cue.RESUME, Cue.PHASE) for id in ids)
     unheard = [
         said
         for id, said in (ledger.said.items() if catches_up else ())

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.record import STARTS, Control, Run, Source
+from the_loop.rules.record import STARTS, WORKFLOWS, Control, Run, Source
 from the_loop.rules.shape import Shape
 from the_loop.rules.snapshot import edited_by_outsider_since, take_snapshot
 from the_loop.rules.vocabulary import Log, Outcome, Term
@@ -40,6 +40,7 @@ class Rejection(Term):
     BUSY = "busy", "The agent is at work here. Just comment, or say {stop} before {review}."
     NOT_RUNNING = "not-running", "Nothing is running here. Comment {start} to begin."
     NO_GATE = "no-gate", "Nothing here waits for {execute}. Just comment to talk to the agent."
+    PAUSED = "paused", "This is paused. Comment {resume} first."
     CHANGED = "changed-since", "The work has changed since you wrote that. Look again, then say {execute}."
     SUPERSEDED = "superseded", "A later command stands."
 
@@ -90,18 +91,25 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
     if not ledger.is_mine:
         ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     closure = ledger.item and ledger.item.closed_at
+    mode = Command.DO if order.command in WORKFLOWS and not ledger.policy.has_workflow else order.command
+    goes_on = before.graph and before.graph.status != "done" and mode is before.run.mode
     run = Run(
         id=before.run.id if ledger.is_active else order.id,
-        mode=order.command,
+        mode=mode,
         agent=order.agent or before.run.agent,
         after_closure=closure if closure and closure <= order.at else None,
     )
     _record_command(ledger, order)
-    ledger.set(run=run, ended=None, fixes=())
+    ledger.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())
     take_snapshot(ledger, order.at)
     ledger.rearm(list(ledger.gave_up), "new-start")
     # Saying `start` twice is no reason to pay for a second turn.
-    news = (run, ledger.facts.snapshot) != (before.run, before.snapshot) or order.command is Command.REVIEW
+    after = ledger.facts
+    news = (run, after.snapshot, after.graph) != (
+        before.run,
+        before.snapshot,
+        before.graph,
+    ) or mode is Command.REVIEW
     if (news or not was_running) and Cue.START not in map(cue_of, ledger.pending):
         ledger.queue(Cue.START.id(order.id))
     return None
@@ -131,12 +139,19 @@ def _stop(ledger: Ledger, order: Order) -> None:
 
 def _execute(ledger: Ledger, order: Order) -> Rejection | None:
     held = ledger.facts.held
-    if not ledger.is_running or held is None:
-        return Rejection.NO_GATE
-    if order.at < held.at:
-        return Rejection.CHANGED
-    ledger.set(held=replace(held, released=True))
+    if ledger.is_running and held:
+        if order.at < held.at:
+            return Rejection.CHANGED
+        ledger.set(held=replace(held, released=True))
+    elif is_at_gate(ledger):
+        ledger.queue(Cue.EXECUTE.id(order.id))  # `run-turn` judges it, since that takes the commits
+    else:
+        return Rejection.PAUSED if ledger.is_active and not ledger.is_running else Rejection.NO_GATE
     return None
+
+
+def is_at_gate(ledger: Ledger) -> bool:
+    return ledger.is_running and ledger.facts.graph is not None and ledger.facts.graph.needs_person
 
 
 def _add_collaborators(ledger: Ledger, order: Order) -> None:

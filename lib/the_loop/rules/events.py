@@ -61,6 +61,7 @@ class Clock(Shape, frozen=True):
     closure_checked_at: Time | None = None
     running: bool = False
     item_tag: str = ""  # as of the last time that the thread was read whole
+    pull_tag: str = ""  # as of the last time that its head was read
     reviews_tag: str = ""
     checks_tag: str = ""
     head: str = ""

@@ -11,6 +11,8 @@ class Cue(StrEnum):
     RESUME = "resume"
     MERGE = "merge"
     CHECK = "check"
+    PHASE = "phase"
+    EXECUTE = "execute"  # for the gate; never part of a turn
 
     def id(self, detail: str) -> str:
         return f"{self}:{detail}"

@@ -79,6 +79,10 @@ class Ledger:
     def budget_usd(self) -> float:
         return self.facts.budget_usd or self.policy.budget_usd
 
+    @property
+    def unparked(self) -> list[str]:
+        return self.record().unparked
+
     def knows(self, id: str) -> bool:
         """An id is consumed once."""
         recorded = id in self.seen or id in self.pending or id in self.gave_up

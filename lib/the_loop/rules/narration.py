@@ -1,6 +1,7 @@
 """A line of the event log, and what became of a comment, in plain words."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from the_loop.rules.control import Rejection
 from the_loop.rules.decision import Decision
@@ -16,7 +17,7 @@ _WORDS = {
     Log.ITEM_LET_GO: "was started on {reason}, so this instance lets go",
     Log.COMMENT_QUEUED: "input from {actor} waits for a turn",
     Log.COMMENT_DELIVERED: "the agent has answered {comment}",
-    Log.COMMENT_SETTLED: "settled {comment} as {reason}. {why}",
+    Log.COMMENT_SETTLED: "settled {comment}: {reason}. {why}",
     Log.COMMENT_DROPPED: "ignored a comment by {actor}. {why}",
     Log.COMMENT_FAILED: "gave up on {comment}",
     Log.COMMAND_RUN: "{actor} said {reason}",
@@ -26,6 +27,7 @@ _WORDS = {
     Log.TURN_WAITING: "waits. {why} {detail}",
     Log.TURN_STARTED: "the agent is at work",
     Log.TURN_ENDED: "the turn is over: {reason}. {detail}",
+    Log.PHASE: "is at {detail}: {reason}",
     Log.PUSHED: "pushed {detail}",
     Log.PULL_BOUND: "the pull request is {detail}",
     Log.PULL_CHANGED: "the pull request is now {reason}",
@@ -43,6 +45,14 @@ def narrate(decision: Decision) -> str:
         detail=decision.detail or "",
     )
     return " ".join(printable(f"{decision.ref or ''} {text}").split())
+
+
+def ago(time: datetime, now: datetime) -> str:
+    seconds = max(int((now - time).total_seconds()), 0)
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= size:
+            return f"{seconds // size}{unit} ago"
+    return f"{seconds}s ago"
 
 
 class Fate(Report, frozen=True):
@@ -83,6 +93,8 @@ def _fate(ledger: Ledger, id: str, lines: Sequence[Decision]) -> Fate:
     why = _FATES.get(fate, "")
     if fate == Outcome.CONTROL_REJECTED and reason:
         why = _REJECTIONS.get(reason, f"{why} The reply in the thread says why.")
+    if fate == "pending" and id not in ledger.unparked:
+        why = "It is kept for the agent's next turn, which waits for a person."
     if id in ledger.attempts:
         why += f" {ledger.attempts[id]} of {ledger.policy.max_retries} attempts have failed."
     why = ledger.policy.word(why)

@@ -16,6 +16,7 @@ class Policy(Shape, frozen=True):
     review_bots: frozenset[str] = frozenset()
     instance: Instance = Instance()
     agents: frozenset[str] = frozenset()
+    has_workflow: bool = True
     max_retries: int = 3
     budget_usd: float = 20
 

@@ -1,10 +1,11 @@
-"""Where an item stands on its workflow graph, and what has happened on the way: the record's `graph` section."""
+"""The record's `graph` section: where an item stands in its workflow, and what happened on the way."""
 
 from typing import Literal
 
 from the_loop.rules.shape import Shape, Time
 
 LABEL_PREFIX = "loop:"
+FactKind = Literal["entered", "approved", "checks", "failed", "review", "risk", "deviation"]
 
 
 class Fact(Shape, frozen=True):
@@ -12,7 +13,7 @@ class Fact(Shape, frozen=True):
 
     at: Time
     node: str
-    kind: Literal["entered", "approved", "checks", "failed", "review", "risk", "deviation"]
+    kind: FactKind
     text: str
 
 
@@ -20,8 +21,9 @@ class Shown(Shape, frozen=True):
     """What a person was asked to look at."""
 
     at: Time
-    commit: str = ""
-    digest: str = ""
+    key: str  # of the post that asked
+    commit: str
+    digest: str
 
 
 class Position(Shape, frozen=True):

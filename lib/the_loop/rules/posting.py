@@ -41,7 +41,9 @@ def marker(key: str) -> str:
 
 
 def is_ours(body: str) -> bool:
-    return body.startswith("<!-- the-loop:") and body.partition("\n")[0].rstrip().endswith(" -->")
+    marked = body.startswith("<!-- the-loop:") and body.partition("\n")[0].rstrip().endswith(" -->")
+    # the-loopy-one signs on its last line, and some of its comments open with a keyword.
+    return marked or body.rstrip().endswith("\n<!-- the-loop:agent-comment -->")
 
 
 def _forms(secrets: Iterable[str]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Notice
 
 STARTS = frozenset({Command.START, Command.DO, Command.CONTRIBUTE, Command.REVIEW})
+WORKFLOWS = (Command.START, Command.CONTRIBUTE)
 Source = Literal["comment", "cli"]
 
 
@@ -97,6 +98,12 @@ class Record(Shape, frozen=True):
     @property
     def pending(self) -> tuple[str, ...]:
         return self.poll.pending if self.poll else ()
+
+    @property
+    def unparked(self) -> list[str]:
+        """The pending input that calls for `run-turn`."""
+        parked = set(self.graph.parked if self.graph else ())
+        return [id for id in self.pending if id not in parked]
 
     @property
     def open_pull(self) -> PullLink | None:

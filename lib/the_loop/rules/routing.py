@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from the_loop.rules.closure import close, note_item, note_pull
-from the_loop.rules.control import Order, Rejection, obey
+from the_loop.rules.control import Order, Rejection, is_at_gate, obey
 from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
 from the_loop.rules.grammar import Parsed, parse
-from the_loop.rules.inputs import check_id
+from the_loop.rules.inputs import Cue, check_id
 from the_loop.rules.items import Message
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
@@ -169,6 +169,13 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
 def _converse(ledger: Ledger, message: Message, voice: Voice) -> None:
     if not ledger.is_running:
         ledger.settle(message.id, Outcome.SESSION_PAUSED if ledger.is_active else Outcome.AWAITING_START)
+    elif _approves(ledger, message, voice):
+        ledger.queue(Cue.EXECUTE.id(message.id))
+        # A few kind words are not worth a turn; the next phase's prompt carries them.
+        if message.notes:
+            ledger.queue(message.id, message.author)
+        else:
+            ledger.settle(message.id, Outcome.CONTROL_EXECUTED)
     elif not (message.body.strip() or message.notes):
         ledger.settle(message.id, Outcome.NOTHING_TO_SAY)
     elif voice is Voice.BOT:
@@ -177,6 +184,12 @@ def _converse(ledger: Ledger, message: Message, voice: Voice) -> None:
         ledger.set(fixes=(), notice=None)
         ledger.queue(message.id, message.author)
         _acknowledge(ledger, message)
+
+
+def _approves(ledger: Ledger, message: Message, voice: Voice) -> bool:
+    """A review passes a human gate. It does not wave a failed one through, or sign off on a risk."""
+    waits = is_at_gate(ledger) and ledger.facts.graph is not None and ledger.facts.graph.status == "waiting"
+    return waits and voice is Voice.MAINTAINER and message.verdict == "approved"
 
 
 def _acknowledge(ledger: Ledger, message: Message) -> None:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 from the_loop.rules.grammar import is_address
+from the_loop.rules.record import Control
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
+from the_loop.rules.thread import Elsewhere
 from the_loop.rules.vocabulary import Outcome
 
 
@@ -24,6 +26,12 @@ class Instance(Shape, frozen=True):
     def is_other(self, name: str | None) -> bool:
         """What an unnamed instance started is nobody else's, so that naming an instance keeps its items."""
         return name is not None and name != self.name
+
+    def other_owner(self, control: Control | None, elsewhere: Elsewhere | None) -> str | None:
+        """The other instance that has an item: by the last start that was heard here, else by its record."""
+        if elsewhere:
+            return elsewhere.instance
+        return control.instance if control and self.is_other(control.instance) else None
 
 
 def instance_of(name: str | None, mode: str, work_items: Sequence[Ref]) -> Instance:

@@ -18,6 +18,7 @@ class Turn(Shape, frozen=True):
     run: str
     inputs: tuple[str, ...]
     shown: tuple[str, ...] = ()  # joins the session's `told` if the agent answers
+    critic: str | None = None  # if it is another agent's turn, in a conversation of its own
     usage: Usage = Usage()
     interruptions: int = 0
     ending: str | None = None
@@ -39,6 +40,7 @@ class Session(Shape, frozen=True):
     set_up: bool = False
     turn: Turn | None = None
     unproposed: str = ""  # the answer whose commits are held, for the pull request's text
+    notes: str = ""  # for the next turn of a phase: a failed gate's output, or a critic's findings
     kept_for: str | None = None  # the cleanup that found unpushed work, so that it does not run twice
 
     def continues(self, record: Record) -> bool:

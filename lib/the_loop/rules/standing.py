@@ -29,12 +29,21 @@ def standing(record: Record, policy: Policy) -> Standing:
         return stands("person", "Paused", "Comment {resume} to go on.")
     if not record.is_running:
         return stands("nobody", "Stopped" if record.control else "Not started", "Comment {start} to begin.")
-    if record.pending:
-        return stands("agent", "Working", "Comment to add to the task, or say {pause} or {stop}.")
+    position = record.graph
+    if record.unparked:
+        state = f"Working on `{position.node}`" if position and position.status != "done" else "Working"
+        return stands("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
     if record.poll and record.poll.gave_up:
         return stands("person", "Failed", "Once the cause is fixed, comment {start} to try again.")
     if record.held:
         return stands("person", "Holding changes to CI files", "Comment {execute} to push them.")
+    if position and position.needs_person:
+        state = "Waiting for you" if position.status == "waiting" else "Needs you"
+        return stands(
+            "person", f"{state} at `{position.node}`", "Comment {execute} to go on, or give feedback."
+        )
+    if position and position.status == "done":
+        return stands("person", "Complete", "Merge the pull request to finish.")
     if record.open_pull:
         advice = "Review it or comment, and the agent answers. Merge it to finish."
         return stands("person", "Waiting for review", advice)

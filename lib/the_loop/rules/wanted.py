@@ -2,19 +2,19 @@
 
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.session import Session, Turn
+from the_loop.rules.session import Session
 
 
 def wants_turn(ledger: Ledger, session: Session | None) -> bool:
     if session and session.turn:
         return True  # even on a stopped item: what it cost is recorded, and what it left running is ended
     held = ledger.facts.held
-    return ledger.is_running and bool(ledger.pending or (held and held.released))
+    return ledger.is_running and bool(ledger.unparked or (held and held.released))
 
 
-def is_wanted(turn: Turn, ledger: Ledger) -> bool:
+def is_wanted(run: str, ledger: Ledger) -> bool:
     """A pause lets the turn finish. A stop ends it, even if a new start has followed."""
-    return ledger.is_active and ledger.facts.run.id == turn.run
+    return ledger.is_active and ledger.facts.run.id == run
 
 
 def release_cause(ledger: Ledger) -> str | None:

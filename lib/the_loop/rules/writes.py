@@ -10,7 +10,7 @@ class Keyed(Shape, frozen=True, tag_field="kind"):
 
 
 class Post(Keyed, frozen=True, tag="post"):
-    on: int
+    on: int | None  # None: the item's pull request, or the item if it has none
     body: str
     review: bool = False
     in_reply_to: int | None = None
@@ -40,4 +40,8 @@ class Status(Keyed, frozen=True, tag="status"):
     """Bring the status comment up to date. It is worded when sent, so that it is never stale."""
 
 
-Write = Post | React | Propose | Describe | Status
+class Label(Keyed, frozen=True, tag="label"):
+    """Mirror the item's position as its one `loop:` label."""
+
+
+Write = Post | React | Propose | Describe | Status | Label

@@ -20,7 +20,7 @@ from the_loop.rules.refs import Ref
 from the_loop.rules.session import Wake
 from the_loop.rules.standing import status_comment
 from the_loop.rules.thread import Thread
-from the_loop.rules.writes import Status
+from the_loop.rules.writes import Label, Status
 from the_loop.state import log, outbox
 from the_loop.state.files import lock, now, write_whole
 from the_loop.state.paths import BINDING, LOCK, RECORD, REREAD, THREAD, WAKE
@@ -58,6 +58,8 @@ def change(config: Config, ref: Ref) -> Iterator[Ledger]:
             THREAD.write(root, thread, ref.slug)
         if _status_changed(ledger, old, record):
             ledger.writes.append(Status(os.urandom(8).hex()))
+        if (old.graph and old.graph.node) != (record.graph and record.graph.node):
+            ledger.writes.append(Label(os.urandom(8).hex()))
         outbox.enqueue(root, ref, ledger.writes)
         if record.control != old.control:
             WAKE.write(root, Wake(ledger.now), ref.slug)  # a command also ends any back-off

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
-from the_loop.config.harness import HARNESS_FILE, Harness, parse_harness
+from the_loop.config.harness import HARNESS_FILE, Harness
 from the_loop.config.model import Config
 from the_loop.forge.protocol import Forge
 from the_loop.rules.branches import CI_PATHS, branch_of_issue
@@ -23,6 +23,11 @@ class Push(Shape, frozen=True):
     head: str | None = None
     detail: str = ""  # for `held`, the changes to CI files; for `refused`, git's words
     diff: str = ""  # for `held`, what a person is asked to let through
+
+    @property
+    def is_out(self) -> bool:
+        """The forge has all of the checkout's work."""
+        return self.result in ("pushed", "nothing-new")
 
 
 class Branch:
@@ -56,8 +61,7 @@ class Branch:
 
     @cached_property
     def harness(self) -> Harness:
-        """From the default branch, never from the checkout."""
-        return parse_harness(self.cache.file("HEAD", HARNESS_FILE))
+        return self.cache.harness()
 
     def sync(self, tips: Tips) -> Literal["branch", "base"] | None:
         merged = any(

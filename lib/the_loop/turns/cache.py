@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from the_loop.config.harness import HARNESS_FILE, Harness, parse_harness
 from the_loop.config.model import Config
 from the_loop.rules.errors import LoopError
 from the_loop.rules.refs import Ref, repository_slug
@@ -119,7 +120,16 @@ class Cache:
         remove_tree(path)
         make_folder(path.parent)
         with self._writing():
-            self.git("clone", "--quiet", "--no-hardlinks", "--no-checkout", "--template=", self.path, path)
+            self.git(
+                "clone",
+                "--quiet",
+                "--no-hardlinks",
+                "--no-checkout",
+                "--single-branch",
+                "--template=",
+                self.path,
+                path,
+            )
 
     def take_bundle(self, bundle: Path, ref: str) -> None:
         with self._writing():
@@ -152,6 +162,10 @@ class Cache:
         """`HEAD` is the default branch as last fetched."""
         done = self._run("cat-file", "blob", f"{commit}:{path}") if self.path.is_dir() else None
         return done.stdout if done and done.returncode == 0 else None
+
+    def harness(self) -> Harness:
+        """From the default branch, never from a checkout."""
+        return parse_harness(self.file("HEAD", HARNESS_FILE))
 
     def new_objects(self, sha: str, known: Iterable[str]) -> Iterator[bytes]:
         """The bytes of every commit, tree and file that pushing `sha` would send, in overlapping pieces."""

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.agents.claude import PLACEHOLDERS
+from the_loop.agents.claude import PLACEHOLDERS, temp_folder
 from the_loop.config.model import Config
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
@@ -76,6 +78,18 @@ class Checkout:
     def ignore_untracked(self) -> None:
         self._script("ignore_untracked")
 
+    def write(self, path: str, text: str) -> None:
+        """Commit one file of our own, and nothing else."""
+        self._script("write", path, stdin=text)
+
+    @contextmanager
+    def left_as_it_is(self) -> Iterator[None]:
+        """Undo what a check leaves behind, provided that everything was committed before it ran."""
+        head = self._script("head_if_clean")
+        yield
+        if head:
+            self._script("restore", head)
+
     def sync(self, tips: Tips, *, start_over: bool = False) -> Literal["branch", "base"] | None:
         """Take in what others have pushed. Returns what conflicts, for the agent to merge."""
         published, last_seen = tips.published or "", tips.last_seen or ""
@@ -125,6 +139,7 @@ class Checkout:
             self.space.checkout.rename(self._aside)
             remove_tree(self._aside)
         remove_tree(self.space.scratch)
+        remove_tree(temp_folder(self.space.checkout.resolve()))
         if self.cache.path.is_dir():
             for ref in (self.last_seen_ref, self.collected_ref):
                 self.cache.set_ref(ref, None)

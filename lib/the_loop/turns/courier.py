@@ -13,14 +13,16 @@ from msgspec.structs import replace
 from the_loop.config.model import Config
 from the_loop.forge.protocol import Forge, Gone, Posted, Refused, Unavailable
 from the_loop.rules.closure import bind
+from the_loop.rules.ledger import Ledger
 from the_loop.rules.outbox import Delivery, Parcel, Sent
+from the_loop.rules.position import LABEL_PREFIX
 from the_loop.rules.posting import fit, marker, redact
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import PullLink
 from the_loop.rules.refs import Ref
 from the_loop.rules.standing import status_comment
 from the_loop.rules.vocabulary import Log
-from the_loop.rules.writes import STATUS_KEY, Describe, Post, Propose, React, Status
+from the_loop.rules.writes import STATUS_KEY, Describe, Label, Post, Propose, React, Status
 from the_loop.state import log
 from the_loop.state.files import lock, now
 from the_loop.state.items import change, item_lock, peek
@@ -102,10 +104,19 @@ class Courier:
                     bind(ledger, PullLink(opened.number, opened.url, "open"))
             case Status():
                 self._update_status(parcel)
+            case Label():
+                position = self._committed().facts.graph
+                forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + position.node if position else None)
+
+    def _committed(self) -> Ledger:
+        with item_lock(self._root, self._ref):  # the change that asked for the write may still be under way
+            return peek(self._config, self._ref)
 
     def _post(self, parcel: Parcel, post: Post, *, look_first: bool) -> tuple[Posted, bool]:
         """Returns the post, and whether it was there already."""
-        forge, where, line = self._forge, self._ref.sibling(post.on), marker(post.key)
+        pull = self._committed().facts.open_pull if post.on is None else None
+        where = self._ref.sibling(post.on or (pull.number if pull else self._ref.number))
+        forge, line = self._forge, marker(post.key)
         found = look_first and forge.find_post(where, line, review=post.review, in_reply_to=post.in_reply_to)
         if found:
             return found, True
@@ -127,8 +138,7 @@ class Courier:
             raise
 
     def _update_status(self, parcel: Parcel) -> None:
-        with item_lock(self._root, self._ref):  # the change that asked for this may not be committed yet
-            ledger = peek(self._config, self._ref)
+        ledger = self._committed()
         text, sent = status_comment(ledger.record(), ledger.policy), self._sent()
         is_gone = ledger.facts.ended and ledger.facts.ended.reason == "gone"
         if is_gone or not ledger.is_mine or digest(text) == sent.status_digest:

@@ -7,7 +7,7 @@ from string import Template
 from msgspec.structs import replace
 
 from the_loop.config.model import Config
-from the_loop.rules.context import Context, Input, context_of
+from the_loop.rules.context import Context, Input, Phase, context_of
 from the_loop.rules.errors import InputError
 from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.items import Note
@@ -15,9 +15,12 @@ from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import block
 from the_loop.rules.quoting import printable, quote
+from the_loop.rules.record import WORKFLOWS, Record
 from the_loop.rules.session import Session
 from the_loop.rules.thread import Said, Ticket, Voice
 from the_loop.turns.cache import Cache
+from the_loop.workflow.graph import graph_of
+from the_loop.workflow.phase import phase_of
 
 TEMPLATES = Path(__file__).with_name("templates")
 _GUIDANCE_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -26,11 +29,22 @@ _GUIDANCE_BYTES = 100_000
 
 def next_context(config: Config, ledger: Ledger, session: Session | None) -> Context:
     """An interrupted turn goes on with its own input; anything newer waits for the turn after."""
-    turn = session and session.turn
+    cache, turn = Cache(config, ledger.ref), session.turn if session else None
+    phase = current_phase(config, ledger.facts, session)
+    ids = [id for id in ledger.pending if cue_of(id) is not Cue.EXECUTE]
     unfinished = [id for id in turn.inputs if id in ledger.pending] if turn else []
     told = session.told if session and session.continues(ledger.facts) else ()
-    context = context_of(ledger, unfinished or list(ledger.pending), told, interrupted=bool(unfinished))
-    return replace(context, guidance=guidance(Cache(config, ledger.ref))) if context.fresh else context
+    if phase and phase.critic:
+        ids, told = [id for id in ids if cue_of(id) is Cue.PHASE], ()
+    context = context_of(ledger, unfinished or ids, told, interrupted=bool(unfinished))
+    return replace(context, phase=phase, guidance=guidance(cache) if context.fresh else "")
+
+
+def current_phase(config: Config, record: Record, session: Session | None) -> Phase | None:
+    if record.run.mode not in WORKFLOWS:
+        return None
+    graph, notes = graph_of(config, record.run.mode), session.notes if session else ""
+    return phase_of(graph, record.graph, Cache(config, record.ref).harness(), record.ref, notes)
 
 
 def guidance(cache: Cache) -> str:
@@ -67,7 +81,10 @@ class Prompts:
 
     def render(self, context: Context) -> str:
         starts = context.fresh or any(cue_of(each.id) is Cue.START for each in context.inputs)
+        phase = context.phase
         task = "task-review" if context.mode is Command.REVIEW else "task"
+        if phase:
+            task = "task-critic" if phase.critic else "task-workflow"
         history = _joined([self._said(said) for said in context.history])
         if context.omitted:
             history = _joined([self.fill("omitted", count=context.omitted), history])
@@ -79,10 +96,25 @@ class Prompts:
             context.fresh and not context.ticket and self.fill("no-ticket"),
             history and self.fill("thread", comments=history),
             starts and self.fill(task, ref=context.ref),
+            starts and task in ("task", "task-workflow") and self.fill("pull-request"),
+            phase and not phase.critic and self.phase(phase),
             (context.interrupted or inputs)
             and self.fill("interrupted" if context.interrupted else "input", input=inputs),
         ]
         return _joined([part for part in parts if isinstance(part, str)]) + "\n"
+
+    def phase(self, phase: Phase) -> str:
+        if phase.status in ("pending", "done") or not phase.assignment:
+            return self.fill("phase-done" if phase.status == "done" else "phase-pending", node=phase.node)
+        gate = "\n".join(f"- {line}" for line in phase.gate)
+        return _joined(
+            [
+                self.fill("phase", node=phase.node, spec=phase.spec, assignment=phase.assignment),
+                gate and self.fill("gate", conditions=gate),
+                self.fill("findings") if phase.wants_findings else "",
+                phase.notes and self.fill("notes", text=quote(block(phase.notes), "the gate or the critic")),
+            ]
+        )
 
     def _ticket(self, ticket: Ticket) -> str:
         text = f"# {ticket.title}\n\n{ticket.body}".strip()

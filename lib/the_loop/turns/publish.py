@@ -29,10 +29,18 @@ def asked_on(ledger: Ledger, turn: Turn) -> int:
     return places[-1]
 
 
-def post_answer(ledger: Ledger, turn: Turn) -> Reply:
+def _notes(ledger: Ledger, turn: Turn) -> dict[int, int]:
+    """The turn's inline comments, each with its pull request."""
     messages = [ledger.said[id].message for id in turn.inputs if id in ledger.said]
-    notes = {note.number: message.on for message in messages for note in message.notes}
-    reply = read_reply(turn.text, frozenset(notes))
+    return {note.number: message.on for message in messages for note in message.notes}
+
+
+def reply_of(ledger: Ledger, turn: Turn) -> Reply:
+    return read_reply(turn.text, frozenset(_notes(ledger, turn)))
+
+
+def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
+    notes = _notes(ledger, turn)
     for number, text in reply.answers.items():
         ledger.writes.append(
             Post(f"answer-{turn.id}-{number}", notes[number], _safe(ledger, text), in_reply_to=number)
@@ -47,7 +55,6 @@ def post_answer(ledger: Ledger, turn: Turn) -> Reply:
             id.startswith(Cue.START.id("")) for id in turn.inputs
         )
         ledger.writes.append(Post(f"reply-{turn.id}", asked_on(ledger, turn), _safe(ledger, text), is_review))
-    return reply
 
 
 def _safe(ledger: Ledger, text: str) -> str:
@@ -85,7 +92,7 @@ def note_push(ledger: Ledger, push: Push, turn: Turn) -> None:
 def propose(ledger: Ledger, branch: Branch, push: Push, reply: Reply, key: str) -> None:
     """Open the item's one pull request, or bring its text up to date. A person's is left alone."""
     head, link = push.head, ledger.facts.open_pull
-    if ledger.item is None or ledger.item.is_pull or push.result not in ("pushed", "nothing-new") or not head:
+    if ledger.item is None or ledger.item.is_pull or not push.is_out or not head:
         return
     body = f"{_safe(ledger, reply.description or reply.text)}\n\nCloses #{ledger.ref.number}".strip()
     if link:

@@ -50,10 +50,10 @@ class Graph(Shape, frozen=True):
         return next(iter(self.nodes))
 
 
-def graph_of(config: Config, mode: Command) -> Graph:
+def graph_of(config: Config | None, mode: Command) -> Graph:
     if mode is Command.CONTRIBUTE:
         return load_graph(SHIPPED / "contribute.yaml")
-    return load_graph(Path(config.graph.file) if config.graph.file else SHIPPED / "full.yaml")
+    return load_graph(Path(config.graph.file) if config and config.graph.file else SHIPPED / "full.yaml")
 
 
 def load_graph(path: Path) -> Graph:
@@ -73,7 +73,7 @@ def _fault(graph: Graph) -> str | None:
             if target not in nodes:
                 return f"nodes.{name} names {target}, which is no node"
         if (node.actor == "nobody") != (node.edges.passed is None):
-            return f"nodes.{name} is a dead end: every node but the last, whose actor is nobody, needs edges.passed"
+            return f"nodes.{name} is a dead end: a node has edges.passed unless its actor is nobody"
         if node.actor == "nobody" and node.optional:
             return f"nodes.{name} is the end, so it cannot be optional"
         if node.actor == "agent" and not node.assignment:

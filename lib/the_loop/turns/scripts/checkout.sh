@@ -24,6 +24,7 @@ tidy() {
 begin() {
     first=$(git symbolic-ref HEAD)
     git update-ref -d "$first"
+    git update-ref --no-deref -d refs/remotes/origin/HEAD
     git symbolic-ref HEAD "refs/heads/$1"
     git reset --quiet --hard "$2"
 }
@@ -60,6 +61,18 @@ collect() {
         git bundle create --quiet "$bundle" --ignore-missing HEAD --not "$@"
     fi
 }
+
+# write PATH, with the text on stdin
+write() {
+    mkdir -p "./${1%/*}"
+    rm -rf "./$1"
+    cat >"./$1"
+    git add --force -- "$1"
+    git diff --cached --quiet -- "$1" || git commit --quiet --no-verify --message 'Update the execution log' -- "$1"
+}
+
+head_if_clean() { if is_clean; then git rev-parse HEAD; fi; }
+restore() { git reset --quiet --hard "$1" && git clean --quiet --force -d; }
 
 # What `setup` left behind is no part of the work.
 ignore_untracked() {

@@ -1,0 +1,138 @@
+"""The first half of a turn: ready the checkout, ask the agent, and journal its answer."""
+
+import os
+
+from msgspec.structs import replace
+
+from the_loop.agents.protocol import Answer, Ending, Request
+from the_loop.rules.errors import LoopError
+from the_loop.rules.inputs import Cue
+from the_loop.rules.keywords import Command
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.posting import redact
+from the_loop.rules.record import WORKFLOWS
+from the_loop.rules.session import Turn
+from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Log, Notice, Outcome, Wait
+from the_loop.rules.wanted import is_wanted
+from the_loop.state import log
+from the_loop.state.items import change
+from the_loop.state.sessions import end_wait
+from the_loop.state.transcripts import new_transcript
+from the_loop.turns.branch import Branch
+from the_loop.turns.checkout import workspace
+from the_loop.turns.concluding import move_on
+from the_loop.turns.desk import BLAMELESS, Delay, Desk
+from the_loop.turns.hooks import hooks_for
+from the_loop.turns.prompt import Prompts, next_context
+from the_loop.turns.run import run_agent
+from the_loop.turns.secrets import known_secrets
+
+# Something that kills every run, such as a lack of memory, must not be paid for without end.
+MOST_INTERRUPTIONS = 20
+
+
+def take_turn(desk: Desk, ledger: Ledger, prompts: Prompts) -> None:
+    """Go on with the journal's turn, or begin one; or move the workflow, where that needs no agent."""
+    record, old = ledger.facts, desk.session.turn
+    turn = old or Turn(os.urandom(8).hex(), record.turns + 1, record.run.id, tuple(ledger.unparked))
+    if not desk.session.continues(record):
+        desk.forget(turns=record.turns, agent=record.run.agent, notes="")
+    try:
+        if turn.interruptions >= MOST_INTERRUPTIONS:
+            raise LoopError(f"the turn was killed {turn.interruptions} times in a row")
+        ledger, branch = _prepare(desk, ledger)
+        if not (ledger.unparked and is_wanted(turn.run, ledger)):
+            return
+        if not old and (
+            (record.run.mode in WORKFLOWS and move_on(desk, ledger, branch)) or _is_spent(desk, ledger)
+        ):
+            return
+        turn, answer = _ask(desk, ledger, turn, prompts)
+    except BLAMELESS:
+        raise
+    except LoopError as error:
+        desk.save(repository=None)
+        answer = Answer(Ending.FAILED, str(error))
+    _journal(desk, replace(turn, usage=turn.usage + answer.usage), answer, is_new=old is None)
+
+
+def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
+    """Bring the checkout up to date, and the waiting input with it."""
+    branch = desk.branch(ledger)
+    tips = branch.fetch()
+    if not branch.checkout.exists:
+        desk.save(set_up=False)
+        branch.checkout.create(branch.name, tips)
+    conflict = branch.sync(tips)
+    reviews = ledger.facts.run.mode is Command.REVIEW
+    if not (desk.session.set_up or reviews):
+        branch.set_up(desk.watch(ledger.facts.run.id))
+        desk.save(set_up=True)
+    with change(desk.config, desk.ref) as ledger:
+        for id in list(ledger.pending):
+            if id in ledger.failures and ledger.failures[id].check.sha != tips.published:
+                ledger.settle(id, Outcome.HEAD_MOVED)
+        if conflict and ledger.unparked and not reviews:
+            sha = tips.base if conflict == "base" else tips.published or ""
+            ledger.queue(Cue.MERGE.id(f"{conflict}:{sha[:12]}"))
+    return ledger, branch
+
+
+def _is_spent(desk: Desk, ledger: Ledger) -> bool:
+    if ledger.facts.usage.usd < ledger.budget_usd:
+        return False
+    with change(desk.config, desk.ref) as ledger:
+        ledger.pause_at_limit(Notice.OVER_BUDGET, next(reversed(ledger.pending), ""))
+    return True
+
+
+def _ask(desk: Desk, ledger: Ledger, turn: Turn, prompts: Prompts) -> tuple[Turn, Answer]:
+    config, ref, session = desk.config, desk.ref, desk.session
+    context = next_context(config, ledger, session)
+    critic = context.phase.critic if context.phase else None
+    spec = config.agent.named(critic or ledger.facts.run.agent)
+    turn = replace(turn, critic=critic, inputs=tuple(each.id for each in context.inputs))
+    if spec is None:
+        return turn, Answer(
+            Ending.FAILED, f"the agent {critic or ledger.facts.run.agent} is not in agent.others"
+        )
+    if not session.conversation:
+        desk.save(spent=Usage())
+    request = Request(
+        prompts.render(context),
+        conversation=None if critic else session.conversation,
+        spent=Usage() if critic else desk.session.spent,
+        budget_usd=max(ledger.budget_usd - ledger.facts.usage.usd - turn.usage.usd, 0.01),
+        read_only=bool(critic) or context.mode is Command.REVIEW,
+        hooks=hooks_for(config, ref) if context.phase and not critic else {},
+    )
+    turn = replace(turn, shown=() if critic else context.shown, interruptions=turn.interruptions + 1)
+    desk.save(turn=turn)
+    end_wait(config.root, ref)
+    reason = "continued" if context.interrupted else "new"
+    log.note(config.root, Log.TURN_STARTED, ref=ref, turn=turn.id, reason=reason, actor=critic)
+    return turn, run_agent(
+        workspace(
+            config, ref, THE_LOOP_TURN_ID=turn.id, THE_LOOP_SESSION_ID=turn.id if critic else session.id
+        ),
+        spec,
+        request,
+        new_transcript(config.root, ref, f"{turn.number:06}-{turn.id}"),
+        on_conversation=lambda id: None if critic else desk.save(conversation=id),
+        should_stop=desk.watch(turn.run),
+    )
+
+
+def _journal(desk: Desk, turn: Turn, answer: Answer, *, is_new: bool) -> None:
+    # Paths as the repository has them: where the checkout lies is nobody's business.
+    text = answer.text.replace(f"{workspace(desk.config, desk.ref).checkout}/", "")
+    text = redact(text, known_secrets(desk.config))
+    spent = desk.session.spent if turn.critic else desk.session.spent + answer.usage
+    if answer.ending is Ending.UNAVAILABLE and not turn.critic:
+        desk.save(turn=replace(turn, interruptions=0), spent=spent)
+        raise Delay(Wait.AGENT_UNAVAILABLE, text, answer.retry_at)
+    if answer.ending is Ending.FORGOTTEN and desk.session.conversation and not turn.critic:
+        desk.forget(turn=None if is_new else turn)
+    else:
+        desk.save(turn=replace(turn, ending=answer.ending, text=text), spent=spent)

@@ -1,0 +1,73 @@
+"""What `run-turn` has at hand for one item while it holds the turn lock."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from the_loop.config.model import Config
+from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.rules.errors import LoopError
+from the_loop.rules.inputs import Cue, cue_of
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.refs import Ref
+from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Wait
+from the_loop.rules.wanted import is_wanted
+from the_loop.state.items import peek
+from the_loop.state.paths import RECORD, SESSION, THREAD
+from the_loop.state.sessions import open_session
+from the_loop.turns.branch import Branch
+from the_loop.turns.cache import Offline
+from the_loop.turns.workspace import NoSandbox
+
+BLAMELESS = (Offline, ForgeError, NoSandbox)
+"""Errors that are no fault of the input: the item waits, and spends no attempt."""
+
+
+class Delay(Exception):
+    def __init__(self, why: Wait, detail: str, until: datetime | None = None) -> None:
+        self.why, self.detail, self.until = why, detail, until
+
+
+class Desk:
+    def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
+        self.config, self.forge, self.ref = config, forge, ref
+        self.session = open_session(config.root, ref, peek(config, ref).facts.turns)
+
+    def save(self, **changes: Any) -> None:
+        if (session := replace(self.session, **changes)) != self.session:
+            SESSION.write(self.config.root, session, self.ref.slug)
+            self.session = session
+
+    def forget(self, **changes: Any) -> None:
+        """The next turn begins a new conversation, with the thread."""
+        self.save(conversation=None, told=(), spent=Usage(), **changes)
+
+    def branch(self, ledger: Ledger) -> Branch:
+        is_new_run = any(cue_of(id) is Cue.START for id in ledger.unparked) and not self.session.turn
+        repository = self.session.repository
+        if repository is None or is_new_run:
+            self.save(repository=(repository := self.forge.repository(self.ref.repo)))
+        item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
+        return Branch(self.config, self.forge, ledger.facts, repository, item.pull if item else None)
+
+    def watch(self, run: str) -> Callable[[], bool]:
+        """Says whether work on the run should end; it opens the item's files only when they have changed."""
+        paths = [place.path(self.config.root, self.ref.slug) for place in (RECORD, THREAD)]
+        seen: object = None
+        unwanted = False
+
+        def should_stop() -> bool:
+            nonlocal seen, unwanted
+            try:
+                stamps = [(stat.st_ino, stat.st_mtime_ns) for stat in map(os.stat, paths)]
+                if stamps != seen:
+                    seen, unwanted = stamps, not is_wanted(run, peek(self.config, self.ref))
+            except (OSError, LoopError):
+                return False  # as in the middle of a `git pull`
+            return unwanted
+
+        return should_stop

@@ -1,0 +1,242 @@
+"""One move of an item on its workflow: the interpreter, with the checkout and the forge around it.
+
+A move is worked out first, its execution log is pushed, and only then does `apply` put it in the record. So
+the position never runs ahead of what a person can read, and a crash merely has the move worked out again.
+"""
+
+from collections.abc import Callable
+
+from the_loop.agents.protocol import Ending
+from the_loop.config.harness import HARNESS_FILE
+from the_loop.rules.control import Rejection
+from the_loop.rules.errors import InputError
+from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
+from the_loop.rules.items import Message
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.position import Shown
+from the_loop.rules.posting import block, marker
+from the_loop.rules.quoting import digest
+from the_loop.rules.record import WORKFLOWS
+from the_loop.rules.reply import Reply
+from the_loop.rules.thread import Said, Voice
+from the_loop.rules.vocabulary import Log
+from the_loop.rules.writes import Post
+from the_loop.turns.branch import Branch, Push
+from the_loop.turns.desk import Desk
+from the_loop.turns.evidence import Commit
+from the_loop.workflow import wording
+from the_loop.workflow.documents import boxes, count_criteria, risk_tier
+from the_loop.workflow.gates import judge
+from the_loop.workflow.graph import graph_of
+from the_loop.workflow.walk import Setting, Walk, unplaced
+
+
+class Move:
+    def __init__(self, desk: Desk, ledger: Ledger, branch: Branch, should_stop: Callable[[], bool]) -> None:
+        self._desk, self._ledger, self._branch, self._should_stop = desk, ledger, branch, should_stop
+        self._before, self._run = ledger.facts.graph, ledger.facts.run
+        graph, reviews = graph_of(desk.config, self._run.mode), branch.harness.reviews
+        for name in branch.harness.hooks:
+            if not any(name in graph_of(desk.config, mode).nodes for mode in WORKFLOWS):
+                raise InputError(f"{HARNESS_FILE}: hooks.{name} is no node of the workflow")
+        agents = desk.config.agent
+        critics = [name for name in reviews.critics or (agents.kind, *agents.others) if agents.named(name)]
+        others = tuple(
+            name for name in dict.fromkeys(critics) if agents.named(name) is not agents.named(self._run.agent)
+        )
+        stated = [said.message.body for said in ledger.said.values() if said.voice is Voice.MAINTAINER]
+        setting = Setting(ledger.now, reviews, others, ledger.policy.max_retries, count_criteria(stated))
+        self.walk = Walk(graph, self._before or unplaced(graph), setting)
+        self.notes = ""  # for the agent's next turn
+        self._used: list[str] = []
+        self._posts: list[tuple[str, str]] = []
+        self._sha = ""
+        self._by_review = False
+
+    def _at(self, sha: str) -> Commit:
+        self._sha = sha
+        return Commit(self._branch, sha, self.walk, self._should_stop)
+
+    def _published(self) -> Commit:
+        tips = self._branch.tips()
+        return self._at(tips.published or tips.base)
+
+    def without_agent(self) -> bool:
+        """Make the move that needs no turn, if there is one."""
+        walk, ledger, position = self.walk, self._ledger, self.walk.position
+        waiting = ledger.unparked
+        if self._before is None or position.node not in walk.graph.nodes:
+            walk.enter(walk.graph.start)
+        elif approval := self._next_approval(waiting):
+            self._used.append(approval)
+            self._approve(ledger.said.get(approval.partition(":")[2]), approval)
+        elif position.status == "working":
+            return not any(cue_of(id) is Cue.PHASE for id in ledger.pending)
+        elif "goal" in walk.node.entry and any(map(comes_from_forge, waiting)):
+            walk.hear_goal()
+        elif position.status == "done" or (walk.node.assignment and any(map(_calls_agent, waiting))):
+            return False
+        else:
+            walk.set(parked=self._parkable())
+        self._enter_hooks(self._published())
+        return True
+
+    def _next_approval(self, waiting: list[str]) -> str | None:
+        """Feedback that came before an approval is answered first."""
+        walk = self.walk
+        for id in waiting:
+            if cue_of(id) is Cue.EXECUTE:
+                return id
+            if walk.position.needs_person and walk.node.assignment and _calls_agent(id):
+                break
+        return None
+
+    def _approve(self, said: Said | None, key: str) -> None:
+        walk, shown, word = self.walk, self.walk.position.shown, self._ledger.policy.word
+        message, commit = said.message if said else None, self._published()
+        self._by_review = bool(message and message.verdict)
+        if not (message and shown and walk.position.needs_person and message.created_at >= shown.at):
+            self._posts.append((key, word(Rejection.CHANGED.meaning)))
+        elif "checklist" in walk.node.entry and walk.position.status == "waiting":
+            self._choose(message, shown, key)
+        elif "goal" in walk.node.entry:
+            walk.hear_goal()
+        elif walk.position.status == "escalated" and not walk.position.signing_off:
+            walk.approve(message.author)
+        elif any(self._digest_at(sha) != shown.digest for sha in (message.commit or commit.sha, commit.sha)):
+            walk.ask_again()
+        elif walk.node.actor == "human" and (problem := commit.run_hooks("exit")[0]):
+            self._posts.append((key, f"Not yet:\n\n{block(problem.report)}"))
+        else:
+            walk.approve(message.author)
+
+    def _digest_at(self, sha: str) -> str | None:
+        known = self._branch.cache.contains(sha, sha)
+        return (
+            Commit(self._branch, sha, self.walk, self._should_stop).digest(self.walk.position.node)
+            if known
+            else None
+        )
+
+    def _choose(self, execute: Message, shown: Shown, key: str) -> None:
+        forge, ref, policy = self._desk.forge, self._ledger.ref, self._ledger.policy
+        posted = forge.find_post(ref, marker(shown.key))
+        lists = forge.with_editors(ref.repo, [forge.comment(ref, posted.number)]) if posted else []
+        if any(not policy.admits(*(set(each.editors) - {each.author})) for each in lists):
+            fault = (
+                "Someone who is not authorized last edited the checklist. Set it right, then say {execute}."
+            )
+            self._posts.append((key, policy.word(fault)))
+            return
+        # A copy in the command's own comment counts too, for those who may not edit ours.
+        ticks = {
+            label.partition(":")[0].strip("`* ").lower(): ticked
+            for each in (*lists, execute)
+            for ticked, label in boxes(each.body)
+        }
+        self.walk.choose([name for name, ticked in ticks.items() if not ticked], execute.author)
+        self._posts.append((key, wording.choice(self.walk.graph, self.walk.position, execute.author)))
+
+    def after_turn(self, head: str, reply: Reply) -> None:
+        """The item's own agent has answered, and `head` holds its work."""
+        walk, commit = self.walk, self._at(head)
+        commit.findings = reply.findings
+        for gate, approved in walk.position.approvals.items():
+            if gate in walk.graph.nodes and commit.digest(gate) != approved:
+                walk.lapse(gate)
+                break
+        position = walk.position
+        if position.status == "done":
+            return
+        if (
+            position.status == "waiting"
+            and position.shown
+            and commit.digest(position.node) == position.shown.digest
+        ):
+            return
+        if reply.question:
+            walk.escalate("The agent has a question.")
+        elif problem := judge(walk.graph, position, commit) or (
+            walk.node.actor == "agent" and commit.run_hooks("exit")[0]
+        ):
+            walk.fail(problem)
+            self.notes = problem.report
+        else:
+            own = "\n\n".join(commit.read(file) or "" for file in walk.node.artifacts)
+            walk.succeed(reply.findings or (), risk_tier(own) if "risk-tier" in walk.node.exit else None)
+        self._enter_hooks(commit)
+
+    def after_critic(self, ending: Ending, reply: Reply) -> None:
+        answered, node = ending is Ending.ANSWERED, self.walk.position.node
+        self.walk.hear_critic(
+            reply.findings if answered else None, "it listed no findings" if answered else ending
+        )
+        if answered and reply.findings and self.walk.position.node == node:
+            self.notes = "\n".join([reply.text, "", *(f"- {finding}" for finding in reply.findings)]).strip()
+        self._enter_hooks(self._published())
+
+    def _enter_hooks(self, commit: Commit) -> None:
+        if self.walk.entered:
+            problem, self.notes = commit.run_hooks("entry")
+            if problem:
+                self.walk.note("failed", problem.summary)
+                self.notes = problem.report
+                if self.walk.node.actor == "agent":
+                    self.walk.escalate("Its entry hook said no.")
+
+    @property
+    def log_is_due(self) -> bool:
+        """Whether a move without a turn pushes its log. If a turn follows, the log goes with that.
+
+        After an approving review it is held back, since a push may dismiss the review.
+        """
+        return self.walk.position.status != "working" and not self._by_review
+
+    def write_log(self) -> bool:
+        """Into the checkout, once there is work for it to go with."""
+        position = self.walk.position
+        is_news = self._before is not None and position.facts != self._before.facts
+        if not (is_news and self._sha and self._branch.has_own_commits(self._sha)):
+            return False
+        path = f"{self._at(self._sha).spec}/{wording.LOG_FILE}"
+        self._branch.checkout.write(path, wording.execution_log(self._ledger.facts, position))
+        return True
+
+    def apply(self, ledger: Ledger, push: Push | None) -> None:
+        """`push` is of the log, if one was written."""
+        if (ledger.facts.graph, ledger.facts.run) != (self._before, self._run) or not ledger.is_active:
+            return
+        ledger.deliver([*self._used, *(id for id in ledger.pending if cue_of(id) is Cue.PHASE)], "")
+        for key, text in self._posts:
+            ledger.post(f"gate-{digest(key)}", text)
+        walk, before = self.walk, self._before
+        if walk.asks:
+            self._ask(ledger, self._at(push.head if push and push.head else self._sha))
+        parked = walk.position.parked if walk.position.needs_person else ()
+        if walk.position.needs_person and not walk.node.assignment:
+            parked = self._parkable()
+        walk.set(parked=tuple(id for id in parked if id in ledger.pending))
+        position = walk.position
+        ledger.set(graph=position)
+        if not before or (before.node, before.status) != (position.node, position.status):
+            ledger.log(Log.PHASE, reason=position.status, detail=position.node)
+        if position.status == "working" and ledger.is_running:
+            ledger.queue(Cue.PHASE.id(position.node))
+
+    def _parkable(self) -> tuple[str, ...]:
+        return tuple(id for id in self._ledger.pending if cue_of(id) is not Cue.EXECUTE)
+
+    def _ask(self, ledger: Ledger, commit: Commit) -> None:
+        walk, position = self.walk, self.walk.position
+        # A goal is asked for again after each comment that lacks it.
+        again = self._ledger.unparked[-1:] if "goal" in walk.node.entry else []
+        key = f"ask-{digest(str((self._run.id, len(position.facts), self._ledger.facts.turns, again)))}"
+        walk.set(shown=Shown(ledger.now, key, commit.sha, commit.digest(position.node)))
+        links = commit.links(ledger.item.url if ledger.item else "")
+        text = wording.request(walk, links, self.notes, ledger.policy.word)
+        ledger.writes.append(Post(key, None if "briefing" in walk.node.entry else ledger.ref.number, text))
+
+
+def _calls_agent(id: str) -> bool:
+    """At a gate, a start or a resume is no reason for a turn."""
+    return comes_from_forge(id) or cue_of(id) is Cue.MERGE

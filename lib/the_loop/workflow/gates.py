@@ -1,0 +1,104 @@
+"""Exit gates: the toolkit's own verdict on whether a node is done."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from the_loop.rules.position import Position
+from the_loop.rules.quoting import digest
+from the_loop.rules.shape import Shape
+from the_loop.workflow.documents import boxes, risk_tier, section, unticked
+from the_loop.workflow.graph import Graph
+
+LONGEST_ARTIFACT = 2**20
+Read = Callable[[str], str | None]
+"""The text of a file in the item's spec folder."""
+
+
+class Problem(Shape, frozen=True):
+    summary: str  # fit for the record
+    output: str = ""
+
+    @property
+    def report(self) -> str:
+        return f"{self.summary}\n\n{self.output}".strip()
+
+
+class Evidence(Protocol):
+    findings: Sequence[str] | None  # from the agent's last message
+
+    def read(self, name: str) -> str | None: ...
+
+    def has_changes(self) -> bool:
+        """Beyond the spec folder."""
+
+    def run_checks(self) -> Problem | None: ...
+
+
+def artifacts_of(graph: Graph, name: str, skipped: Collection[str]) -> list[Mapping[str, Sequence[str]]]:
+    """A node's own, and at a human gate those that it shows. Of each mapping, one file is needed."""
+    names = [name, *graph.nodes[name].approves]
+    return [
+        graph.nodes[each].artifacts for each in names if each not in skipped and graph.nodes[each].artifacts
+    ]
+
+
+def artifacts_digest(graph: Graph, name: str, skipped: Collection[str], read: Read) -> str:
+    files = (file for choices in artifacts_of(graph, name, skipped) for file in choices)
+    return digest("\0".join(unticked(read(file) or "") for file in files))
+
+
+def _artifact_faults(choices: Mapping[str, Sequence[str]], read: Read) -> Iterator[str]:
+    texts = {file: text for file in choices if (text := read(file)) is not None}
+    if not texts:
+        yield f"{' or '.join(choices)} is missing"
+    for file, text in texts.items():
+        yield from (
+            f'{file} has nothing under a heading "{title}"'
+            for title in choices[file]
+            if not section(text, title)
+        )
+
+
+def _task_faults(graph: Graph, position: Position, read: Read) -> Iterator[str]:
+    for name, node in graph.nodes.items():
+        for file in (file for file, titles in node.artifacts.items() if "Tasks" in titles):
+            if name not in position.skipped:
+                ticks = [ticked for ticked, _ in boxes(section(read(file) or "", "Tasks"))]
+                if not (ticks and all(ticks)):
+                    yield (
+                        f"{file} has {ticks.count(False)} tasks left to tick"
+                        if ticks
+                        else f"{file} lists no task"
+                    )
+
+
+def document_faults(graph: Graph, position: Position, read: Read) -> list[str]:
+    """The part of the node's gate that needs nothing run."""
+    node, faults = graph.nodes[position.node], list[str]()
+    own = "\n\n".join(read(file) or "" for file in node.artifacts)
+    if "artifacts" in node.exit:
+        for choices in artifacts_of(graph, position.node, position.skipped):
+            faults += _artifact_faults(choices, read)
+    if "tasks-ticked" in node.exit:
+        faults += _task_faults(graph, position, read)
+    if "criteria-verified" in node.exit:
+        ticks = [ticked for ticked, _ in boxes(section(own, "Results"))]
+        if not all(ticks) or len(ticks) < max(position.criteria, 1):
+            faults.append(
+                f"{ticks.count(True)} of {max(position.criteria, len(ticks), 1)} criteria are verified"
+            )
+    if "risk-tier" in node.exit and own.strip() and risk_tier(own) is None:
+        faults.append('the section "Risk tier" does not begin with a digit from 1 to 5')
+    return faults
+
+
+def judge(graph: Graph, position: Position, evidence: Evidence) -> Problem | None:
+    hooks = graph.nodes[position.node].exit
+    faults = document_faults(graph, position, evidence.read)
+    if "changes" in hooks and not evidence.has_changes():
+        faults.append("nothing has changed outside the spec folder")
+    if "findings" in hooks and evidence.findings is None:
+        faults.append("the last message has no <findings> block")
+    if faults:
+        return Problem("; ".join(faults))
+    return evidence.run_checks() if "checks" in hooks else None

@@ -1,0 +1,47 @@
+"""An item's position, as its agent is told of it."""
+
+from string import Template
+
+from the_loop.config.harness import Harness
+from the_loop.rules.context import Phase
+from the_loop.rules.position import Position
+from the_loop.rules.refs import Ref
+from the_loop.workflow.graph import Graph
+
+_TDD = {
+    "standard": "Cover each change of behaviour with a test.",
+    "tdd-first": "For each change of behaviour, write the test first and see it fail.",
+    "off": "",
+}
+
+
+def spec_folder(harness: Harness, ref: Ref) -> str:
+    return f"{harness.spec_dir.rstrip('/')}/issue-{ref.number}"
+
+
+def phase_of(graph: Graph, position: Position | None, harness: Harness, ref: Ref, notes: str = "") -> Phase:
+    """An unplaced item is at the start node, pending."""
+    spec = spec_folder(harness, ref)
+    if position is None or position.node not in graph.nodes:
+        return Phase(graph.start, "pending", spec)
+    node = graph.nodes[position.node]
+    needs = [
+        f"{spec}/{file} with text under the headings {', '.join(titles)}" if titles else f"{spec}/{file}"
+        for file, titles in node.artifacts.items()
+    ]
+    gate = [" or ".join(needs)] if needs else []
+    gate += ["every task ticked"] if "tasks-ticked" in node.exit else []
+    gate += [f"`{command}` succeeding" for command in harness.checks if "checks" in node.exit]
+    last = position.facts[-1] if position.facts else None
+    return Phase(
+        node=position.node,
+        status=position.status,
+        spec=spec,
+        assignment=Template(node.assignment).safe_substitute(spec=spec, tdd=_TDD[harness.tdd.mode]),
+        gate=tuple(gate),
+        wants_findings="findings" in node.exit,
+        critic=position.critic,
+        # The full text stays on the machine that saw it; the record has the gist.
+        notes=notes
+        or (last.text if last and last.kind in ("failed", "review") and not position.critic else ""),
+    )

@@ -1,0 +1,102 @@
+"""What the workflow says to people: the checklist, the gates, the briefing and the execution log."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from the_loop.rules.position import Fact, FactKind, Position
+from the_loop.rules.posting import block, code
+from the_loop.rules.record import Record
+from the_loop.workflow.graph import Graph
+from the_loop.workflow.walk import Walk
+
+LOG_FILE = "execution-log.md"
+Word = Callable[[str], str]
+"""Fills in the keywords, as `Policy.word` does."""
+
+
+def _checklist(graph: Graph, word: Word) -> str:
+    lines = []
+    for name, node in graph.nodes.items():
+        if node.summary or node.optional:
+            about = f"`{name}`: {node.summary}".removesuffix(": ")
+            lines.append(f"- [x] {about}" if node.optional else f"- {about} (always)")
+    ask = word("**Which phases does this need?** Untick those that it does not, then comment {execute}.")
+    return "\n".join([ask, "", *lines])
+
+
+def choice(graph: Graph, position: Position, actor: str) -> str:
+    skipped = set(position.skipped)
+    skipped |= {name for name, node in graph.nodes.items() if node.approves and set(node.approves) <= skipped}
+    route = [f"`{name}`" for name in list(graph.nodes)[1:] if name not in skipped]
+    return f"The phases, as {actor} chose them: {' → '.join(route)}"
+
+
+def request(walk: Walk, links: Sequence[str], output: str, word: Word) -> str:
+    """What a person is asked, at a human gate or on an escalation."""
+    position, entry = walk.position, walk.node.entry
+    as_of = f"as of {position.shown.commit[:12]}" if position.shown else ""
+    feedback = "Any other comment goes to the agent as feedback."
+    if position.status == "escalated":
+        go_on = "to sign off in your name" if position.signing_off else "to go on as it stands"
+        parts = [
+            f"**`{position.node}` needs you.** {walk.why}",
+            output and block(output[-3000:]),
+            _bullets(links),
+        ]
+        parts.append(word(f"Comment to guide the agent, or say {{execute}} {go_on}."))
+    elif "checklist" in entry:
+        parts = [_checklist(walk.graph, word)]
+    elif "goal" in entry:
+        example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
+        parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
+    elif "briefing" in entry:
+        parts = [f"**Ready for review**, {as_of}.", _briefing(position, links)]
+        parts.append(word(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
+    else:
+        parts = [f"**Ready for your approval**, {as_of}:", _bullets(links)]
+        parts.append(word(f"To go on, comment {{execute}} or approve the pull request. {feedback}"))
+    return "\n\n".join(filter(None, parts))
+
+
+def _briefing(position: Position, links: Sequence[str]) -> str:
+    def listed(kind: FactKind, last: int = 20) -> str:
+        facts = [fact for fact in position.facts if fact.kind == kind][-last:]
+        if last == 1 or not facts:
+            return f" {_line(facts[0]) if facts else 'none'}"
+        return "".join(f"\n  - {fact.node}: {_line(fact)}" for fact in facts)
+
+    rows = {
+        "Checks": listed("checks", 1),
+        "Risk": listed("risk", 1),
+        "Reviews": listed("review"),
+        "Approvals": listed("approved"),
+        "Deviations": listed("deviation"),
+        "To read": f" {', '.join(links)}",
+    }
+    return _bullets(f"**{title}:**{text}" for title, text in rows.items())
+
+
+def execution_log(record: Record, position: Position) -> str:
+    rows = (
+        f"| {fact.at:%Y-%m-%d %H:%M} | {fact.node} | {fact.kind} | {_cell(fact)} |" for fact in position.facts
+    )
+    pulls = "".join(f"Pull request: {link.url} ({link.state})\n\n" for link in record.pull_requests)
+    return (
+        f"# Execution log of {record.ref}\n\n"
+        "the-loop writes this file from its own record, and overwrites edits.\n\n"
+        f"{pulls}| time (UTC) | phase | what | detail |\n| --- | --- | --- | --- |\n" + "\n".join(rows) + "\n"
+    )
+
+
+def _line(fact: Fact) -> str:
+    # Findings are an agent's words, and check commands a repository's: as code, they stay text.
+    lead, colon, rest = fact.text.partition(": ")
+    quoted = colon and fact.kind in ("review", "checks", "deviation") and rest != "no findings"
+    return f"{lead}: {code(rest)}" if quoted else code(fact.text) if fact.kind == "failed" else fact.text
+
+
+def _cell(fact: Fact) -> str:
+    return _line(fact).replace("|", "\\|")
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
