@@ -52,7 +52,7 @@ CENSUS = JsonPlace(
     pattern="local/census.json",
     shape=Census,
     durable=False,
-    holds="When the records were last searched for changes from outside, and by which version.",
+    holds="When the records were last searched for changes from outside.",
     why="It holds this machine's file times.",
     if_lost="Every record is opened once.",
 )
@@ -125,6 +125,18 @@ WEB_TOKEN = Place(
     why="It is a secret.",
     if_lost="`serve` makes a new one, which its clients then need.",
 )
+CRON_ENV = Place(
+    pattern="local/cron.env",
+    holds="The variables that the scheduled job needs, saved by the command that `init` prints.",
+    why="It may hold the token and the agent's key.",
+    if_lost="The job fails until that command is run again.",
+)
+WEB_SECRET = Place(
+    pattern="local/secrets/*",
+    holds="The webhook's secret and other instances' tokens, if you keep them here for `serve`.",
+    why="They are secrets, and here neither agents nor git see them.",
+    if_lost="`serve` does not start until they are put back.",
+)
 LOCK = Place(
     pattern="local/locks/*.lock",
     holds="Empty files to `flock`.",
@@ -149,6 +161,18 @@ SCRATCH = Place(
     why="Programs in the sandbox write them.",
     if_lost="Packages are downloaded again.",
 )
+ADOPTED = Place(
+    pattern="local/adopted/",
+    holds="The files of the-loopy-one that were taken over, as they were.",
+    why="They hold that machine's paths and clocks.",
+    if_lost="The way back to that tool.",
+)
+LOCAL_HALF_WRITTEN = Place(
+    pattern="local/**.tmp",
+    holds="A local file that is being written.",
+    why="It becomes that file, or a crash left it.",
+    if_lost="Nothing.",
+)
 EVENT_LOG = Place(
     pattern="logs/events*.jsonl",
     holds="One line for each decision. Rotated.",
@@ -170,3 +194,8 @@ CRASH_LOG = Place(
 
 DECLARATION = tuple(place for place in list(globals().values()) if isinstance(place, Place))
 """In the order above, in which the first match for a path wins."""
+
+
+def place_of(path: str) -> Place | None:
+    """For a path relative to the root."""
+    return next((place for place in DECLARATION if place.matches(path)), None)
