@@ -1,4 +1,4 @@
-"""Write what is derived from the code: schemas/, and the marked blocks of the docs.
+"""Write what is derived from the code: schemas/, the marked blocks of the docs, and that of .gitignore.
 
 With --check it writes nothing, and fails if a file is out of date.
 """
@@ -19,10 +19,12 @@ from the_loop.rules import vocabulary
 from the_loop.rules.refs import REF_PATTERN
 from the_loop.rules.shape import to_data
 from the_loop.state import paths
+from the_loop.state.ignoring import ignore_block
 from the_loop.state.place import JsonPlace
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"(<!-- generated: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+IGNORED = re.compile(r"^(# the-loop: |/\.the-loop/).*\n", re.MULTILINE)
 
 
 def shapes() -> dict[str, Any]:
@@ -86,12 +88,13 @@ BLOCKS: dict[str, Callable[[], str]] = {
     "waits": lambda: terms("reason", vocabulary.Wait),
     "notices": lambda: terms("notice", vocabulary.Notice),
     "events": lambda: terms("event", vocabulary.Log),
+    "gitignore": lambda: f"```gitignore\n{ignore_block('.the-loop')}```\n",
     "paths": lambda: table(
         ("path", "class", "holds", "why", "lost with it"),
         (
             (
                 f"`{place.pattern}`",
-                "portable" if place.travels else "local",
+                place.kind,
                 place.holds,
                 place.why,
                 place.if_lost,
@@ -107,6 +110,8 @@ def wanted() -> dict[Path, str | None]:
     files |= {ROOT / f"schemas/{name}.schema.json": schema(shape) for name, shape in shapes().items()}
     for page in (ROOT / "docs").glob("*.md"):
         files[page] = BLOCK.sub(lambda match: match[1] + BLOCKS[match[2]]() + match[3], page.read_text())
+    ignore = ROOT / ".gitignore"
+    files[ignore] = f"{IGNORED.sub('', ignore.read_text()).rstrip()}\n\n{ignore_block('.the-loop')}"
     return files
 
 

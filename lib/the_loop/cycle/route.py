@@ -8,6 +8,7 @@ from pathlib import Path
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
+from the_loop.cycle.census import take_census
 from the_loop.cycle.clocks import Clocks
 from the_loop.cycle.survey import cursor_digest, read_cursor
 from the_loop.rules.decision import Decision
@@ -45,6 +46,9 @@ class Router:
     def decisions(self, stream: Iterable[Event | Checkpoint]) -> Iterator[Decision]:
         if warning := policy_of(self._config).instance.warning:
             yield self._note(Decision(now(), Log.SCOPE_NARROWED, "warning", reason="locked", detail=warning))
+        if not self._dry_run:
+            # Before the stream is opened, so that `poll-once` fetches with the carried records in view.
+            self.errors += take_census(self._config)
         batch: dict[Ref, list[Event]] = {}
         size, last = 0, None
         for line in stream:

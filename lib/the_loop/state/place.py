@@ -2,8 +2,9 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
@@ -18,15 +19,28 @@ class Unreadable(LoopError):
     """A state file is there but makes no sense. It is never taken as empty."""
 
 
+@cache
+def _expression(pattern: str) -> re.Pattern[str]:
+    text = re.escape(pattern.rstrip("/")).replace(r"\*\*", ".*").replace(r"\*", "[^/]*")
+    return re.compile(text + "(/.*)?" * pattern.endswith("/"), re.DOTALL)
+
+
 class Place(msgspec.Struct, frozen=True, kw_only=True):
-    pattern: str  # relative to the root; `*` stands for a key, and a final `/` for a whole folder
+    pattern: str  # relative to the root; `*` is a key, `**` any depth, and a final `/` a whole folder
     holds: str
     why: str
     if_lost: str
     travels: bool = False
 
+    @property
+    def kind(self) -> Literal["portable", "local"]:
+        return "portable" if self.travels else "local"
+
     def path(self, root: Path, key: str = "") -> Path:
         return root / self.pattern.replace("*", key)
+
+    def matches(self, path: str) -> bool:
+        return _expression(self.pattern).fullmatch(path) is not None
 
     def keys(self, root: Path) -> list[str]:
         """The keys that exist, from one listing of the folder."""

@@ -1,0 +1,31 @@
+"""The state root of the offline checks, which need no config."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from the_loop.commands._io import add_config
+from the_loop.config.load import find_config, load_config
+from the_loop.rules.errors import InputError
+
+
+def add_root(parser: ArgumentParser) -> None:
+    parser.add_argument("--root", metavar="DIR", help="default: the configured root, else .the-loop")
+    add_config(parser)
+
+
+def root_of(arguments: Namespace) -> Path:
+    """With its links followed. It need not exist."""
+    config = find_config(arguments.config)
+    if arguments.root or not (arguments.config or config.exists()):
+        root = Path(os.path.expanduser(arguments.root or ".the-loop"))
+    else:
+        root = load_config(config).root
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is not a folder. Give the state root, which holds portable/ and local/")
+    return Path(os.path.realpath(root))
+
+
+def shown(path: str) -> str:
+    """A file name may be any bytes, but JSON is text."""
+    return os.fsencode(path).decode(errors="replace")

@@ -1,0 +1,79 @@
+"""Say of each path whether it travels with the work or stays on this machine.
+
+Paths are the arguments, or the lines of stdin. A relative one starts from the current folder, or from the
+root if there is no such file here. With no path at all, it prints the whole declaration.
+
+Example:
+  git ls-files -z | the-loop classify-paths -z | jq -r 'select(.class == "local") | .path'
+"""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from functools import cache
+from typing import Literal
+
+from msgspec import field
+
+from the_loop.commands._io import emit
+from the_loop.commands._root import add_root, root_of, shown
+from the_loop.rules.shape import Report
+from the_loop.state.paths import DECLARATION, place_of
+from the_loop.state.place import Place
+
+
+class Classified(Report, frozen=True):
+    path: str
+    kind: Literal["portable", "local", "unknown"] = field(name="class")
+    pattern: str | None = None
+    holds: str | None = None
+    why: str = "The toolkit writes no such file."
+    if_lost: str | None = None
+
+
+SHAPES = {"classified": Classified}
+_real_folder = cache(os.path.realpath)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="`-` stands for stdin, even if that is empty"
+    )
+    parser.add_argument("-z", action="store_true", help="paths on stdin end with NUL, as git prints them")
+    add_root(parser)
+
+
+def _classified(path: str, place: Place | None) -> Classified:
+    if place is None:
+        return Classified(shown(path), "unknown")
+    return Classified(shown(path), place.kind, place.pattern, place.holds, place.why, place.if_lost)
+
+
+def _place(root: str, path: str) -> Place | None:
+    whole = os.path.abspath(path)
+    folder, name = os.path.split(whole)
+    for each in (whole, os.path.join(_real_folder(folder), name)):
+        if each.startswith(root):
+            return place_of(each.removeprefix(root))
+    return None if os.path.lexists(path) else place_of(os.path.normpath(path))
+
+
+def _stdin(nul: bool) -> Iterator[str]:
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+    return filter(
+        None, text.split("\0") if nul else text.replace("\r\n", "\n").replace("\0", "\n").split("\n")
+    )
+
+
+def run(arguments: Namespace) -> int:
+    given = arguments.paths or ["-"] * (arguments.z or not sys.stdin.isatty())
+    paths = [path for each in given for path in (_stdin(arguments.z) if each == "-" else [each])]
+    if paths or arguments.paths or arguments.z:
+        root = os.path.join(root_of(arguments), "")
+        for path in paths:
+            emit(_classified(path, _place(root, path)))
+    else:
+        for place in DECLARATION:
+            emit(_classified(place.pattern, place))
+    return 0

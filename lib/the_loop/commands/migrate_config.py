@@ -1,0 +1,74 @@
+"""Bring an older config, or one of the-loopy-one, up to date.
+
+It keeps the old file as .bak, and reports each key that moved or was dropped. It never widens who is
+authorized or which items run.
+
+Example:
+  the-loop migrate-config --config ~/.the-loop/cli-config.yaml --dry-run
+"""
+
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+from itertools import count
+from pathlib import Path
+
+import yaml
+
+from the_loop.commands._io import add_config, emit
+from the_loop.config.load import find_config
+from the_loop.config.migrate import Change, migrate
+from the_loop.config.yaml_file import read_yaml
+from the_loop.rules.errors import InputError
+from the_loop.rules.quoting import printable
+from the_loop.rules.shape import Report
+from the_loop.state.files import write_whole
+
+
+class Migrated(Report, frozen=True):
+    config: str
+    changed: bool  # or would be, but for --dry-run
+    backup: str | None
+    changes: list[Change]
+    text: str | None  # of the new file
+
+
+SHAPES = {"migrated": Migrated}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--dry-run", action="store_true", help="only print the report and the new file")
+    parser.add_argument("--json", action="store_true", help="the default in a pipe")
+
+
+def _replace(path: Path, text: str) -> str:
+    """Returns the backup, which never takes the place of an earlier one."""
+    old = path.read_bytes()
+    names = (Path(f"{path}.bak{f'.{number}' if number else ''}") for number in count())
+    backup = next(name for name in names if not name.exists() or name.read_bytes() == old)
+    write_whole(backup, old)
+    shutil.copymode(path, backup)
+    write_whole(path.resolve(), text.encode())
+    shutil.copymode(backup, path)
+    return str(backup)
+
+
+def run(arguments: Namespace) -> int:
+    path = find_config(arguments.config)
+    if not path.is_file():
+        raise InputError(f"{path}: there is no config here. Give it with --config.")
+    new, changes = migrate(read_yaml(path), path)
+    text = yaml.safe_dump(new, sort_keys=False, allow_unicode=True) if new else None
+    backup = _replace(path, text) if text and not arguments.dry_run else None
+    if arguments.json or not sys.stdout.isatty():
+        emit(Migrated(str(path), bool(text), backup, changes, text))
+        return 0
+    for each in sorted(changes, key=lambda each: ("moved", "dropped", "narrowed").index(each.action)):
+        to = f" to {each.to}" if each.action == "moved" and each.to != each.key else ""
+        print(printable(f"{each.action:<9}{each.key}{to}. {each.why}".rstrip()))
+    if text:
+        print(f"\nWrote {path}; the old file is {backup}." if backup else f"\nIt would write:\n\n{text}")
+    else:
+        print(f"{path} is current.")
+    return 0

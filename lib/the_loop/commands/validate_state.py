@@ -1,0 +1,85 @@
+"""Check each JSON file of the state against its schema.
+
+Each finding names the file and the field. It changes nothing.
+
+Example:
+  the-loop validate-state --root .the-loop
+"""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from the_loop.commands._io import emit
+from the_loop.commands._root import add_root, root_of, shown
+from the_loop.rules.quoting import printable
+from the_loop.rules.record import Record
+from the_loop.rules.shape import Report
+from the_loop.state.paths import DECLARATION, place_of
+from the_loop.state.place import JsonPlace, Unreadable
+
+
+class Invalid(Report, frozen=True):
+    path: str
+    problem: str
+    fix: str
+
+
+SHAPES = {"state-finding": Invalid}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_root(parser)
+    parser.add_argument("--json", action="store_true", help="the default in a pipe")
+
+
+def _files(root: Path) -> Iterator[tuple[Path, JsonPlace[Any]]]:
+    for place in DECLARATION:
+        if isinstance(place, JsonPlace):
+            for path in sorted(root.glob(place.pattern)):
+                if place.travels or place_of(path.relative_to(root).as_posix()) is place:
+                    yield path, place
+
+
+def _problem(path: Path, place: JsonPlace[Any]) -> tuple[str, str] | None:
+    try:
+        value = place.parse(path.read_bytes(), path)
+    except FileNotFoundError:
+        return None  # a cycle has just removed it
+    except OSError as error:
+        return str(error.strerror), "Make it a file that can be read."
+    except Unreadable as error:
+        return str(error).removeprefix(f"{path} is unreadable: "), _fix(path, place)
+    if isinstance(value, Record) and value.ref.slug != path.stem:
+        return f"its `ref` is {value.ref}", f"Correct that, or name the file {value.ref.slug}.json."
+    return None
+
+
+def _fix(path: Path, place: JsonPlace[Any]) -> str:
+    from the_loop.cycle.adopt import is_peers
+
+    if not place.travels:
+        return f"Mend it, or delete it. Lost with it: {place.if_lost}"
+    with suppress(ValueError, RecursionError):
+        if path.stem == "index" or is_peers(json.loads(path.read_bytes())):
+            return "It is the-loopy-one's. The next cycle adopts it, if its repository is configured."
+    return "Mend it, or restore it from git. The item waits until then."
+
+
+def run(arguments: Namespace) -> int:
+    root, files, invalid = root_of(arguments), 0, 0
+    for path, place in _files(root):
+        files += 1
+        if found := _problem(path, place):
+            invalid += 1
+            each = Invalid(shown(str(path)), *found)
+            if arguments.json or not sys.stdout.isatty():
+                emit(each)
+            else:
+                print(printable(f"{each.path}: {each.problem}. {each.fix}"))
+    print(f"{files - invalid} of {files} files under {shown(str(root))} are valid", file=sys.stderr)
+    return 1 if invalid else 0

@@ -1,0 +1,331 @@
+"""From any config of the peer, the-loopy-one, to ours.
+
+It never comes out wider. Where the old file narrows what runs in a way that ours cannot say, the instance is
+locked: what runs goes on, and nothing new starts until the operator has chosen.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from the_loop.config.load import RETIRED_KEYS, config_from
+from the_loop.config.model import CONFIG_VERSION, Routing
+from the_loop.rules.errors import InputError
+from the_loop.rules.keywords import LOGIN_PATTERN, Command, keyword
+from the_loop.rules.refs import REF_PATTERN
+from the_loop.rules.scope import Mode
+from the_loop.rules.shape import Json, Report
+
+Key = tuple[str, ...]
+
+_LABEL = Routing(()).label
+_NESTED = ("webhooks", "ghWebhook", "routing")
+_ONLY_OURS = ("forge", "agent", "sandbox", "graph", "routing.label", "routing.keywords", "routing.reviewBots")
+_RENAMED = {
+    "polling.maxRetries": "polling.maxRetries",
+    "routing.maxConcurrentDispatches": "agent.maxConcurrent",
+    "routing.graph.enabled": "graph.enabled",
+    "env.sessionPassthrough": "agent.env",
+}
+_DROPPED = {
+    "polling.stateFile": "To have this file adopted, copy it to `state.root` as poll-state.json.",
+    "polling.enabled polling.intervalSeconds": "Cron or `the-loop watch --interval` sets the pace.",
+    "polling.ci routing.ci": "Failed checks always reach the agent, `polling.maxRetries` times at most.",
+    "routing.control": "An item always needs a command from an authorized user, and the commands are fixed.",
+    "routing.reactions routing.announce": "There is always one reaction, and one status comment.",
+    "routing.mergeOnApproval": "The toolkit never merges.",
+    "routing.tmux routing.webTerminal routing.interaction": "Turns are headless; `the-loop attach` steps in.",
+    "routing.workspace routing.spawnWorkdir routing.registryDir eventLog": "This is under `state.root` now.",
+    "routing.harnessArgs routing.harnessTrust routing.harnessPlugins": "The toolkit sets these itself.",
+    "routing.promptTemplate routing.spawnPromptTemplate": "The prompts differ; see `agent.templates`.",
+    "routing.graph graphs hooks reviews": "See `graph.file`, and each repository's harness-config.yaml.",
+    "critics": "A critic is an entry of `agent.others`.",
+    "env.file": "No such file is read. Export the variables, or set `forge.tokenFile`.",
+    "integrations.github": "The API is called directly, with the token that `forge` names.",
+    "webhooks service": "`the-loop serve` takes options of its own.",
+    "channels gateway integrations": "There is no Slack or Jira.",
+}
+_REASONS = {tuple(key.split(".")): why for keys, why in _DROPPED.items() for key in keys.split()}
+
+
+class Change(Report, frozen=True):
+    key: str
+    action: Literal["moved", "dropped", "narrowed"]
+    to: str | None = None
+    why: str = ""
+
+
+def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
+    """The new file's data, or None if the file is current."""
+    try:
+        config_from(data, path)
+        return None, []
+    except InputError as error:
+        if not isinstance(data, dict):
+            raise
+        migration = _Migration(data, path)
+        if "migrate-config" not in str(error) and (migration.is_ours or data.get("version") is not None):
+            raise
+    new = migration.run()
+    config_from(new, path)
+    return new, migration.changes
+
+
+def _leaves(data: Json, above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for name, value in data.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, (*above, name))
+        else:
+            yield (*above, name), value
+
+
+def _is_off(value: object) -> bool:
+    return str(value).lower() in ("false", "no", "off", "0", "none")
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+class _Migration:
+    def __init__(self, data: Json, path: Path) -> None:
+        self.changes: list[Change] = []
+        self._path, self._left = path, dict(_leaves(data))
+        self._new: Json = {"version": CONFIG_VERSION}
+        self._origins: dict[Key, Key] = {}
+        self._locked = False
+        names = {".".join(key[:depth]) for key in self._left for depth in (1, 2)}
+        # A file of ours with a retired key in it has our defaults, not the peer's.
+        self.is_ours = bool(names & {*_ONLY_OURS}) or bool(re.match(r"v?[1-9]", str(data.get("version"))))
+
+    def run(self) -> Json:
+        version = self._take("version")
+        self.changes.append(
+            Change("version", "moved", "version", f"{version or 'None'} becomes {CONFIG_VERSION}.")
+        )
+        self._lift_routing()
+        sources = self._sources()
+        host = self._repositories(sources)
+        self._users()
+        self._label(sources)
+        self._keywords()
+        self._agent()
+        for old, new in _RENAMED.items():
+            if (value := self._take(old)) not in (None, []):
+                self._put(old, new, value)
+        if not self.is_ours:
+            self._root(str(version))
+            self._instance(host)
+        self._rest()
+        if self._locked:
+            self._set(("instance", "scope"), {"mode": Mode.LOCKED.value})
+        return self._new
+
+    def _take(self, name: str, default: Any = None) -> Any:
+        return self._left.pop(tuple(name.split(".")), default)
+
+    def _name(self, name: str) -> str:
+        return ".".join(self._origins.get(tuple(name.split(".")), (name,)))
+
+    def _set(self, key: Key, value: Any) -> None:
+        section = self._new
+        for name in key[:-1]:
+            section = section.setdefault(name, {})
+        section[key[-1]] = value
+
+    def _put(self, old: str, new: str, value: Any, why: str = "") -> None:
+        self._set(tuple(new.split(".")), value)
+        if self._name(old) != new or why:
+            self.changes.append(Change(self._name(old), "moved", new, why))
+
+    def _drop(self, name: str, why: str) -> None:
+        self.changes.append(Change(self._name(name), "dropped", why=why))
+
+    def _lock(self, name: str, why: str) -> None:
+        self._locked = True
+        why += " So the scope is `locked`, and nothing new starts until you change that."
+        self.changes.append(Change(self._name(name), "narrowed", "instance.scope.mode", why))
+
+    def _lift_routing(self) -> None:
+        on_top = {key[:2] for key in self._left}
+        for key in [key for key in self._left if key[:3] == _NESTED]:
+            value = self._left.pop(key)
+            if key[2:4] in on_top:
+                self._drop(".".join(key), "The same key at the top level wins.")
+            else:
+                self._left[key[2:]], self._origins[key[2:]] = value, key
+
+    def _sources(self) -> list[Json]:
+        entries = _listed(self._take("polling.sources"))
+        sources = [each for each in entries if isinstance(each, dict) and each.get("provider") == "github"]
+        if entries:
+            self._drop("polling.sources", "Each of `repositories` is polled, and nothing else.")
+        for monitor in (source.get("monitor") for source in sources):
+            if isinstance(monitor, dict) and any(map(_is_off, monitor.values())):
+                self._lock("polling.sources[].monitor", "Issues and pull requests are always both watched.")
+        return sources
+
+    def _repositories(self, sources: list[Json]) -> str:
+        """Returns the one host that they are on."""
+        polled = [name for source in sources for name in _listed(source.get("repos"))]
+        names = [str(name).strip() for name in (*_listed(self._take("repositories")), *polled)]
+        url = str(self._take("integrations.github.api.baseUrl") or "").strip().rstrip("/")
+        url = "" if url == "https://api.github.com" else url
+        named = self._take("integrations.github.host")
+        default = str(named or urlsplit(url).netloc or "github.com").strip().lower()
+        hosts = {name: name.partition("/")[0].lower() if name.count("/") == 2 else default for name in names}
+        if not hosts:
+            raise InputError(f"{self._path}: it names no repository. Add `repositories: [owner/name]` first.")
+        host = default if url or default in hosts.values() else hosts[names[0]]
+        kept = ["/".join(name.split("/")[-2:]) for name in hosts if hosts[name] == host]
+        self._put(
+            "polling.sources[].repos" if polled else "repositories", "repositories", [*dict.fromkeys(kept)]
+        )
+        for name in (name for name in hosts if hosts[name] != host):
+            self._drop("repositories", f"{name} is not on {host}. Give each host a config of its own.")
+        if url or host != "github.com":
+            old = (
+                "integrations.github.api.baseUrl"
+                if url
+                else "integrations.github.host"
+                if named
+                else "repositories"
+            )
+            self._put(old, "forge.apiUrl", url or f"https://{host}/api/v3")
+        if named and (url or host == "github.com"):
+            self._drop("integrations.github.host", "`forge.apiUrl` says which host it is.")
+        if variables := _listed(self._take("integrations.github.api.tokenEnv")):
+            why = "Only the first variable is read." * (len(variables) > 1)
+            self._put("integrations.github.api.tokenEnv", "forge.tokenEnv", variables[0], why)
+        return host
+
+    def _users(self) -> None:
+        name, logins = "routing.authorizedUsers", []
+        entries = self._take(name) or []
+        if not isinstance(entries, list):
+            self._drop(name, "It is not a list, so it authorized nobody.")
+        for number, entry in enumerate(entries if isinstance(entries, list) else (), 1):
+            login = entry.get("github") if isinstance(entry, dict) else entry
+            if isinstance(login, str) and (
+                self.is_ours or re.fullmatch(LOGIN_PATTERN, login.strip().lower())
+            ):
+                logins.append(login.strip())
+            else:
+                self._drop(name, f"Entry {number} names no GitHub login, so it authorized nobody there.")
+        self._put(
+            name,
+            name,
+            logins,
+            "Only GitHub logins are kept." * any(isinstance(each, dict) for each in _listed(entries)),
+        )
+
+    def _label(self, sources: list[Json]) -> None:
+        names = [
+            name
+            for name in ("routing.autoExecuteLabels", "routing.autoExecuteLabel")
+            if tuple(name.split(".")) in self._left
+        ]
+        given = [_listed(self._take(name)) for name in names]
+        filters = [
+            label for source in sources for label in _listed(source.get("labels", source.get("label")))
+        ]
+        name = names[0] if names else "polling.sources[].labels"
+        labels = list(
+            dict.fromkeys(str(label).strip() for label in (*(given[0] if given else [_LABEL]), *filters))
+        )
+        if given or filters:
+            self._put(name, "routing.label", next((label for label in labels if label != _LABEL), _LABEL))
+        for other in names[1:]:
+            self._drop(other, f"`{name}` wins.")
+        if len(labels) > 1:
+            self._lock(
+                name, f"An item needed all of {', '.join(map(repr, labels))}, but there is one label now."
+            )
+        elif given and not given[0]:
+            self._lock(name, "With no label, no item could be started.")
+        policy = self._take("routing.spawnOnUnmatched", "labeled" if self.is_ours else "never")
+        if policy not in ("labeled", "always"):
+            self._lock("routing.spawnOnUnmatched", "It was not `labeled` or `always`, so no item started.")
+        elif not self.is_ours:
+            self._drop("routing.spawnOnUnmatched", "An item always needs the label and a command.")
+        if _is_off(self._left.get(("routing", "enabled"), True)):
+            self._lock("routing.enabled", "Routing was switched off.")
+
+    def _keywords(self) -> None:
+        for command in Command:
+            name = f"routing.control.keywords.{command}"
+            words = str(self._take(name, keyword(command, {})) or "").strip()
+            if not words:
+                why = "A command cannot be switched off, so it has words that nobody will type."
+                self._put(name, f"routing.keywords.{command}", f"switched-off-{command}", why)
+            elif words != keyword(command, {}):
+                self._put(name, f"routing.keywords.{command}", words)
+
+    def _agent(self) -> None:
+        entries = [each for each in _listed(self._left.get(("harnesses",))) if isinstance(each, dict)]
+        chosen = next((each for each in entries if not _is_off(each.get("default"))), {})
+        name = "harnesses" if chosen else "routing.defaultHarness"
+        kind = chosen.get("name") or self._take(name)
+        if kind not in (None, "claude", "codex"):
+            self._lock(name, f"The agent was {str(kind)[:80]!r}, which needs `agent: {{kind: command}}` now.")
+            return
+        if kind:
+            self._put(name, "agent.kind", kind)
+        for entry in entries:
+            if entry.get("name") == (kind or "claude") and entry.get("defaultModel"):
+                self._put("harnesses[].defaultModel", "agent.model", entry["defaultModel"])
+
+    def _root(self, version: str) -> None:
+        """The peer starts from above a config's `.the-loop` folder, and once did from the current folder."""
+        text = str(self._take("state.root") or "").strip() or ".the-loop"
+        folder = self._path.parent
+        if not os.path.isabs(os.path.expanduser(text)):
+            root = (folder.parent if folder.name == ".the-loop" else folder) / text
+            used = (
+                each
+                for each in (root, Path(text))
+                for name in ("portable", "sessions", "poll-state.json")
+                if (each / name).exists()
+            )
+            root = root if version.startswith("0.12") else next(used, root)
+            text = os.path.relpath(os.path.realpath(root), os.path.realpath(folder))
+        where = os.path.normpath(folder.resolve() / os.path.expanduser(text))
+        self._put(
+            "state.root", "state.root", text, f"It starts from the config's folder now, and is still {where}."
+        )
+
+    def _instance(self, host: str) -> None:
+        name = self._take("instance.name")
+        if isinstance(name, str) and re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
+            self._put("instance.name", "instance.name", name)
+        elif name:
+            self._drop("instance.name", "It is no valid name, so the instance had none.")
+        if (mode := self._take("instance.scope.mode") or Mode.OPEN.value) not in tuple(Mode):
+            self._lock("instance.scope.mode", "It is no known mode.")
+        elif mode != Mode.OPEN:
+            self._put("instance.scope.mode", "instance.scope.mode", mode)
+        refs = []
+        for entry in _listed(self._take("instance.scope.workItems")):
+            ref = re.sub(
+                r"^https?://(.+)/(?:issues|pull)/(\d+)/?$", r"github:\1#\2", str(entry).strip().lower()
+            )
+            ref = ref.replace(f":{host}/", ":")
+            if self._locked or not re.fullmatch(REF_PATTERN, ref):
+                why = "would start in spite of the lock" if self._locked else f"is no item on {host}"
+                self._drop("instance.scope.workItems", f"{ref[:200]} {why}.")
+            else:
+                refs.append(ref)
+        if refs:
+            self._put("instance.scope.workItems", "instance.scope.workItems", refs)
+
+    def _rest(self) -> None:
+        for key, value in self._left.items():
+            name = ".".join(key)
+            why = next((_REASONS[key[:depth]] for depth in (2, 1) if key[:depth] in _REASONS), None)
+            if self.is_ours and not (why or name in RETIRED_KEYS):
+                self._set(key, value)
+            else:
+                self._drop(name, why or "Nothing here corresponds to it.")
