@@ -36,6 +36,17 @@ def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print(_GAP.join(map(_fitted, row, widths)).rstrip())
 
 
+def print_text(text: str, lead: str = "") -> None:
+    """One paragraph after `lead`, wrapped on a terminal, but never within a path or an address."""
+    import textwrap
+
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    wrapper = textwrap.TextWrapper(
+        width, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False
+    )
+    print(wrapper.fill(_one_line(text)), flush=True)
+
+
 def _one_line(cell: object) -> str:
     text = "" if cell is None else str(cell)
     return " ".join((text if text.isascii() and text.isprintable() else printable(text)).split())

@@ -1,67 +1,144 @@
-"""Write a short config, and create the label. It never overwrites a config.
+"""Write a short config, create the label, and say what to do next. It is safe to run again.
+
+It takes the repository from the git remote, the user from the token and the agent from PATH. It never
+overwrites a config, and stores no secret.
 
 Example:
   the-loop init octo/repo
 """
 
-import json
+import os
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from the_loop.commands._io import add_config, emit
+from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import config_from, find_config, load_config
-from the_loop.config.model import CONFIG_VERSION
-from the_loop.config.policy import policy_of
+from the_loop.config.model import Config
+from the_loop.config.starter import AGENTS, find_agent, find_repository, starter_text
+from the_loop.cycle.schedule import Schedule, schedule
 from the_loop.forge.connect import connect
 from the_loop.rules.errors import InputError
-from the_loop.rules.shape import Report
-from the_loop.state.files import write_whole
+from the_loop.rules.keywords import Command, keyword
+from the_loop.rules.shape import Report, to_data
+from the_loop.state.files import make_folder, write_whole
+from the_loop.state.ignoring import ignore_block, repository_of
+from the_loop.state.paths import CRON_ENV
+from the_loop.state.shipped import shipped
 
 
 class Initialised(Report, frozen=True):
     config: str
     config_created: bool
     label_created: bool
+    schedule: Schedule
+    ignore_file: str  # where the block belongs
+    ignore_block: str
+    first_comment: str
 
 
 SHAPES = {"initialised": Initialised}
+_SCHEDULERS = {
+    "cron": "add this line with `crontab -e`:",
+    "systemd": "install this timer:",
+    "launchd": "install this job:",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("repository", metavar="OWNER/NAME")
+    parser.add_argument("repository", nargs="?", metavar="OWNER/NAME", help="default: from the git remote")
+    parser.add_argument("--forge", metavar="KIND", type=str.lower, help="github, the default, or gitea")
+    parser.add_argument(
+        "--api-url", metavar="URL", help="Enterprise Server: https://HOST/api/v3; Gitea: https://HOST/api/v1"
+    )
+    parser.add_argument("--token-file", metavar="FILE", help="holds the token, if no variable does")
+    usual = "launchd" if sys.platform == "darwin" else "cron"
+    parser.add_argument("--scheduler", choices=_SCHEDULERS, default=usual, help=f"default: {usual}")
     add_config(parser)
-    parser.add_argument("--api-url", metavar="URL", help="for Enterprise Server: https://HOST/api/v3")
-    parser.add_argument("--json", action="store_true", help="the default in a pipe")
+    add_json(parser)
 
 
 def run(arguments: Namespace) -> int:
-    path, repo = find_config(arguments.config), arguments.repository
-    created = not path.exists()
-    if created:
-        forge = {"apiUrl": arguments.api_url} if arguments.api_url else {}
-        draft = config_from(
-            {"repositories": [repo], "routing": {"authorizedUsers": []}, "forge": forge}, path
-        )
-        client = connect(draft)
-        client.repository(draft.repositories[0])
-        text = f'version: "{CONFIG_VERSION}"\nrepositories: {json.dumps(draft.repositories)}\n'
-        text += f"routing:\n  authorizedUsers: {json.dumps([client.whoami()])}\n"
-        write_whole(path, (text + f"forge: {json.dumps(forge)}\n" * bool(forge)).encode())
-    config = load_config(path)
-    if repo.lower() not in config.repositories:
-        raise InputError(
-            f"{path} exists, and lacks {repo}. Add it to `repositories`, or give another --config"
-        )
-    labelled = connect(config).create_label(
-        repo.lower(), config.routing.label, "the-loop may be started here"
+    path = find_config(arguments.config)
+    token_file = arguments.token_file and os.path.abspath(os.path.expanduser(arguments.token_file))
+    given = {"kind": arguments.forge, "apiUrl": arguments.api_url, "tokenFile": token_file}
+    forge = {key: value for key, value in given.items() if value}
+    created = not os.path.lexists(path)
+    config = (
+        _create(path, arguments.repository, forge) if created else _keep(path, arguments.repository, forge)
     )
-    if arguments.json or not sys.stdout.isatty():
-        emit(Initialised(str(path), created, labelled))
+    client, label = connect(config), config.routing.label
+    labelled = [
+        client.create_label(repo, label, "the-loop may be started here") for repo in config.repositories
+    ]
+    make_folder(CRON_ENV.path(config.root).parent)
+    root = config.root.resolve()
+    top = repository_of(root) or root
+    report = Initialised(
+        config=str(path),
+        config_created=created,
+        label_created=any(labelled),
+        schedule=schedule(config),
+        ignore_file=str(top / ".gitignore"),
+        ignore_block=ignore_block(root.relative_to(top).as_posix()),
+        first_comment=keyword(Command.START, config.routing.keywords),
+    )
+    if wants_json(arguments):
+        emit(report)
     else:
-        print(f"{'Wrote' if created else 'Kept'} {path}.")
-        print(
-            policy_of(config).word(
-                "Run `the-loop watch`, give an issue the label {label}, and comment {start}."
-            )
-        )
+        _print(config, report, arguments.scheduler)
     return 0
+
+
+def _draft(path: Path, repo: str, forge: dict[str, str]) -> Config:
+    data = {"repositories": [repo], "routing": {"authorizedUsers": []}, "forge": forge}
+    try:
+        return config_from(data | {"agent": {"kind": find_agent() or AGENTS[0]}}, path)
+    except InputError as error:  # the fault lies in the options, not in a file
+        words = str(error).removeprefix(f"{path}: ").replace("forge.apiUrl", "--api-url")
+        raise InputError(words.replace("forge.kind", "--forge").replace("kind: ", "--forge ")) from None
+
+
+def _create(path: Path, repo: str | None, forge: dict[str, str]) -> Config:
+    draft = _draft(path, find_repository(repo, forge.get("apiUrl")), forge)
+    client = connect(draft)
+    client.repository(draft.repositories[0])
+    text = starter_text(draft, client.whoami(), shipped("schemas") / "cli-config.schema.json")
+    write_whole(path, text.encode())
+    return load_config(path)
+
+
+def _keep(path: Path, repo: str | None, forge: dict[str, str]) -> Config:
+    config = load_config(path)
+    ours = to_data(config.forge)
+    name = find_repository(repo, config.forge.api_url) if repo else "any/name"
+    draft = _draft(path, name, ours | forge)
+    if draft.forge != config.forge:
+        raise InputError(f"{path} exists, with other `forge` settings. Edit them, or give another --config")
+    if repo and draft.repositories[0] not in config.repositories:
+        raise InputError(
+            f"{path} exists, and lacks {name}. Add it to `repositories`, or give another --config"
+        )
+    return config
+
+
+def _print(config: Config, report: Initialised, scheduler: str) -> None:
+    def step(words: str, text: str) -> None:
+        print_text(words)
+        print(f"\n{text.rstrip()}\n")  # unwrapped and unindented, so that it can be pasted
+
+    users, plan = ", ".join(config.routing.authorized_users) or "nobody", report.schedule
+    print_text(f"{'Wrote' if report.config_created else 'Kept'} {report.config}")
+    print_text(f"Repository: {', '.join(config.repositories)}. User: {users}. Agent: {config.agent.kind}.")
+    if report.config_created and not find_agent():
+        print_text(f"Neither {' nor '.join(AGENTS)} is on PATH. Install one, and set agent.kind to match.")
+    print()
+    # First, since the next step may put a secret there.
+    step(f"If you keep the state in git, add this to {report.ignore_file}:", report.ignore_block)
+    if plan.save_variables:
+        step(f"To poll unattended, save the variables that {scheduler} lacks:", plan.save_variables)
+    opening = "Then" if plan.save_variables else "To poll unattended,"
+    step(f"{opening} {_SCHEDULERS[scheduler]}", getattr(plan, scheduler))
+    words = "Check it all with `the-loop doctor`. To poll in a terminal instead, run `the-loop watch`."
+    step(f"{words} Then give an issue the label `{config.routing.label}`, and comment:", report.first_comment)

@@ -20,6 +20,10 @@ from the_loop.state.paths import THREAD, WAKE
 from the_loop.state.sessions import turn_lock
 
 
+class Spent(Usage, frozen=True, omit_defaults=False):
+    """With its zeros, so that scripts need no defaults."""
+
+
 class Row(Report, frozen=True):
     ref: Ref
     url: str
@@ -34,7 +38,7 @@ class Row(Report, frozen=True):
     not_before: Time | None  # when the next turn may be tried
     turn_running: bool
     turns: int
-    usage: Usage
+    usage: Spent
     pull_request: str | None  # the latest one's URL
     last_activity: Time | None
     notice: Notice | None
@@ -71,7 +75,7 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     item, control = heading.item, record.control
     wake = WAKE.read(root, slug) if awake else None
     running = wake is not None and is_locked(turn_lock(root, ref))
-    wait = wake if wake and wake.waiting and record.pending else None
+    wait = wake if wake and wake.waiting and record.unparked else None
     stands = _standing(record, heading, policy, None if running else wait)
     times = [item.updated_at if item else None, control.requested_at if control else None]
     return Row(
@@ -82,13 +86,13 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
         state=stands.state,
         advice=stands.advice,
         phase=record.graph.node if record.graph else None,
-        pending=len(record.pending),
+        pending=len(record.unparked),
         waiting=wait.waiting if wait else None,
         waiting_detail=wait.detail if wait else "",
         not_before=wait.not_before if wait else None,
         turn_running=running,
         turns=record.turns,
-        usage=record.usage,
+        usage=Spent(*msgspec.structs.astuple(record.usage)),
         pull_request=record.pull_requests[-1].url if record.pull_requests else None,
         last_activity=max(filter(None, times), default=None),
         notice=record.notice,
@@ -101,6 +105,9 @@ def _standing(record: Record, heading: _Heading, policy: Policy, wait: Wake | No
     if heading.elsewhere or policy.instance.is_other(owner):
         name = heading.elsewhere.instance if heading.elsewhere else owner
         return Standing("nobody", "Elsewhere", f"It was started on the instance `{name}`.")
+    if heading.item is None and record == Record(record.ref):
+        advice = "No cycle has seen the label {label} on it, nor a command from an authorized user."
+        return Standing("nobody", "Not watched", policy.word(advice))
     if heading.item and heading.item.is_closed and not record.control:
         return Standing("nobody", "Closed", "It was never started.")
     if record.is_running and wait and wait.waiting:

@@ -1,0 +1,41 @@
+"""Try the config, token, repositories, agent and sandbox, here and as cron would. Each fault has its fix.
+
+It creates nothing on the forge and spends no model tokens. It exits 1 if a check fails.
+
+Example:
+  the-loop doctor
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from the_loop.commands._io import add_config, emit
+from the_loop.commands._table import add_json, print_text, wants_json
+from the_loop.config.load import find_config
+from the_loop.cycle.checkup import Checkup, Finding, check_up
+
+SHAPES = {"checkup": Checkup}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--no-cron", action="store_true", help="check this shell's environment alone")
+    add_config(parser)
+    add_json(parser)
+
+
+def _print(finding: Finding) -> None:
+    label = {"ok": "ok", "warning": "warn", "failed": "FAIL"}[finding.result]
+    print_text(f"{finding.check}: {finding.detail}", f"{label:<6}")
+    if finding.fix:
+        print_text(finding.fix, "      fix: ")
+
+
+def run(arguments: Namespace) -> int:
+    findings = []
+    for finding in check_up(find_config(arguments.config), as_cron=not arguments.no_cron):
+        findings.append(finding)
+        if not wants_json(arguments):
+            _print(finding)
+    report = Checkup(all(finding.result != "failed" for finding in findings), tuple(findings))
+    if wants_json(arguments):
+        emit(report)
+    return int(not report.ok)

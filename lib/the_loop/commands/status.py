@@ -1,0 +1,119 @@
+"""Say how the loop stands, and what needs a person. With a ref, what became of each comment.
+
+It reads local state alone. Without a ref, it exits 1 if the instance is unhealthy.
+
+Example:
+  the-loop status
+  the-loop status octo/repo#15
+"""
+
+import re
+from argparse import ArgumentParser, Namespace
+from datetime import datetime
+
+from the_loop.commands._io import add_config, config_of, emit, ref_of
+from the_loop.commands._table import add_json, print_table, print_text, wants_json
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.cycle.overview import Explanation, Overview, explain, overview
+from the_loop.cycle.rows import Row
+from the_loop.rules.narration import ago, narrate
+from the_loop.state.files import now
+
+SHAPES = {"overview": Overview, "explanation": Explanation}
+MOST_ROWS = 30
+_ACTORS = {"person": "you", "agent": "agent", "nobody": "-"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("ref", nargs="?", metavar="REF", help="explain this item")
+    parser.add_argument("--all", action="store_true", help=f"more than {MOST_ROWS} rows; JSON always has all")
+    add_config(parser)
+    add_json(parser)
+
+
+def run(arguments: Namespace) -> int:
+    config = config_of(arguments)
+    report = overview(config) if arguments.ref is None else explain(config, ref_of(config, arguments.ref))
+    if wants_json(arguments):
+        emit(report)
+    elif isinstance(report, Overview):
+        _print_overview(config, report, report.items if arguments.all else report.items[:MOST_ROWS])
+    else:
+        _print_explanation(report)
+    return int(isinstance(report, Overview) and not report.healthy)
+
+
+def _ago(time: datetime | None) -> str:
+    return ago(time, now()) if time else "never"
+
+
+def _print_overview(config: Config, report: Overview, rows: tuple[Row, ...]) -> None:
+    facts = [f"Instance {report.instance or '(unnamed)'}, {report.mode}"]
+    facts.append(f"Last cycle: {_ago(report.last_cycle_at)}")
+    limit = report.rate_limit
+    if limit and limit.not_before and limit.not_before > now():
+        facts.append(f"Rate limited until {limit.not_before.astimezone():%H:%M}")
+    elif limit and limit.remaining is not None and not (limit.resets_at and limit.resets_at < now()):
+        facts.append(f"{limit.remaining:,} requests left")
+    print_text(". ".join([*facts, "Healthy." if report.healthy else "NOT HEALTHY:"]))
+    for problem in report.problems[:MOST_ROWS]:
+        print_text(problem, "  ! ")
+    if len(report.problems) > MOST_ROWS:
+        print_text(f"and {len(report.problems) - MOST_ROWS:,} more, which --json lists", "  ! ")
+    print()
+    if not rows:
+        print_text(
+            policy_of(config).word("No items yet. Give an issue the label {label}, then comment {start}.")
+        )
+        return
+    head = ("ITEM", "NEXT", "STATE", "PHASE", "INPUT", "USD", "ACTIVE", "TITLE")
+    print_table(head, (_cells(config, row) for row in rows))
+    if noticed := [row for row in rows if row.notice]:
+        print()
+    for row in noticed:
+        print_text(row.advice, f"{_short(config, row)}: ")
+    if len(rows) < len(report.items):
+        print(f"\n{len(report.items) - len(rows):,} more; --all shows them.")
+
+
+def _short(config: Config, row: Row) -> str:
+    return f"{row.ref.repo if len(config.repositories) > 1 else ''}#{row.ref.number}"
+
+
+def _cells(config: Config, row: Row) -> tuple[object, ...]:
+    cost, active = f"{row.usage.usd:.2f}", row.last_activity and _ago(row.last_activity)
+    return (
+        _short(config, row),
+        _ACTORS[row.next],
+        re.sub(r" \w+ `.*`$", "", row.state),  # the phase has a column of its own
+        row.phase,
+        row.pending or None,
+        cost,
+        active,
+        row.title,
+    )
+
+
+def _print_explanation(report: Explanation) -> None:
+    row = report.item
+    print_text(f"{row.ref}: {row.title}" if row.title else row.ref)
+    for link in filter(None, (row.url, row.pull_request)):
+        print_text(link)
+    print()
+    print_text(f"{row.state}. {row.advice}")
+    facts = [f"Phase: {row.phase}"] * bool(row.phase) + ["A turn is running"] * row.turn_running
+    if row.not_before and row.not_before > now():
+        facts.append(f"Next try: {row.not_before.astimezone():%a %H:%M:%S}")
+    facts += [f"Turns: {row.turns}", f"Cost: {row.usage.usd:.2f} USD"]
+    print_text(". ".join([*facts, f"Last cycle: {_ago(report.last_cycle_at)}."]))
+    if report.comments:
+        print("\nComments")
+    for fate in report.comments:
+        excerpt = fate.excerpt and f": {fate.excerpt[:60]}{'…' * (len(fate.excerpt) > 60)}"
+        print_text(f"{fate.author or 'a check'}, {_ago(fate.at)}{excerpt}", "  ")
+        print_text(f"{fate.fate}. {fate.why}", "    -> ")
+    if report.events:
+        print("\nLatest events")
+    for event in report.events[-8:]:
+        print_text(narrate(event).removeprefix(f"{row.ref} "), f"  {event.ts.astimezone():%b %d %H:%M:%S}  ")

@@ -1,0 +1,97 @@
+"""`doctor`: each fault is found by trying, and comes with its fix."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+
+def install(loop, name, script):
+    (loop.home / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+    (loop.home / "bin" / name).chmod(0o755)
+
+
+@pytest.fixture
+def loop(loop):
+    """With a crontab of its own, and an agent that is logged in while its key is set."""
+    (loop.home / "bin").mkdir()
+    install(loop, "crontab", f"cat {loop.home}/crontab")
+    install(loop, "claude", 'test "$*" = "auth status" && test -n "$ANTHROPIC_API_KEY"')
+    install(loop, "socat", "")
+    loop.env |= {"PATH": f"{loop.home}/bin:/usr/bin:/bin", "ANTHROPIC_API_KEY": "key"}
+    loop.configure(agent={"kind": "claude", "command": []}, sandbox={"enabled": True})
+    return loop
+
+
+def faults(loop, *args, code=1):
+    (report,) = loop.json("doctor", *args, schema="checkup", code=code)
+    assert report["ok"] == (code == 0)
+    found = (each for each in report["findings"] if each["result"] != "ok")
+    return {each["check"]: f"{each['result']}: {each['detail']} {each['fix']}" for each in found}
+
+
+def test_a_sound_setup_passes_also_as_cron_and_the_forge_is_left_as_it_was(loop, hub, repo, issue):
+    (report,) = loop.json("init", schema="initialised")
+    plan, asked, refs = report["schedule"], len(hub.requests), repo.git("for-each-ref")
+    assert all(text.startswith("warning") for text in faults(loop, code=0).values())
+
+    (loop.home / "crontab").write_text(
+        f"# * * * * * the-loop poll-once\n{plan['cron']}; touch {loop.home}/ran\n"
+    )
+    assert "cron.env" in faults(loop)["cron job"]
+    subprocess.run(plan["saveVariables"], shell=True, env=loop.env, check=True)
+    assert faults(loop, code=0) == {}
+    assert {request.method for request in hub.requests[asked:]} == {"GET"}
+    assert any("git-receive-pack" in request.target for request in hub.git_requests)
+    assert repo.git("for-each-ref") == refs and not (loop.home / "ran").exists()
+    assert not os.listdir(loop.root / "local/scratch")
+
+
+def test_what_works_only_in_the_shell_fails_for_a_handwritten_crontab(loop, issue):
+    install(loop, "the-loop", "")
+    job = f"HOME={loop.home}\n* * * * * the-loop poll-once --config {loop.config} >/dev/null 2>&1\n"
+    (loop.home / "crontab").write_text(job)
+    assert "the-loop: not found" in faults(loop)["cron job"]
+    install(loop, "gh", "exit 1")
+    (loop.home / "crontab").write_text(f'PATH = "{loop.env["PATH"]}"\n{job}')
+    found = faults(loop)
+    assert (
+        found.keys() == {"cron token", "cron agent claude login"} and "the-loop init" in found["cron token"]
+    )
+
+
+def test_faults_on_the_forge_are_told_apart(loop, hub, repo):
+    hub.add_repo("octo/theirs").can_push = False
+    hub.fail(None, "/octo/repo.git/", status=403, times=None)
+    loop.configure(repositories=["octo/repo", "octo/theirs", "octo/typo"], routing={"authorizedUsers": []})
+    found = faults(loop, "--no-cron")
+    assert found.keys() == {"config", "octo/repo label", "octo/repo push", "octo/theirs", "octo/typo"}
+    assert "403" in found["octo/repo push"] and "only read" in found["octo/theirs"]
+    assert "authorizedUsers" in found["config"] and "the-loop init" in found["octo/repo label"]
+
+    loop.env["GH_TOKEN"] = "ghp_expired"
+    words = loop.run("doctor", "--no-cron", "--plain", code=1).stdout
+    assert "FAIL  token: " in words and "fix: " in words and "ghp_expired" not in words
+    loop.config.write_text("repositorys: []")
+    assert "repositories" in faults(loop)["config"]
+
+
+def test_faults_on_the_machine_are_told_apart(loop, issue):
+    for name in ("git", "bwrap"):
+        (loop.home / "bin" / name).symlink_to(shutil.which(name))
+    (loop.home / "bin/readlink").symlink_to(shutil.which("readlink"))
+    (loop.home / "bin/socat").unlink()
+    loop.env["PATH"] = f"{loop.home}/bin"
+    del loop.env["ANTHROPIC_API_KEY"]
+    loop.configure(agent={"others": {"critic": {"kind": "codex"}}})
+    found = faults(loop, "--no-cron")
+    assert found.keys() == {"agent claude login", "agent critic", "sandbox"}
+    assert "install socat" in found["sandbox"] and "log in" in found["agent claude login"]
+
+    (loop.home / "bin/bwrap").unlink()
+    assert "Install bubblewrap" in faults(loop, "--no-cron")["sandbox"]
+    install(loop, "bwrap", 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"')
+    assert faults(loop, "--no-cron")["sandbox"].startswith("failed")
+    loop.configure(sandbox={"enabled": False})
+    assert faults(loop, "--no-cron")["sandbox"].startswith("warning: it is off")
