@@ -62,4 +62,4 @@ test-real: setup $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
 
 bench: setup $(TOOLS)/peer/ready ## Time whole commands, beside the peer
-	$(BIN)/python -m tests.bench
+	tests/real/isolated $(BIN)/python -m tests.bench $(ONLY)

@@ -1,7 +1,7 @@
 """A scripted agent's part in the workflow: for each phase, a shell command and a last message.
 
-As a program it is a command agent. Arguments: DIARY [PLAN], where PLAN is a JSON file of commands to run instead
-at some phases, one for each time that the phase comes up.
+As a program it is a command agent. Arguments: DIARY [PLAN], where PLAN is a JSON file of commands to run
+instead at some phases, one for each time that the phase comes up.
 """
 
 import json

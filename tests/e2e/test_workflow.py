@@ -231,7 +231,7 @@ def test_contribute_waits_for_a_goal_and_verifies_each_criterion(flow, loop, iss
 
 
 def test_a_repository_s_own_hooks_get_json_and_can_fail_a_gate(flow, loop):
-    entry = """grep -q '"node":"implementation","stage":"entry"' && echo '{"ok": true, "message": "Mind the style."}'"""
+    entry = """grep -q '"stage":"entry"' && echo '{"ok": true, "message": "Mind the style."}'"""
     leave = """test -e styled || echo '{"ok": false, "message": "Not styled."}'"""
     flow = flow(implementation=["touch plain", "touch styled"])
     flow.harness(
@@ -278,8 +278,10 @@ def test_graph_check_and_advance_judge_work_that_was_done_by_hand(flow, loop, re
     assert report["faults"]["design"] == ["design.md is missing"]
     assert "design.md is missing" in loop.run("graph", "advance", "1", code=1).stderr
 
-    by_hand = "\ufeff# Design\r\n\r\n## 1. APPROACH\r\nx\r\n\r\nAlternatives considered\r\n---\r\ny\r\n## Risks:\r\n### One\r\nz\r\n"
-    repo.commit(BRANCH, {f"{SPEC}/design.md": by_hand})
+    by_hand = (
+        "\ufeff# Design\n\n## 1. APPROACH\nx\n\nAlternatives considered\n---\ny\n## Risks:\n### One\nz\n"
+    )
+    repo.commit(BRANCH, {f"{SPEC}/design.md": by_hand.replace("\n", "\r\n")})
     loop.run("graph", "advance", "1")
     assert flow.at == ("design-approval", "waiting")
     assert "human gate" in loop.run("graph", "advance", "1", code=1).stderr

@@ -1,0 +1,177 @@
+"""The cases. Each yields rows for docs/performance.md: the work, our figure, and what it is held against."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+from tests.bench.rig import rig
+from tests.loop import LABEL, eventually, replies
+from tests.web.serving import serving
+
+LATENCY = 0.05
+STOPWATCH = {"command": ["/bin/date", "+%s.%N"]}  # an agent whose reply is the time at which it started
+
+
+def beside(ours, peer):
+    return f"peer: {peer}; **{peer.seconds / ours:.1f} times**"
+
+
+def quiet():
+    small = None
+    for count in (10, 100, 1000, 10_000):
+        with rig() as it:
+            it.add_items(count)
+            if count in (10, 10_000):
+                ours = it.ours("poll-once")
+                small = small or ours
+                against = (
+                    beside(ours.seconds, it.peer_cycle())
+                    if count == 10
+                    else f"{ours.seconds / small.seconds:.2f} times that for 10"
+                )
+                yield f"quiet cycle, {count:,} items, no latency", ours, against
+            it.hub.latency = LATENCY
+            ours = it.ours("poll-once")
+            yield (
+                f"quiet cycle, {count:,} items, 50 ms",
+                ours,
+                beside(ours.seconds, it.peer_cycle()) if count <= 100 else "",
+            )
+
+
+def repositories():
+    with rig() as it:
+        names = [f"octo/repo-{number}" for number in range(50)]
+        for name in names:
+            it.hub.add_repo(name, files={}).open_issue("Item", labels=[LABEL])
+        it.loop.configure(repositories=names)
+        it.loop.quiesce()
+        it.hub.latency = LATENCY
+        yield "quiet cycle, 50 repositories, 50 ms", it.ours("poll-once", runs=7), ""
+
+
+def until_the_agent_starts(it, issue, ring):
+    seconds = []
+    for _ in range(9):
+        before = len(replies(issue))
+        issue.comment("One more thing.")
+        began = time.time()
+        ring()
+        eventually(lambda: len(replies(issue)) > before and not it.loop.processes("run-turn"))  # noqa: B023
+        seconds.append(float(replies(issue)[-1]) - began)
+        it.loop.quiesce()
+        time.sleep(1.1)
+    return statistics.median(seconds)
+
+
+def comment():
+    with rig() as it:
+        it.loop.configure(agent=STOPWATCH, sandbox={"enabled": True})
+        issue = it.add_items(100)[0]
+        it.hub.latency = LATENCY
+        peer = it.peer_cycle()
+        issue.comment("the-loop do")
+        it.loop.quiesce()
+        seconds = until_the_agent_starts(it, issue, lambda: (it.loop.run("poll-once"), time.sleep(1)))
+        yield (
+            "a comment among 100 items, 50 ms, until the sandboxed agent starts",
+            f"{seconds * 1000:.0f} ms",
+            beside(seconds, peer),
+        )
+        with serving(it.loop) as server:
+            seconds = until_the_agent_starts(it, issue, lambda: (server.ring(issue), time.sleep(1)))
+        yield "the same from a webhook", f"{seconds * 1000:.0f} ms", ""
+
+
+def commands():
+    with rig() as it:
+        issue = it.add_items(10)[0]
+        comment = issue.comment("the-loop do this")
+        it.loop.route()
+        peer = it.peer("the_loop", "status", runs=15, codes=(0, 1))
+        for argv in (
+            ["the-loop", "--help"],
+            ["poll-once", "--help"],
+            ["status"],
+            ["render-prompt", "--ref", "1"],
+            ["classify-paths", "portable/github-octo-repo-1.json"],
+            ["settle-comment", "--ref", "1", "--comment", comment.node_id],
+        ):
+            ours = it.ours(*argv)
+            yield f"`{' '.join(argv[:2]) if '--help' in argv else argv[0]}`", ours, beside(ours.seconds, peer)
+
+
+def thread():
+    for count in (500, 5000):
+        with rig() as it:
+            issue = it.repo.open_issue("Long", labels=[LABEL])
+            for number in range(count):
+                issue.comment(f"Comment {number}, of an ordinary length. " * 4)
+            yield (
+                f"first sight of a thread of {count:,} comments",
+                it.ours("poll-once", runs=1, warm=False),
+                "",
+            )
+            assert len(it.loop.record(issue)["poll"]["seenComments"]) == count
+
+
+def streams():
+    for count in (10_000, 100_000):
+        with rig() as it:
+            it.add_items(1000)
+            events = it.folder / "events.jsonl"
+            events.write_text("".join(it.event(1 + n * 1000 // count, 10_000 + n) for n in range(count)))
+            ours = it.ours("route-events", stdin=events, runs=1, warm=False)
+            yield f"`route-events`, {count:,} events on 1,000 items", ours, ""
+            log = it.loop.root / "logs/events.jsonl"
+            log.write_text(log.read_text().splitlines(keepends=True)[0] * (10 * count))
+            yield f"`events`, all of {10 * count:,} lines", it.ours("events", "--json", runs=3), ""
+
+
+def records():
+    for count in (1000, 10_000):
+        with rig() as it:
+            it.add_items(count)
+            subprocess.run(["git", "init", "--quiet", it.loop.root], check=True)
+            (it.loop.root / ".gitignore").write_text(it.loop.run("check-ignore", "--print").stdout)
+            for command in ("status", "validate-state", "check-ignore"):
+                yield f"`{command}`, {count:,} items", it.ours(command, runs=3), ""
+            with serving(it.loop) as server:
+                for route in ("work-items", "overview"):
+                    seconds = []
+                    for _ in range(3):
+                        began = time.perf_counter()
+                        server.send("GET", f"/api/v1/{route}").raise_for_status()
+                        seconds.append(time.perf_counter() - began)
+                    yield (
+                        f"`GET /api/v1/{route}`, {count:,} items",
+                        f"{statistics.median(seconds) * 1000:,.0f} ms",
+                        "",
+                    )
+
+
+def checkout():
+    with rig() as it:
+        it.loop.configure(agent=STOPWATCH, sandbox={"enabled": True})
+        it.repo.git("config", "core.compression", "0")
+        it.repo.git("config", "core.bigFileThreshold", "1m")
+        for batch in range(10):
+            it.repo.commit("main", {f"data/{batch}-{n}": os.urandom(5 * 2**20).hex() for n in range(10)})
+        for which in ("first", "second"):
+            issue = it.repo.open_issue("Item", labels=[LABEL])
+            issue.comment("the-loop do")
+            it.hub.git_requests.clear()
+            began = time.time()
+            it.loop.poll()
+            sent = sum(request.bytes_sent for request in it.hub.git_requests)
+            figure = f"{float(replies(issue)[-1]) - began:.1f} s, {sent:,} bytes downloaded"
+            yield f"the {which} checkout of a 1 GB repository, until the agent starts", figure, ""
+
+
+print("| work | the-loop | against |\n| --- | --- | --- |")
+for case in (quiet, repositories, comment, commands, thread, streams, records, checkout):
+    if len(sys.argv) < 2 or case.__name__ in sys.argv:
+        for row in case():
+            print("| " + " | ".join(map(str, row)) + " |", flush=True)
