@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from openapi_spec_validator import validate
 
-from tests.loop import eventually
+from tests.loop import eventually, replies
 from tests.web.serving import plant
 
 
@@ -66,6 +66,14 @@ def test_only_the_token_from_our_own_host_and_origin_gets_in(serve, loop):
         server.call("GET", "/api/v1/instance", status, headers=headers)
     page = server.send("GET", "/", {"Authorization": None})
     assert page.ok and page.headers["Content-Security-Policy"].startswith("default-src 'none'")
+
+
+def test_an_agent_cannot_read_the_token(serve, make_loop, issue):
+    loop = make_loop(sandbox={"enabled": True})
+    loop.configure(agent={"command": ["sh", "-c", f"cat {serve(loop).token_file} || echo Hidden."]})
+    issue.comment("the-loop do")
+    loop.poll()
+    assert replies(issue) == ["Hidden."]
 
 
 def test_bad_input_gets_a_json_error_that_names_the_cause(serve, loop):

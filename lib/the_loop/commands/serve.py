@@ -3,7 +3,7 @@
 It polls only when a webhook rings, so keep the cron line or `watch` as well.
 
 Example:
-  the-loop serve --webhook-secret-file ~/.the-loop/webhook-secret
+  the-loop serve --webhook-secret-file ~/.the-loop/local/secrets/webhook
 """
 
 import os

@@ -1,7 +1,7 @@
 // The side panel: one item, or one instance's scope.
 
 import { h, link } from "./dom.js";
-import { ago, count, nameOf, plural, shortRef, usd, words } from "./words.js";
+import { ago, badge, count, nameOf, plural, shortRef, usd, words } from "./words.js";
 
 const MODES = {
   open: "Takes any item that is started.",
@@ -28,7 +28,8 @@ export function itemPanel(it, actions) {
     h("p", { class: "quiet" },
       link(row.url, shortRef(row.ref)), row.pullRequest && h("span", {}, " · ", link(row.pullRequest, "pull request")),
       ` · ${usd(row.usage.usd)} · ${plural(row.turns, "turn")}`, tokens > 0 && ` · ${plural(tokens, "token")}`),
-    h("p", {}, h("span", { class: `badge ${row.next}` }, row.state), " ", words(row.advice)),
+    h("p", {}, badge(row)),
+    h("p", {}, words(row.advice)),
     h("div", { class: "controls" }, commands(detail?.record).map(control)),
     detail?.steps.length > 0 && part("Workflow", h("ol", { class: "steps" }, detail.steps.map(step))),
     // The box is a reversed column, so it follows new output unless the reader has scrolled up.

@@ -2,10 +2,10 @@
 
 import { h } from "./dom.js";
 import { itemPanel, scopePanel } from "./panels.js";
-import { ago, count, nameOf, plural, shortRef, usd, words } from "./words.js";
+import { ago, badge, count, nameOf, plural, shortRef, usd, words } from "./words.js";
 
 const GROUPS = { person: "Waiting for a person", agent: "With the agent", nobody: "At rest" };
-const MOST_PROBLEMS = 5;
+const MOST_PROBLEMS = 5, FEW_REQUESTS = 1000;
 
 export function page(state, actions) {
   if (state.locked) return signIn(state, actions);
@@ -44,7 +44,7 @@ function instance(it, actions) {
   const facts = status && [
     status.mode,
     status.lastCycleAt ? `polled ${ago(status.lastCycleAt)}` : "never polled",
-    status.rateLimit?.remaining != null && `${count(status.rateLimit.remaining)} requests left`,
+    (status.rateLimit?.remaining ?? FEW_REQUESTS) < FEW_REQUESTS && `${count(status.rateLimit.remaining)} requests left`,
   ];
   return h("li", {},
     h("div", {},
@@ -105,11 +105,17 @@ function groups(state, actions) {
 function item(instance, row, state, actions) {
   const id = `item ${instance.base}${row.ref}`;
   const chosen = state.chosen?.instance === instance && state.chosen.row.ref === row.ref;
-  const facts = [shortRef(row.ref), state.instances.length > 1 && nameOf(instance), row.phase, row.pending && `${count(row.pending)} pending`];
+  const facts = [
+    shortRef(row.ref),
+    state.instances.length > 1 && nameOf(instance),
+    !row.state.includes(row.phase) && row.phase,
+    row.notice,
+    row.pending && `${count(row.pending)} pending`,
+  ];
   return h("li", { key: id },
     h("button", { id, class: "row", "aria-current": chosen && "true", onclick: () => actions.choose(instance, row, id) },
       h("bdi", { class: "title" }, row.title || shortRef(row.ref)),
-      h("span", { class: `badge ${row.next}${row.turnRunning ? " live" : ""}` }, row.state),
+      badge(row),
       h("span", { class: "quiet facts" }, facts.filter(Boolean).join(" · ")),
       h("span", { class: "quiet end" }, [row.usage.usd && usd(row.usage.usd), ago(row.lastActivity)].filter(Boolean).join(" · "))));
 }
