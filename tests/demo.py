@@ -21,6 +21,8 @@ FILES = {
     ".gitignore": "__pycache__/\n",
 }
 AGENT = [sys.executable, "-I", "-S", str(ROOT / "tests/demo_agent.py")]
+# This agent is our own few lines, so the demo may go on where there is no sandbox.
+SANDBOXED = bool(shutil.which("bwrap") or shutil.which("sandbox-exec"))
 
 
 def show(comment):
@@ -45,13 +47,11 @@ def say(loop, thread, body):
 def main():
     with tempfile.TemporaryDirectory() as folder, GitHub(Path(folder, "hub")) as hub:
         repo = hub.add_repo("octo/repo", files=FILES)
-        # This agent is our own few lines, so the demo may go on where there is no sandbox.
-        sandboxed = bool(shutil.which("bwrap") or shutil.which("sandbox-exec"))
-        loop = Loop(Path(folder, "loop"), hub, agent={"command": AGENT}, sandbox={"enabled": sandboxed})
+        loop = Loop(Path(folder, "loop"), hub, agent={"command": AGENT}, sandbox={"enabled": SANDBOXED})
         print(f"A stand-in for GitHub runs at {hub.url}. The agent is a script,", end=" ")
         print(
             "in the sandbox."
-            if sandboxed
+            if SANDBOXED
             else "with no sandbox: install bubblewrap before you use a real one."
         )
         issue = repo.open_issue("Greet people by name", "test_greet.py fails.", labels=[LABEL])

@@ -1,22 +1,70 @@
 """The demo's agent: it reads its prompt, edits, runs the test and commits, as a model would."""
 
+import re
+import shlex
 import subprocess
 import sys
-from pathlib import Path
+
+SPEC = "docs/specs/issue-${THE_LOOP_REF##*#}"
+PULL = "<pull-request>\nGreet people by name\n\nPuts the name into the greeting.\n</pull-request>"
+DOCUMENTS = {
+    "requirements-definition": (
+        "requirements.md",
+        "## Problem\n\n`greet` ignores its argument.\n\n"
+        '## Acceptance criteria\n\n- `greet("Ada")` is `Hello, Ada!`',
+    ),
+    "design": (
+        "design.md",
+        "## Approach\n\nAn f-string in `greet.py`.\n\n## Alternatives\n\nA template file: too much.\n\n"
+        "## Risks\n\nA caller may compare the result with `Hello`.",
+    ),
+    "test-planning": (
+        "testing-plan.md",
+        "## Test cases\n\n- A name is greeted.\n\n## How to run\n\n`python3 test_greet.py`",
+    ),
+    "tasks-breakdown": ("tasks.md", "## Tasks\n\n- [ ] Put the name into the greeting"),
+    "verification": ("verification.md", "## Results\n\n`python3 test_greet.py` passes."),
+    "security-review": (
+        "security-review.md",
+        "## Checklist\n\nThe name is only put into a string.\n\n## Risk tier\n\n2: a contained change.",
+    ),
+}
 
 
-def change(code, subject):
-    Path("greet.py").write_text(code)
-    subprocess.run([sys.executable, "test_greet.py"], check=True)
-    subprocess.run(["git", "commit", "--quiet", "--all", "--message", subject], check=True)
+def write(path, text, how=">"):
+    return f"printf '%s\\n' {shlex.quote(text)} {how} {path}"
 
 
-if "strangers" in sys.stdin.read():
-    with open("test_greet.py", "a") as test:
-        test.write('assert greet() == "Hello, stranger!"\n')
-    change('def greet(name="stranger"):\n    return f"Hello, {name}!"\n', "Greet strangers")
-    print('Without a name, `greet()` now says "Hello, stranger!". I added a test for it.')
-else:
-    change('def greet(name):\n    return f"Hello, {name}!"\n', "Greet people by name")
-    print("`greet` ignored its argument. It uses it now, and the test passes.")
-    print("<pull-request>\nGreet people by name\n\nPuts the name into the greeting.\n</pull-request>")
+def change(subject, parameter, *more):
+    code = write("greet.py", f'def greet({parameter}):\n    return f"Hello, {{name}}!"')
+    return "; ".join([code, *more, "python3 -B test_greet.py", f"git commit -qam '{subject}' || :"])
+
+
+def step(prompt):
+    """A shell command, and the last message."""
+    phase = "".join(re.findall(r"(?m)^## Phase: ([a-z-]+)", prompt)[-1:])
+    news = prompt.rpartition("## New for this turn")[2]
+    if phase in DOCUMENTS:
+        name, text = DOCUMENTS[phase]
+        return f"mkdir -p {SPEC}; {write(f'{SPEC}/{name}', text)}", f"I wrote {name}.\n{PULL}"
+    if phase == "self-review":
+        return ":", "<findings>\n</findings>"
+    if phase == "implementation" or (not phase and "## Your task" in prompt):
+        tick = f"[ ! -e {SPEC}/tasks.md ] || perl -pi -e 's/\\[ \\]/[x]/' {SPEC}/tasks.md"
+        said = f"`greet` ignored its argument. It uses it now, and the test passes.\n{PULL}"
+        return change("Greet people by name", "name", tick), said
+    if "strangers" in news and phase != "design-approval":
+        test = write("test_greet.py", 'assert greet() == "Hello, stranger!"', ">>")
+        said = 'Without a name, `greet()` now says "Hello, stranger!". I added a test for it.'
+        if note := re.search(r'<answer to="\d+">', news):
+            said = f"{note[0]}{said}</answer>"
+        return change("Greet strangers", 'name="stranger"', test), said
+    if "A check failed" in news:
+        return write("CHANGELOG.md", "- `greet` uses the name."), "The changelog lacked an entry. I added it."
+    return ":", "I am only a script. Once there is code, ask me to greet strangers."
+
+
+if __name__ == "__main__":
+    command, message = step(sys.stdin.read())
+    subprocess.run(["sh", "-ec", command], check=True)
+    print(message)

@@ -1,6 +1,7 @@
 """A real Gitea on loopback, in a temp folder, and what people do on it."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -15,7 +16,9 @@ from the_loop.rules.refs import Ref
 from tests.forge.world import connect_to
 from tests.loop import eventually
 
-PASSWORD = "the-loop-demo"
+BOT = "the-loop"
+PASSWORD = secrets.token_hex(6)  # everyone's
+SCOPES = ("write:issue", "write:repository", "read:user")  # as the manual asks
 SETTINGS = """\
 APP_NAME = Gitea
 WORK_PATH = {folder}
@@ -55,11 +58,13 @@ def unprivileged(folder):
 
 
 class Gitea:
-    """`root` runs the site. The token is alice's, with no more scopes than the manual asks for."""
+    """`root` runs the site. `token` is alice's, and `bot_token` that of an account for the loop."""
+
+    def __init__(self, program=None):
+        self._program = program or shutil.which("gitea")
+        assert self._program, "gitea is not on PATH: run this under tests/real/isolated"
 
     def __enter__(self):
-        program = shutil.which("gitea")
-        assert program, "gitea is not on PATH: `micromamba install -c conda-forge gitea` installs it"
         self.folder, self._process = Path(tempfile.mkdtemp(prefix="gitea-")), None
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
@@ -68,7 +73,7 @@ class Gitea:
         prefix, self._options = unprivileged(self.folder)
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "USER": "git"}
         self._options |= {"env": env, "cwd": self.folder, "stdin": subprocess.DEVNULL}
-        self._argv = [*prefix, os.path.abspath(program), "--config", self.folder / "app.ini"]
+        self._argv = [*prefix, os.path.abspath(self._program), "--config", self.folder / "app.ini"]
         try:
             settings = SETTINGS.format(folder=self.folder, port=port)
             subprocess.run(
@@ -78,11 +83,11 @@ class Gitea:
             login = "--username", "root", "--password", PASSWORD, "--email", "root@example.org"
             self._run("admin", "user", "create", "--admin", "--must-change-password=false", *login)
             self.start()
-            for name in ("alice", "bob", "carol", "mallory"):
+            for name in ("alice", "bob", "carol", "mallory", BOT):
                 user = {"username": name, "email": f"{name}@example.org", "password": PASSWORD}
                 self.call("root", "POST", "/admin/users", **user, must_change_password=False)
             self.call("alice", "POST", "/orgs", username="octo")
-            self.token = self.new_token("alice", "write:issue", "write:repository", "read:user")
+            self.token, self.bot_token = self.new_token("alice", *SCOPES), self.new_token(BOT, *SCOPES)
         except BaseException:
             self.__exit__()
             raise
