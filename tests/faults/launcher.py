@@ -1,0 +1,111 @@
+"""Runs the product's commands as real processes that a test can stop at any write, and gives them its clock.
+
+It imports the product once and forks for each command, since Python's start would be most of the cost.
+A command tells the test what it is about to do in a line that begins with `@`, and waits for the answer.
+"""
+
+import gc
+import json
+import os
+import pkgutil
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from datetime import datetime, timedelta
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import the_loop
+from the_loop.commands.main import main
+from the_loop.state import files, log, outbox
+
+GO_ON, DISK_IS_FULL = b".", b"f"
+asking = threading.Lock()
+
+
+def ask(event, subject):
+    with asking:
+        os.write(1, f"@{json.dumps([event, subject])}\n".encode())
+        if os.read(0, 1) == DISK_IS_FULL:
+            # Files can be made but not written to, also by git and the agent, which inherit both settings.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGXFSZ])
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+
+def report_writes(root):
+    def hook(event, args):
+        if event in ("os.rename", "os.remove") or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
+            path = str(args[event == "os.rename"])
+            # The rate limit is saved after each answer of the forge, which is a point already.
+            idle = "/locks/" in path or "/rate-limit" in path or (event == "os.remove" and ".tmp" in path)
+            if path.startswith(root) and not idle:
+                ask(event.removeprefix("os."), path.removeprefix(root))
+
+    sys.addaudithook(hook)
+
+
+class Popen(subprocess.Popen):
+    """Leaves it to the test to start a detached command, so that the test decides what overlaps."""
+
+    def __init__(self, argv, *args, **options):
+        if "run-turn" in argv:
+            self.returncode = 0
+            ask("detach", [*map(str, argv[argv.index("run-turn") :])])
+        else:
+            super().__init__(argv, *args, **options)
+            ask("spawn", os.path.basename(argv[0]))
+
+
+def set_clock(file):
+    """The file says by how many seconds the machine is ahead. A wait of a second or more passes at once."""
+    sleep, slept = time.sleep, []
+
+    def ahead():
+        return int(os.readlink(file)) + sum(slept)
+
+    files.datetime = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(seconds=ahead()))
+    outbox.time = SimpleNamespace(time_ns=lambda: time.time_ns() + ahead() * 10**9)
+    time.sleep = lambda seconds: sleep(seconds) if seconds < 1 else slept.append(int(seconds))
+
+
+def run(line):
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for descriptor in (0, 1, 2):
+        os.dup2(line, descriptor)
+    os.write(1, b"%d\n" % os.getpid())
+    order = json.loads(sys.stdin.readline())
+    os.environ.update(order["env"])
+    sys.argv[1:], subprocess.Popen, log.ROTATE_BYTES = order["argv"], Popen, order["log_bytes"]
+    for module in versioned:
+        module.__version__ = the_loop.__version__ + order["build"]
+    set_clock(order["clock"])
+    report_writes(order["root"])
+    main()
+
+
+if __name__ == "__main__":
+    found = pkgutil.walk_packages([str(Path(the_loop.__file__).parent)], "the_loop.")
+    stages = (".cycle.", ".turns.", ".forge.github", ".config.", "markdown", "poll_once", "run_turn")
+    modules = [import_module(each.name) for each in found if any(stage in each.name for stage in stages)]
+    versioned = [module for module in modules if hasattr(module, "__version__")]
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    orders = socket.socket(fileno=int(sys.argv[1]))
+    while lines := socket.recv_fds(orders, 1, 1)[1]:
+        if os.fork() == 0:
+            try:
+                orders.close()
+                run(lines[0])
+            except SystemExit:
+                pass
+            except BaseException:
+                traceback.print_exc()
+            os._exit(0)
+        os.close(lines[0])

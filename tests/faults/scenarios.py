@@ -1,0 +1,63 @@
+"""Two stories. Each yields after a person has acted, with a name, or with a name and what to wait for."""
+
+import json
+import sys
+
+from tests.loop import LABEL, ROOT, replies
+
+
+def pull_request(machine, repo):
+    issue = repo.open_issue("Greet the user", labels=[LABEL])
+    issue.comment("the-loop do\n[say-1]\n$ echo hello > greeting.txt; echo Greeted.")
+    yield "start"
+    (pull,) = repo.pulls
+    issue.comment("[say-2]\n$ touch second; echo Followed up.")
+    issue.comment("[say-666] the-loop stop", author="mallory")
+    yield "follow-up"
+    review = pull.review("[say-3]", state="PENDING", notes=[("greeting.txt", 1, "Why?")])
+    review.body += f"\n$ echo '<answer to=\"{review.notes[0].id}\">Because.</answer>'; echo Reviewed."
+    review.submit()
+    yield "review"
+    repo.check_run(pull.sha, "tests", "failure", log="[say-4]\n$ touch fix; echo Fixed.")
+    yield "failed check"
+    issue.comment("[say-5]\n$ exec sleep 1000")
+    yield "a turn that hangs"
+    issue.comment("the-loop stop")
+    yield "stop"
+    issue.comment("[say-6]")
+    pull.close()
+    issue.close()
+    yield "closure"
+
+    assert [*machine.heard()[machine.ref(issue)].values()] == [[f"[say-{n}]"] for n in range(1, 6)]
+    assert (replies(issue), replies(pull)) == (["Greeted.", "Followed up."], ["Reviewed.", "Fixed."])
+    assert len(review.notes[0].replies) == 1 and repo.pulls == [pull]
+    assert repo.git("ls-tree", "--name-only", pull.sha).split() == [
+        "README.md",
+        "fix",
+        "greeting.txt",
+        "second",
+    ]
+    assert machine.record(issue)["ended"]["reason"] == "closed" and not machine.checkout(issue).exists()
+
+
+def workflow(machine, repo):
+    machine.configure(
+        agent={"command": [sys.executable, "-IS", f"{ROOT}/tests/phases.py", str(machine.diary)]}
+    )
+    repo.commit(
+        "main", {".the-loop/harness-config.yaml": json.dumps({"checks": ["grep hello greeting.txt"]})}
+    )
+    issue = repo.open_issue("Greet the user", labels=[LABEL])
+    issue.comment("the-loop start\n[say-1]")
+    yield "start"
+    (checklist,) = [comment for comment in issue.comments if "Which phases" in comment.body]
+    checklist.edit(checklist.body.replace("[x]", "[ ]"), editor="alice")
+    issue.comment("the-loop execute")
+    yield "implementation"
+    issue.comment("the-loop execute")
+    yield "approval"
+
+    assert [*machine.heard()[machine.ref(issue)].values()] == [["[say-1]"]]
+    assert issue.labels == [LABEL, "loop:complete"] and len(repo.pulls) == 1
+    assert repo.git("show", f"{repo.pulls[0].sha}:greeting.txt") == "hello"
