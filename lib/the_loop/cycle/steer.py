@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from the_loop.config.model import Config
 from the_loop.cycle.reading import News, Reading
@@ -14,13 +14,14 @@ from the_loop.rules.errors import LoopError
 from the_loop.rules.events import Event, GoneEvent, ItemEvent
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
+from the_loop.rules.limits import RateLimit
 from the_loop.rules.record import STARTS
 from the_loop.rules.refs import Ref
 from the_loop.rules.routing import route
 from the_loop.rules.scope import Mode
 from the_loop.state.files import now
 from the_loop.state.items import ask_reread, change, owner_of
-from the_loop.state.paths import SESSION
+from the_loop.state.paths import RATE_LIMIT, SESSION
 from the_loop.state.views import ClockedRecord, clocked_record
 
 STEERS = (Command.START, Command.DO, Command.STOP, Command.PAUSE, Command.RESUME, Command.CLEANUP)
@@ -45,7 +46,9 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
     A pull request stands for the item that it delivers.
     """
     root = config.root
-    ref, at = owner_of(root, ref), now()
+    ref = owner_of(root, ref)
+    # By the forge's clock, since the time decides whether a comment came before or after this command.
+    at = now() + timedelta(seconds=(RATE_LIMIT.read(root) or RateLimit()).forge_ahead)
     events: list[Event] = []
     if command in STARTS:
         forge, cursor = connect(config), read_cursor(config, ref.repo)
@@ -61,10 +64,13 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
         if reason := _why_not(ledger, command, has_session):
             raise NotSteered(ref, command, reason)
         order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, _after_all_heard(ledger, at))
+        elsewhere = ledger.elsewhere
         if rejection := obey(ledger, order):
             raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
-        if events:
+        if command in STARTS:
             ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
+        else:
+            ledger.elsewhere = elsewhere  # only a start claims an item
     record = clocked_record(config, ref)
     assert record, "a command that was obeyed is recorded"
     return record
@@ -89,14 +95,15 @@ def _catch_up(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime
 
 def _why_not(ledger: Ledger, command: Command, has_session: bool) -> str | None:
     instance, control = ledger.policy.instance, ledger.facts.control
-    owner = ledger.elsewhere.instance if ledger.elsewhere else None
-    owner = owner or (control.instance if control and ledger.is_anothers else None)
+    owner = instance.other_owner(control, ledger.elsewhere)
+    if command is Command.CLEANUP and has_session and not ledger.is_anothers:
+        return None  # even if it has moved on: what it left here is ours to release
     if owner and command not in STARTS:
         return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"
     managed = ledger.is_mine or (has_session and not owner) or ledger.ref in instance.work_items
     if instance.mode is Mode.LOCKED and not managed:
         why = instance.warning or "this instance is locked"
-        return f"{why}, and does not manage it; add it to instance.scope.workItems"
+        return f"{why}. To let it take this item, list it in instance.scope.workItems"
     if ledger.item is None and control is None:
         return "this instance knows nothing of it; `the-loop sessions list` shows what it knows"
     return None

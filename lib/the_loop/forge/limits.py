@@ -41,14 +41,15 @@ class Limits:
             wait = to_reset
         if limited and (wait is None or wait < 0):
             wait = DEFAULT_WAIT
+        ahead = int((date - now()).total_seconds())
         # A full disk must not turn a post that was made into a failure.
         with self._lock, suppress(OSError):
             old = RATE_LIMIT.read(self._root) or RateLimit()
             until = max(filter(None, (self._standing(), _after(wait))), default=None)
             if remaining is not None and headers.get("x-ratelimit-resource", "core") == "core":
-                RATE_LIMIT.write(self._root, RateLimit(until, remaining, _after(to_reset)))
+                RATE_LIMIT.write(self._root, RateLimit(until, remaining, _after(to_reset), ahead))
             elif until != old.not_before:
-                RATE_LIMIT.write(self._root, RateLimit(until, old.remaining, old.resets_at))
+                RATE_LIMIT.write(self._root, RateLimit(until, old.remaining, old.resets_at, ahead))
 
     def _standing(self) -> datetime | None:
         try:

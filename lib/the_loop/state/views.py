@@ -1,18 +1,19 @@
 """What people are shown: records joined with this machine's clocks, and the instance with what it manages."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from msgspec.structs import asdict
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.rules.events import Clock
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.scope import Mode
-from the_loop.rules.shape import Report, Time
-from the_loop.state.items import peek, read_record
-from the_loop.state.paths import CLOCKS, RECORD, SESSION
+from the_loop.rules.shape import Report, Shape, Time, decode
+from the_loop.rules.thread import Elsewhere
+from the_loop.state.items import read_record
+from the_loop.state.paths import CLOCKS, RECORD, SESSION, THREAD
 from the_loop.state.place import Unreadable
 
 
@@ -25,6 +26,7 @@ class ClockedRecord(Record, frozen=True, omit_defaults=False):
     """Never written to disk: the clocks do not travel."""
 
     poll: ClockedPoll = ClockedPoll()
+    elsewhere: str | None = None  # the other instance that has the item; the record's state is not ours then
 
 
 class InstanceView(Report, frozen=True):
@@ -35,16 +37,35 @@ class InstanceView(Report, frozen=True):
     managed: tuple[Ref, ...]
 
 
-def _clocked(record: Record, clocks: Mapping[Ref, Clock]) -> ClockedRecord:
-    clock = clocks.get(record.ref)
-    poll = ClockedPoll(
-        **asdict(record.poll or Poll()),
-        last_polled_at=clock.last_polled_at if clock else None,
-        closure_checked_at=clock.closure_checked_at if clock else None,
-    )
-    fields = asdict(record)
-    fields["poll"] = poll
-    return ClockedRecord(**fields)
+class _ThreadHead(Shape, frozen=True, forbid_unknown_fields=False):
+    """The one part of a thread that is needed here; its text is skipped."""
+
+    elsewhere: Elsewhere | None = None
+
+
+def _elsewhere(root: Path, ref: Ref) -> Elsewhere | None:
+    try:
+        return decode(THREAD.path(root, ref.slug).read_bytes(), _ThreadHead).elsewhere
+    except (FileNotFoundError, ValueError):
+        return None  # a damaged thread is the cycle's to report
+
+
+def _reader(config: Config) -> Callable[[Ref], ClockedRecord | None]:
+    root, instance = config.root, policy_of(config).instance
+    clocks = CLOCKS.read(root) or {}
+
+    def read(ref: Ref) -> ClockedRecord | None:
+        if (record := read_record(root, ref)) is None:
+            return None
+        clock, fields = clocks.get(ref), asdict(record)
+        fields["poll"] = ClockedPoll(
+            **asdict(record.poll or Poll()),
+            last_polled_at=clock.last_polled_at if clock else None,
+            closure_checked_at=clock.closure_checked_at if clock else None,
+        )
+        return ClockedRecord(**fields, elsewhere=instance.other_owner(record.control, _elsewhere(root, ref)))
+
+    return read
 
 
 def _in_order(refs: Iterable[Ref]) -> tuple[Ref, ...]:
@@ -52,36 +73,27 @@ def _in_order(refs: Iterable[Ref]) -> tuple[Ref, ...]:
 
 
 def clocked_record(config: Config, ref: Ref) -> ClockedRecord | None:
-    record = read_record(config.root, ref)
-    return _clocked(record, CLOCKS.read(config.root) or {}) if record else None
+    return _reader(config)(ref)
 
 
 def clocked_records(config: Config) -> tuple[list[ClockedRecord], list[str]]:
     """Every record, by repository and number; and an error for each that is unreadable."""
-    root = config.root
-    clocks = CLOCKS.read(root) or {}
-    records, errors = [], []
-    for ref in _in_order(Ref.from_slugs(RECORD.keys(root))):
+    read, records, errors = _reader(config), [], []
+    for ref in _in_order(Ref.from_slugs(RECORD.keys(config.root))):
         try:
-            if record := read_record(root, ref):
-                records.append(_clocked(record, clocks))
+            if record := read(ref):
+                records.append(record)
         except (Unreadable, OSError) as error:
             errors.append(f"{ref}: {error}")
     return records, errors
 
 
-def instance_view(config: Config) -> InstanceView:
-    root, instance = config.root, policy_of(config).instance
-    sessions = set(Ref.from_slugs(SESSION.keys(root)))
-
-    def is_managed(ref: Ref) -> bool:
-        try:
-            ledger = peek(config, ref)
-        except (Unreadable, OSError):
-            return ref in sessions  # `clocked_records` reports it
-        return ledger.is_mine or (ref in sessions and not ledger.is_anothers and not ledger.elsewhere)
-
-    managed = instance.work_items.union(filter(is_managed, sessions.union(Ref.from_slugs(RECORD.keys(root)))))
+def instance_view(config: Config, records: Sequence[ClockedRecord] | None = None) -> InstanceView:
+    """Pass all the `records` if you have read them already."""
+    instance = policy_of(config).instance
+    records = clocked_records(config)[0] if records is None else records
+    taken = {*Ref.from_slugs(SESSION.keys(config.root)), *(each.ref for each in records if each.control)}
+    managed = instance.work_items | (taken - {each.ref for each in records if each.elsewhere})
     return InstanceView(
         instance.name, instance.mode, instance.warning, _in_order(instance.work_items), _in_order(managed)
     )

@@ -1,0 +1,123 @@
+"""List this instance's items, and start, stop, pause, resume or clean up one.
+
+These follow the rules of the comments of the same names, and take effect at once. Only a start needs the
+forge. It needs no label, and claims an item that another instance had; a locked instance stays locked.
+REF is `github:octo/repo#15`, or `15` if there is one repository.
+
+Example:
+  the-loop sessions start 15 && the-loop sessions list
+"""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
+from the_loop.commands._table import add_json, print_table, wants_json
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.rules.errors import LoopError
+from the_loop.rules.keywords import Command
+from the_loop.rules.policy import Policy
+from the_loop.rules.refs import Ref
+from the_loop.rules.standing import standing
+from the_loop.state.items import owner_of
+from the_loop.state.paths import CHECKOUT, WAKE
+from the_loop.state.views import ClockedRecord, clocked_record, clocked_records
+
+SHAPES = {"clocked-record": ClockedRecord, "clocked-records": list[ClockedRecord]}
+_ACTIONS = {
+    "list": "every record, with this machine's clocks (the default)",
+    "show": "one record",
+    "start": "start the item here",
+    "do": "start it without the workflow",
+    "stop": "end its turn, and keep its checkout",
+    "pause": "let its turn finish, and deliver nothing more",
+    "resume": "go on after a pause",
+    "cleanup": "stop it, and remove its checkout unless that holds unpushed work",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    add_json(parser)
+    actions = parser.add_subparsers(dest="action", metavar="ACTION")
+    for name, meaning in _ACTIONS.items():
+        # Without defaults of their own, so that an option may stand before the action or after it.
+        action = actions.add_parser(name, help=meaning, description=meaning, argument_default=SUPPRESS)
+        add_config(action)
+        add_json(action)
+        if name != "list":
+            action.add_argument("ref", metavar="REF")
+
+
+def run(arguments: Namespace) -> int:
+    config = config_of(arguments)
+    if arguments.action in (None, "list"):
+        records, errors = clocked_records(config)
+        emit(records) if wants_json(arguments) else _print_list(policy_of(config), records)
+        return warn(errors)
+    ref, errors = owner_of(config.root, ref_of(config, arguments.ref)), []
+    if arguments.action != "show":
+        ref, errors = _steer(config, ref, Command(arguments.action))
+    record = clocked_record(config, ref)
+    if record is None:
+        raise LoopError(f"{ref} has no record here; `the-loop sessions start {ref.number}` starts it")
+    emit(record) if wants_json(arguments) else print_table(("item", ref), _facts(config, record))
+    return warn(errors)
+
+
+def _steer(config: Config, ref: Ref, command: Command) -> tuple[Ref, list[str]]:
+    # Imported here, since `list` and `show` need none of them.
+    from getpass import getuser
+
+    from the_loop.cycle.dispatch import Dispatcher
+    from the_loop.cycle.steer import steer
+
+    ref = steer(config, ref, command, getuser()).ref
+    dispatcher = Dispatcher(config)
+    kept = any(each.ref == ref and each.action == "kept" for each in dispatcher.dispatch())
+    checkout = CHECKOUT.path(config.root, ref.slug)
+    return ref, dispatcher.errors + [f"{checkout} was kept: it holds work that is not pushed"] * kept
+
+
+def _state(record: ClockedRecord, policy: Policy) -> str:
+    return f"On instance {record.elsewhere}" if record.elsewhere else standing(record, policy).state
+
+
+def _when(time: datetime | None) -> str | None:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else None
+
+
+def _print_list(policy: Policy, records: Sequence[ClockedRecord]) -> None:
+    if not records:
+        print(
+            policy.word("No item has been started here. Add the label {label} to one, and comment {start}.")
+        )
+        return
+    rows = (
+        (each.ref, _state(each, policy), each.turns, f"{each.usage.usd:.2f}", _when(each.poll.last_polled_at))
+        for each in records
+    )
+    print_table(("item", "state", "turns", "USD", "last news"), rows)
+
+
+def _facts(config: Config, record: ClockedRecord) -> Iterator[tuple[str, object]]:
+    policy, control, slug = policy_of(config), record.control, record.ref.slug
+    wake, checkout = WAKE.read(config.root, slug), CHECKOUT.path(config.root, slug)
+    facts = {
+        "url": record.url,
+        "state": _state(record, policy),
+        "next": not record.elsewhere and standing(record, policy).advice,
+        "waits": wake and wake.waiting and (wake.detail or wake.waiting.meaning),
+        "command": control
+        and f"{control.command} by {control.actor} ({control.source}), {_when(control.requested_at)}",
+        "instance": control and control.instance,
+        "pull requests": ", ".join(f"#{link.number} ({link.state})" for link in record.pull_requests),
+        "turns": record.turns,
+        "cost": f"{record.usage.usd:.2f} of {record.budget_usd or policy.budget_usd:.2f} USD",
+        "checkout": checkout.is_dir() and checkout,
+        "last news": _when(record.poll.last_polled_at),
+        "last checked": _when(record.poll.closure_checked_at),
+    }
+    return ((name, value) for name, value in facts.items() if value)
