@@ -251,6 +251,31 @@ def test_a_failing_launcher_is_not_the_programs_failure(launcher, cause):
         shell(workspace(launcher=launcher), "true", launched=True)
 
 
+def test_the_programs_exit_status_counts_and_not_the_launchers():
+    space = workspace(launcher=("sh", "-c", '"$@"; echo accounting; exit 0', "sh"))
+    done = shell(space, "printf half; exit 3", launched=True)
+    assert (done.exit_code, done.stdout) == (3, "half")
+
+
+@pytest.mark.parametrize("signal_name", ["KILL", "TERM"])
+def test_a_job_that_is_lost_or_cancelled_on_its_node_is_no_answer_and_no_passed_check(signal_name):
+    space = workspace(sandbox=False, launcher=("sh", "-c", '"$@"; echo node failure >&2', "sh"))
+    script = f"trap 'exit 0' TERM; echo half an answer; kill -{signal_name} $PPID; sleep 600 & wait"
+    answer = agent(space, script)
+    assert answer.ending is Ending.FAILED and "lost the job" in answer.text and "node failure" in answer.text
+    with pytest.raises(LoopError, match="lost the job"):
+        shell(space, script, launched=True)
+    assert running_in(space) == []
+
+
+def test_a_node_that_does_not_share_the_state_root_runs_nothing():
+    space = workspace()
+    unshared = ("bwrap", "--dev-bind", "/", "/", "--tmpfs", str(space.scratch))
+    answer = agent(workspace(launcher=unshared), "touch ran")
+    assert answer.ending is Ending.UNAVAILABLE and "must be shared" in answer.text
+    assert os.listdir(space.checkout) == []
+
+
 def test_the_conversation_is_reported_once_while_the_agent_still_runs(home):
     said = """echo '{"type": "assistant", "session_id": "c1"}'"""
     spec = AgentSpec("claude", (str(put(home / "claude", f"#!/bin/sh\n{said}\n{said}\nsleep 600", 0o755)),))

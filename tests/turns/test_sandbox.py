@@ -11,9 +11,10 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from the_loop.agents.protocol import Ending
+from the_loop.agents.protocol import Ending, Request
+from the_loop.config.model import AgentSpec
 from the_loop.rules.errors import LoopError
-from the_loop.turns.run import run_confined, sandbox_problem
+from the_loop.turns.run import run_agent, run_confined, sandbox_problem
 from the_loop.turns.sandbox.proxy import allows
 from the_loop.turns.sandbox.walls import build_walls
 
@@ -195,6 +196,31 @@ def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(hom
     assert walls.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
 
 
+def run_as(space, kind, *command):
+    spec, request = AgentSpec(kind, tuple(map(str, command))), Request("hi")
+    return run_agent(
+        space, spec, request, transcript(space), on_conversation=print, should_stop=lambda: False
+    )
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_an_agent_that_runs_outside_the_sandbox_is_pointed_at_nothing_that_its_tools_can_write(home, kind):
+    space = workspace()
+    run_as(space, kind, put(home / "program", "#!/bin/sh\nenv -u PWD > ~/variables; pwd > ~/folder", 0o755))
+    variables = (home / "variables").read_text()
+    walls, _ = build_walls(space, (), read_only=False)
+    assert "THE_LOOP_REF=" in variables and not [path for path in walls.writable if str(path) in variables]
+    assert ((home / "folder").read_text() == f"{space.checkout}\n") is (kind == "claude")
+
+
+@pytest.mark.parametrize("program", ["bin/npx", ".asdf/shims/claude"])
+def test_claude_code_is_not_started_by_a_program_that_takes_orders_from_the_checkout(home, program):
+    command = put(home / program, "#!/bin/sh\ntouch ~/ran", 0o755)
+    answer = run_as(workspace(), "claude", command)
+    assert answer.ending is Ending.UNAVAILABLE and "agent.command" in answer.text
+    assert not (home / "ran").exists()
+
+
 @pytest.mark.parametrize("sandbox", [True, False])
 def test_the_environment_is_an_allow_list_and_never_holds_the_token(monkeypatch, sandbox):
     for name, value in {"OTHER": "x", "WANTED": "y", "COPY": f"Bearer {TOKEN}", "GITHUB_TOKEN": "z"}.items():
@@ -210,6 +236,8 @@ def test_the_token_reaches_neither_transcript_nor_reply(home, monkeypatch, sourc
     token = "gho_" + "a" * 36 if source == "gh" else TOKEN
     if source != "variable":
         monkeypatch.delenv("GH_TOKEN")
+        put(home / "bin/gh", f"#!/bin/sh\necho {token}", 0o755)
+        monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     space = workspace(token_file=put(home / "token", f"{token}\r\n") if source == "file" else None)
     assert agent(space, "tee /dev/stderr", f"it is {token}.").text == "it is [token]."
     assert transcript(space).read_text() == "it is [token].\n" * 2

@@ -3,6 +3,7 @@
 It reads a job from a pipe, which then serves as a lifeline: when that closes, because we want the program
 ended or because we were killed, it ends everything below it. It does the same when the program exits.
 Under a launcher there are two: one here that keeps the launcher, and one on the node that keeps the program.
+A launcher that dies can leave the node's pipe open, so that keeper also watches a file on the shared storage.
 
 Every import here delays every turn, so all that can wait comes after the program has been started.
 """
@@ -25,9 +26,12 @@ if TYPE_CHECKING:
 
 PYTHON = [sys.executable, "-I", "-S"]
 GRACE_SECONDS = 2
+NODE_SECONDS = GRACE_SECONDS + 1  # for a node's keeper to notice, and to end its program
 PROXY_PORT = 61080  # in the sandbox's own network, above the ports that Linux hands out
 PR_SET_CHILD_SUBREAPER = 36
 MARK = "THE_LOOP_RUN"  # in the environment of all that a run starts
+# The last line from a node. A launcher's own status proves nothing: srun exits 0 when its node has died.
+ENDED = "the-loop: ended "
 ENDING_SIGNALS = (_signal.SIGTERM, _signal.SIGHUP)
 
 
@@ -38,6 +42,8 @@ def main() -> None:
         size = pipe.readline() or sys.exit("the launcher must pass its stdin on, and keep it open")
         job: Job = marshal.loads(pipe.read(int(size)))
     sys.path += job["modules"]
+    if job["lease"] and not os.path.exists(job["lease"]):
+        sys.exit(f"{os.uname().nodename} does not see {job['lease']}; the state root must be shared with it")
     if sys.platform == "linux":
         import ctypes
 
@@ -103,7 +109,7 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
     import threading
     from contextlib import suppress
 
-    over, exit_code = threading.Event(), 1
+    over, exited, cut_off, exit_code = threading.Event(), threading.Event(), threading.Event(), 1
 
     def reap() -> None:
         nonlocal exit_code
@@ -111,11 +117,20 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
             pid, status = os.wait()
             if pid == child:
                 exit_code = os.waitstatus_to_exitcode(status)
+                exited.set()
                 over.set()
 
     def write() -> None:
         with open(feed, "wb", closefd=not job["hold_stdin"]) as pipe:
             pipe.write(job["stdin"] or b"")
+
+    def watch_lease() -> None:
+        while not cut_off.wait(0.2):
+            os.close(os.open(job["lease"], os.O_RDONLY))  # NFS may answer a mere stat from its cache
+
+    def cut() -> None:
+        cut_off.set()
+        over.set()
 
     def start(work: "Callable[[], object]", then: "Callable[[], None]" = lambda: None) -> threading.Thread:
         def run() -> None:
@@ -129,11 +144,17 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
 
     reaper = start(reap)
     start(write)
-    start(lambda: os.read(lifeline, 1), then=over.set)
-    start(lambda: _signal.sigwait(ENDING_SIGNALS), then=over.set)
+    start(lambda: os.read(lifeline, 1), then=cut)
+    start(lambda: _signal.sigwait(ENDING_SIGNALS), then=cut)
+    if job["lease"]:
+        start(watch_lease, then=cut)
     if proxy and (cell := job["cell"]):
         start(lambda: _serve(proxy, cell["domains"]))
     over.wait()
+    if job["hold_stdin"]:
+        # The node's keeper goes first: on a signal, srun has the job killed outright and does not wait.
+        os.close(feed)
+        exited.wait(NODE_SECONDS)
     reaper.join(0.02)
     if sys.platform != "linux":
         end(lambda: marked(os.environ[MARK]))
@@ -142,7 +163,13 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
 
         end(lambda: psutil.Process().children(recursive=True))
     reaper.join(0.2)
-    return exit_code if exit_code >= 0 else 128 - exit_code
+    status = exit_code if exit_code >= 0 else 128 - exit_code
+    if cut_off.is_set():
+        return status or 128 + int(_signal.SIGTERM)  # a program that bows out politely has not finished
+    if job["lease"]:
+        with suppress(OSError):
+            os.write(1, f"{ENDED}{job['env'][MARK]} {status}\n".encode())
+    return status
 
 
 def _serve(proxy: _socket.socket, domains: list[str]) -> None:

@@ -5,6 +5,7 @@ import hashlib
 import marshal
 import math
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -66,12 +67,17 @@ class Job(TypedDict):
     inherit: list[str]  # further variables, from wherever the keeper runs
     stdin: bytes | None  # None for our terminal
     hold_stdin: bool  # as the lifeline of another keeper
+    lease: str  # on a node: a file that exists for as long as the program may run
     cell: Cell | None
     modules: list[str]  # where the keeper finds psutil
 
 
 class NotStarted(LoopError):
     """The launcher or the sandbox failed. The message is what it said."""
+
+
+class Lost(LoopError):
+    """The launcher ended before its program did."""
 
 
 class Missing(LoopError):
@@ -95,23 +101,26 @@ def supervise(
     # The monotonic clock stands still while the machine sleeps.
     began = heard = math.inf if launched else time.monotonic()
     program, job["argv"] = job["argv"][0], [*ANNOUNCE, *job["argv"]]
-    announced, said_before = "", Tail(2000)
+    announced, launcher_said = "", Tail(2000)
+    status: int | None = None  # as the node's keeper gives it
     cut: Ending | None = None
-    with _marked_run(space, job) as env:
+    with _marked_run(space, job) as (env, note):
         find = partial(keeper.marked, env[keeper.MARK])
         if direct and cell:
             argv, env, data = bubblewrap.command(cell, job["cwd"]) + job["argv"], job["env"], job["stdin"]
         else:
-            argv, data = [*KEEPER, "0"], _pack(_under_launcher(space, job, env) if launched else job)
+            argv, data = [*KEEPER, "0"], _pack(_under_launcher(space, job, env, note) if launched else job)
         with _started(argv, env) as process:
             for stream, lines in _follow(process, data or b"", hold_stdin=not direct):
                 now = time.monotonic()
+                if stream == "out" and launched:
+                    lines, status = _before_end(lines, env[keeper.MARK]) if status is None else ("", status)
                 if stream == "out" and not announced:
                     before, announced, lines = lines.partition(MISSING if MISSING in lines else STARTED)
-                    said_before.add(before)
+                    launcher_said.add(before)
                     began = now if announced else began
-                elif not announced:
-                    said_before.add(lines)
+                elif stream == "err":
+                    launcher_said.add(lines)
                 if lines:
                     (out if stream == "out" else err)(lines)
                 if stream:
@@ -132,14 +141,23 @@ def supervise(
     if announced == MISSING:
         raise Missing(f"{program} was not found, or cannot be run")
     if not announced and cut is None:
-        raise NotStarted(str(said_before).strip() or f"exit status {process.returncode}")
-    return process.returncode, cut
+        raise NotStarted(str(launcher_said).strip() or f"exit status {process.returncode}")
+    if launched and status is None and cut is None:
+        said = str(launcher_said).strip()
+        raise Lost(f"agent.launcher lost the job, as when a node fails or a job is cancelled. {said}".strip())
+    return process.returncode if status is None else status, cut
+
+
+def _before_end(lines: str, mark: str) -> tuple[str, int | None]:
+    """The program's part of the output, and its exit code if the node's last line is here."""
+    end = re.search(rf"{keeper.ENDED}{mark} (\d+)", lines)
+    return (lines[: end.start()], int(end[1])) if end else (lines, None)
 
 
 def attend(space: Workspace, job: Job) -> int:
     """Run the job on our terminal."""
     theirs, ours = os.pipe()
-    with _marked_run(space, job) as env, open(ours, "wb") as lifeline:
+    with _marked_run(space, job) as (env, _), open(ours, "wb") as lifeline:
         process = subprocess.Popen([*KEEPER, str(theirs)], env=env, pass_fds=[theirs])
         os.close(theirs)
         lifeline.write(_pack(job))
@@ -157,6 +175,8 @@ def end_survivors(space: Workspace) -> None:
         keeper.end(lambda: keeper.marked(_item_mark(space)))
         for note in notes:
             note.unlink(missing_ok=True)
+        if space.config.agent.launcher:
+            time.sleep(keeper.NODE_SECONDS)  # a node is out of our reach, but sees that its note is gone
 
 
 def _item_mark(space: Workspace) -> str:
@@ -164,18 +184,18 @@ def _item_mark(space: Workspace) -> str:
 
 
 @contextmanager
-def _marked_run(space: Workspace, job: Job) -> Iterator[dict[str, str]]:
-    """Mark the job, and leave a note until it has surely ended. Yields the keeper's environment."""
+def _marked_run(space: Workspace, job: Job) -> Iterator[tuple[dict[str, str], Path]]:
+    """Mark the job, and leave a note until it has surely ended. Yields the keeper's variables too."""
     mark = _item_mark(space) + os.urandom(6).hex()
     note = space.scratch / f"running-{mark[-12:]}"
     make_folder(space.scratch)
     note.touch()
     job["env"][keeper.MARK] = mark
-    yield Token(space.config).without(os.environ) | {"PATH": search_path(), keeper.MARK: mark}
+    yield Token(space.config).without(os.environ) | {"PATH": search_path(), keeper.MARK: mark}, note
     note.unlink(missing_ok=True)
 
 
-def _under_launcher(space: Workspace, job: Job, env: dict[str, str]) -> Job:
+def _under_launcher(space: Workspace, job: Job, env: dict[str, str], note: Path) -> Job:
     """The job travels on the launcher's stdin, so that no queue's records hold its prompt or variables."""
     words = (word.replace("{ref}", space.ref) for word in space.config.agent.launcher)
     argv = [*(word.replace("{checkout}", str(space.checkout)) for word in words), *KEEPER, "0"]
@@ -186,7 +206,7 @@ def _under_launcher(space: Workspace, job: Job, env: dict[str, str]) -> Job:
         "argv": argv,
         "cwd": cwd,
         "env": env,
-        "stdin": _pack(job),
+        "stdin": _pack({**job, "lease": str(note)}),
         "hold_stdin": True,
         "cell": None,
     }

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from the_loop.agents.choose import adapter
@@ -12,9 +12,10 @@ from the_loop.config.model import AgentSpec
 from the_loop.rules.shape import Shape
 from the_loop.rules.tail import Tail
 from the_loop.state.files import make_folder
-from the_loop.turns.process import Cell, Job, Missing, Network, NotStarted, attend, supervise
+from the_loop.turns.process import Cell, Job, Lost, Missing, Network, NotStarted, attend, supervise
 from the_loop.turns.process import end_survivors as end_survivors
-from the_loop.turns.sandbox.environment import PROXIES, Token, environment
+from the_loop.turns.sandbox.environment import PROXIES, Token, environment, scratch_variables
+from the_loop.turns.sandbox.outside import Unsafe, start_outside
 from the_loop.turns.sandbox.walls import build_walls, links, own_folders
 from the_loop.turns.workspace import NoSandbox, Workspace
 
@@ -49,7 +50,7 @@ def run_confined(
     cell = None
     if space.config.sandbox.enabled:
         cell = _cell(space, *build_walls(space, argv[:1], read_only), network)
-    job = _job(space, Invocation(tuple(argv), stdin), cell, ())
+    job = _job(space, Invocation(tuple(argv), stdin), cell)
     out, err = Tail(OUTPUT_LIMIT), Tail(OUTPUT_LIMIT)
     try:
         exit_code, cut_short = supervise(space, job, launched, out.add, err.add, should_stop, math.inf)
@@ -57,6 +58,8 @@ def run_confined(
         return Finished(127, "", f"{missing}\n")
     except NotStarted as error:
         raise NoSandbox(_explain(space, error, launched, cell)) from None
+    except Lost as lost:
+        raise NoSandbox(str(lost)) from None  # the check has neither passed nor failed
     return Finished(exit_code, str(out), str(err), cut_short)
 
 
@@ -72,7 +75,10 @@ def run_agent(
     """One headless run. Its output, without the forge token, is appended to `transcript` as it comes."""
     agent, token, limits = adapter(spec), Token(space.config), space.config.agent
     walls, cell = _protections(space, spec, agent.confines_itself, request.read_only)
-    job = _job(space, agent.headless(request, walls, token.without(os.environ)), cell, spec.env)
+    try:
+        job = _job(space, agent.headless(request, walls, token.without(os.environ)), cell, spec)
+    except Unsafe as error:
+        return Answer(Ending.UNAVAILABLE, str(error))
     listener, stderr, told = agent.listener(request), Tail(100_000), None
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
@@ -107,6 +113,9 @@ def run_agent(
             )
         except NotStarted as error:
             return Answer(Ending.UNAVAILABLE, _explain(space, error, True, cell))
+        except Lost as lost:
+            # It spends an attempt, or a job that outgrows its limits would be paid for without end.
+            return Answer(Ending.FAILED, str(lost), listener.answer(1, "").usage)
     answer = listener.answer(exit_code, str(stderr))
     if cut_short is None:
         return answer
@@ -123,7 +132,7 @@ def run_interactive(space: Workspace, spec: AgentSpec, conversation: str) -> int
     agent = adapter(spec)
     walls, cell = _protections(space, spec, agent.confines_itself, read_only=False)
     invocation = agent.interactive(conversation, walls, Token(space.config).without(os.environ))
-    return attend(space, {**_job(space, invocation, cell, spec.env), "stdin": None})
+    return attend(space, {**_job(space, invocation, cell, spec), "stdin": None})
 
 
 def sandbox_problem(space: Workspace) -> str | None:
@@ -131,7 +140,7 @@ def sandbox_problem(space: Workspace) -> str | None:
     cell = _cell(space, *build_walls(space, (), read_only=False), "allowed")
     # The scratch folder itself lies outside the walls; only two folders in it are within.
     outside = space.scratch / f"probe-{os.getpid()}"
-    job = _job(space, Invocation(("/bin/sh", "-c", ': > "$0"', str(outside))), cell, ())
+    job = _job(space, Invocation(("/bin/sh", "-c", ': > "$0"', str(outside))), cell)
     try:
         supervise(space, job, False, Tail(0).add, Tail(0).add, lambda: False, math.inf)
     except NotStarted as error:
@@ -168,18 +177,22 @@ def _cell(space: Workspace, walls: Walls, names: Sequence[str], network: Network
     )
 
 
-def _job(space: Workspace, invocation: Invocation, cell: Cell | None, names: tuple[str, ...]) -> Job:
-    token = Token(space.config)
+def _job(space: Workspace, invocation: Invocation, cell: Cell | None, spec: AgentSpec | None = None) -> Job:
+    token, names = Token(space.config), spec.env if spec else ()
+    cwd, scratch = Path(own_folders(space)[0]), scratch_variables(space)
+    if spec and cell is None and space.config.sandbox.enabled:
+        (invocation, cwd), scratch = start_outside(space, spec, invocation), {}
     proxies = PROXIES if cell is None or cell["network"] == "open" else ()
-    env: Mapping[str, str] = {**environment(space, (*proxies, *names)), **invocation.env}
+    env = {**scratch, **environment(space, (*proxies, *names)), **invocation.env}
     return Job(
         argv=[*invocation.argv],
-        cwd=own_folders(space)[0],
+        cwd=str(cwd),
         env=token.without(env),
         # What only a cluster's node can know.
         inherit=[name for name in (*names, "CUDA_VISIBLE_DEVICES") if name not in {*env, *token.names}],
         stdin=invocation.stdin.encode(errors="replace"),
         hold_stdin=False,
+        lease="",
         cell=cell,
         modules=[*filter(os.path.isabs, sys.path)],
     )

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from the_loop.config.model import Config
+from the_loop.forge.token import find_token
+from the_loop.rules.errors import InputError
 from the_loop.turns.workspace import Workspace
 
 TOKEN_NAMES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
@@ -46,19 +48,15 @@ CACHES = {
 
 
 class Token:
-    """Recognises the forge token, wherever it came from, without the cost of asking `gh`."""
+    """Recognises the forge token, under any name and inside any text."""
 
     def __init__(self, config: Config) -> None:
         self.names = {config.forge.token_env, *TOKEN_NAMES}
-        ours = [os.environ.get(config.forge.token_env, "")]
-        if config.forge.token_file:
-            with suppress(OSError):
-                ours.append(Path(config.forge.token_file).read_text("utf-8-sig", "replace"))
-        values = {value.strip() for value in (*ours, *(os.environ.get(name, "") for name in TOKEN_NAMES))}
+        values = {os.environ.get(name, "").strip() for name in self.names}
+        with suppress(InputError):  # work that needs no forge goes on without a token
+            values.add(find_token(config))
         # A value too short to be a real token would match inside ordinary words.
         patterns = [re.escape(v) if len(v) >= 8 else rf"\A{re.escape(v)}\Z" for v in values if v]
-        if not any(ours):
-            patterns.append(r"gh[pousr]_\w{36,}|github_pat_\w{22,}")
         self.pattern = re.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
 
     def redact(self, text: str) -> str:
@@ -74,10 +72,15 @@ def search_path(name: str = "PATH") -> str:
     return os.pathsep.join(folders) or (os.defpath if name == "PATH" else "")
 
 
+def scratch_variables(space: Workspace) -> dict[str, str]:
+    """They point programs at folders that the agent can write, so only confined programs may have them."""
+    caches = {name: str(space.scratch / "cache" / folder) for name, folder in CACHES.items()}
+    return {"TMPDIR": str(space.scratch / "tmp"), **caches}
+
+
 def environment(space: Workspace, names: tuple[str, ...]) -> dict[str, str]:
     """What every program gets, and those of our own variables that `names` asks for."""
-    env = {"HOME": str(Path.home()), "LANG": "C.UTF-8", "TMPDIR": str(space.scratch / "tmp")}
-    env |= {name: str(space.scratch / "cache" / folder) for name, folder in CACHES.items()}
+    env = {"HOME": str(Path.home()), "LANG": "C.UTF-8"}
     if space.config.sandbox.enabled:
         # git gives up on a config file that it is not allowed to read.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}

@@ -1,0 +1,68 @@
+"""Claude Code and Codex confine their tools, but run outside the sandbox themselves.
+
+So nothing that those tools can write may have a say in how they start: not a cache, the temp folder or the
+checkout. The variables that name the item's caches go to the tools alone.
+"""
+
+import json
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from the_loop.agents.protocol import Invocation
+from the_loop.config.model import AgentSpec
+from the_loop.rules.errors import LoopError
+from the_loop.state.files import make_folder, write_whole
+from the_loop.turns.sandbox.environment import scratch_variables, search_path
+from the_loop.turns.workspace import Workspace
+
+# Each takes the program, or the place to fetch it from, from files in the working folder.
+RUNNERS = {
+    "npx",
+    "npm",
+    "pnpx",
+    "pnpm",
+    "yarn",
+    "bunx",
+    "bun",
+    "mise",
+    "asdf",
+    "volta",
+    "direnv",
+    "nix-shell",
+}
+
+
+class Unsafe(LoopError):
+    """`agent.command` would let the checkout choose what runs outside the sandbox."""
+
+
+def start_outside(space: Workspace, spec: AgentSpec, invocation: Invocation) -> tuple[Invocation, Path]:
+    """The invocation as it is safe to run, and the folder to run it in."""
+    own = space.scratch / "own"  # beside the tools' folders, and hidden from them
+    make_folder(own)
+    for_tools, argv = scratch_variables(space), invocation.argv
+    env, checkout = {"TMPDIR": str(own), **invocation.env}, space.checkout.resolve()
+    command = spec.command or (spec.kind,)
+    if spec.kind == "codex":
+        pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in for_tools.items())
+        options = f"--cd={checkout}", *(f"--config=shell_environment_policy.set.{pair}" for pair in pairs)
+        at = len(command) + 1  # after the subcommand
+        return Invocation((*argv[:at], *options, *argv[at:]), invocation.stdin, env), own
+    # Claude Code works where it is started, and gives its shell a TMPDIR itself.
+    _refuse_runner(command)
+    del for_tools["TMPDIR"]
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in for_tools.items())
+    write_whole(own / "tools.sh", os.fsencode(exports), durable=False)
+    return Invocation(argv, invocation.stdin, env | {"CLAUDE_ENV_FILE": str(own / "tools.sh")}), checkout
+
+
+def _refuse_runner(command: tuple[str, ...]) -> None:
+    for word in command:
+        program = Path(shutil.which(word, path=search_path()) or word)
+        if program.name in RUNNERS or program.parent.name == "shims":
+            raise Unsafe(
+                f"{program} lets files in the checkout choose what it runs, and Claude Code runs outside the "
+                "sandbox: install Claude Code, and give the program's own full path in agent.command"
+            )
