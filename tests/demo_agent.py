@@ -35,9 +35,13 @@ def write(path, text, how=">"):
     return f"printf '%s\\n' {shlex.quote(text)} {how} {path}"
 
 
+def commit(subject, *commands):
+    return "; ".join([*commands, "git add -A", f"git commit -qm '{subject}' || :"])
+
+
 def change(subject, parameter, *more):
     code = write("greet.py", f'def greet({parameter}):\n    return f"Hello, {{name}}!"')
-    return "; ".join([code, *more, "python3 -B test_greet.py", f"git commit -qam '{subject}' || :"])
+    return commit(subject, code, *more, "python3 -B test_greet.py")
 
 
 def step(prompt):
@@ -46,7 +50,7 @@ def step(prompt):
     news = prompt.rpartition("## New for this turn")[2]
     if phase in DOCUMENTS:
         name, text = DOCUMENTS[phase]
-        return f"mkdir -p {SPEC}; {write(f'{SPEC}/{name}', text)}", f"I wrote {name}.\n{PULL}"
+        return commit(f"Write {name}", f"mkdir -p {SPEC}", write(f"{SPEC}/{name}", text)), PULL
     if phase == "self-review":
         return ":", "<findings>\n</findings>"
     if phase == "implementation" or (not phase and "## Your task" in prompt):
@@ -60,7 +64,8 @@ def step(prompt):
             said = f"{note[0]}{said}</answer>"
         return change("Greet strangers", 'name="stranger"', test), said
     if "A check failed" in news:
-        return write("CHANGELOG.md", "- `greet` uses the name."), "The changelog lacked an entry. I added it."
+        entry = write("CHANGELOG.md", "- `greet` uses the name.")
+        return commit("Add a changelog", entry), "The changelog lacked an entry. I added it."
     return ":", "I am only a script. Once there is code, ask me to greet strangers."
 
 

@@ -113,6 +113,19 @@ def test_nobody_who_is_not_authorized_can_edit_their_words_into_a_prompt(scene):
     assert "Slipped in." not in prompts
 
 
+def test_where_an_unauthorized_writer_could_have_ticked_the_checklist_the_command_itself_chooses(scene):
+    world = scene.world
+    world.call("alice", "PUT", "/collaborators/bob", permission="write")
+    scene.say("the-loop start")
+    (checklist,) = (each for each in world.thread(scene.issue) if "[x]" in each["body"])
+    world.edit_comment(checklist["id"], checklist["body"].replace("[x]", "[ ]"), "bob")
+    scene.say("the-loop execute")
+    assert scene.phase == "phase-selection" and "- [ ]" in scene.replies(scene.issue)[-1]
+    scene.say("the-loop execute\n- [ ] requirements-definition\n- [ ] test-planning")
+    assert scene.phase == "design-approval"
+    assert "design.md" in (asked := scene.replies(scene.issue)[-1]) and "requirements.md" not in asked
+
+
 def test_a_new_user_runs_init_doctor_and_serve(scene):
     hub, world, loop = scene.hub, scene.world, scene.loop
     loop.config.unlink()

@@ -132,7 +132,7 @@ def test_a_draft_review_of_the_tokens_owner_is_not_published_with_ours(world, fo
     assert [review.body for review in forge.reviews(pull)[0]] == ["Not ready", "Ours"]
 
 
-def test_a_failed_actions_job_gives_its_log(hub, world, forge):
+def test_a_failed_or_cancelled_actions_job_gives_its_log(hub, world, forge):
     """The test plays the runner, which reports to Gitea over these four calls."""
     login = {}
 
@@ -147,11 +147,11 @@ def test_a_failed_actions_job_gives_its_log(hub, world, forge):
     job = {"runs-on": "here", "steps": [{"run": "make"}]}
     workflow = json.dumps({"name": "CI", "on": "push", "jobs": {"lint": job, "test": job}})
     sha = world.commit("topic", {".gitea/workflows/ci.yml": workflow})
-    for _ in range(2):
+    for result in ("RESULT_FAILURE", "RESULT_CANCELLED"):
         task = eventually(lambda: report("FetchTask").get("task"))
         rows = [{"time": "2030-01-01T00:00:00Z", "content": f"{task['context']['job']} went wrong"}]
         report("UpdateLog", taskId=task["id"], rows=rows, noMore=True)
-        report("UpdateTask", state={"id": task["id"], "result": "RESULT_FAILURE"})
+        report("UpdateTask", state={"id": task["id"], "result": result})
     checks, _ = forge.checks(world.repo, sha)
     assert [(check.name, check.state, forge.check_log(world.repo, check)) for check in checks] == [
         (f"CI / {name} (push)", "failed", f"{name} went wrong\n") for name in ("lint", "test")
