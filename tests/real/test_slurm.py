@@ -9,14 +9,16 @@ import psutil
 import pytest
 
 from tests.loop import AGENT, LABEL, ROOT, eventually, replies
-from tests.real.model import Model, Run, Say
+from tests.real.model import Hang, Model, Run, Say
 from tests.real.slurm import NODES, Slurm
 
 # The line that the manual gives, but for the memory, of which these nodes declare none.
 (DOCUMENTED,) = re.findall(r"launcher: \[(srun.*)\]", (ROOT / "docs/cluster.md").read_text())
 SRUN = [word.strip('"') for word in DOCUMENTED.split(", ") if not word.startswith("--mem")]
 WHERE = "$ echo on $SLURMD_NODENAME"
-BUSY = "$ trap 'touch told; exit 0' TERM; echo half; echo $SLURMD_NODENAME > ready; sleep 600 & wait"
+BUSY = "$ echo half; echo $SLURMD_NODENAME > ready; sleep 600"
+# The scripted agent, which leaves the file `told` and exits 0 if it is asked to end.
+POLITE = ["sh", "-c", """trap ': > told; exit 0' TERM; exec 3<&0; "$@" <&3 & wait $!""", "sh", *AGENT]
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def slurm(tmp_path_factory):
 
 @pytest.fixture
 def loop(make_loop, slurm):
-    agent = {"command": AGENT, "launcher": SRUN, "env": ["SLURMD_NODENAME"], "maxConcurrent": 8}
+    agent = {"command": POLITE, "launcher": SRUN, "env": ["SLURMD_NODENAME"], "maxConcurrent": 8}
     loop = make_loop(agent=agent, sandbox={"enabled": True})
     loop.env["SLURM_CONF"] = slurm.env["SLURM_CONF"]
     return loop
@@ -104,6 +106,18 @@ def test_a_real_agent_resumes_its_conversation_on_the_other_node_and_stays_confi
     ]
     assert issue.repo.git("show", f"{issue.repo.pulls[0].branch}:nodes.txt").split() == ["n1", "n2"]
     assert "authorizedUsers" not in "".join(model.results) and not (loop.home / "escaped").exists()
+
+
+@pytest.mark.parametrize("launcher", [SRUN, []], ids=["on-a-node", "here"])
+def test_a_stopped_turn_of_claude_code_still_has_its_price(loop, issue, launcher):
+    with Model([Run("true"), Hang()]) as model:
+        loop.configure(agent=model.agent("claude") | {"launcher": launcher})
+        loop.env |= model.login("claude", loop.home)
+        loop.run("sessions", "do", issue.number)
+        assert model.hanging.wait(60)
+        loop.run("sessions", "stop", issue.number)
+        loop.poll()
+    assert loop.log("turn.ended")[-1]["reason"] == "stopped" and loop.record(issue)["usage"]["usd"] > 0
 
 
 def test_the_sandbox_holds_on_the_node_and_the_token_never_goes_there(loop, hub, issue, slurm):

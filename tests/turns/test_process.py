@@ -104,6 +104,10 @@ def test_a_missing_program_is_unavailable_and_the_fix_is_named(sandbox):
     assert run_confined(workspace(sandbox=sandbox), ["no-such-check"]).exit_code == 127
 
 
+def test_a_program_may_have_the_name_of_a_shell_builtin():
+    assert agent(workspace(), ["echo", "hello"]) == Answer(Ending.ANSWERED, "hello")
+
+
 def test_a_command_agent_has_no_interactive_mode():
     with pytest.raises(InputError, match="no conversation"):
         run_interactive(workspace(), AgentSpec("command", ("cat",)), "id")

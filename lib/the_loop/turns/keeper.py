@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 PYTHON = [sys.executable, "-I", "-S"]
 GRACE_SECONDS = 2
-NODE_SECONDS = GRACE_SECONDS + 1  # for a node's keeper to notice, and to end its program
+NODE_SECONDS = 2 * GRACE_SECONDS + 1  # for a node's keeper to notice, and to end its program
 PROXY_PORT = 61080  # in the sandbox's own network, above the ports that Linux hands out
 PR_SET_CHILD_SUBREAPER = 36
 MARK = "THE_LOOP_RUN"  # in the environment of all that a run starts
@@ -155,6 +155,10 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
         # The node's keeper goes first: on a signal, srun has the job killed outright and does not wait.
         os.close(feed)
         exited.wait(NODE_SECONDS)
+    elif job["interrupt"] and not exited.is_set():
+        with suppress(ProcessLookupError):
+            os.kill(child, _signal.SIGINT)
+        exited.wait(GRACE_SECONDS)
     reaper.join(0.02)
     if sys.platform != "linux":
         end(lambda: marked(os.environ[MARK]))

@@ -41,7 +41,9 @@ STARTED, MISSING = "the-loop: started\n", "the-loop: missing\n"
 ANNOUNCE = [
     "/bin/sh",
     "-c",
-    f'if [ -x "$(command -v "$1")" ]; then printf "{STARTED}"; exec "$@"; fi; printf "{MISSING}"',
+    # For a name that is also a builtin, such as `echo`, `command -v` gives no path.
+    'if found=$(command -v "$1") && { [ -x "$found" ] || [ "$found" = "${found#*/}" ]; }; '
+    f'then printf "{STARTED}"; exec "$@"; fi; printf "{MISSING}"',
     "the-loop",
 ]
 LINE_LIMIT = 16_000_000
@@ -67,6 +69,7 @@ class Job(TypedDict):
     inherit: list[str]  # further variables, from wherever the keeper runs
     stdin: bytes | None  # None for our terminal
     hold_stdin: bool  # as the lifeline of another keeper
+    interrupt: bool  # to end it, try SIGINT first
     lease: str  # on a node: a file that exists for as long as the program may run
     cell: Cell | None
     modules: list[str]  # where the keeper finds psutil
@@ -208,6 +211,7 @@ def _under_launcher(space: Workspace, job: Job, env: dict[str, str], note: Path)
         "env": env,
         "stdin": _pack({**job, "lease": str(note)}),
         "hold_stdin": True,
+        "interrupt": False,
         "cell": None,
     }
 

@@ -192,6 +192,7 @@ def _job(space: Workspace, invocation: Invocation, cell: Cell | None, spec: Agen
         inherit=[name for name in (*names, "CUDA_VISIBLE_DEVICES") if name not in {*env, *token.names}],
         stdin=invocation.stdin.encode(errors="replace"),
         hold_stdin=False,
+        interrupt=spec is not None and spec.kind == "claude",  # only then does it tell what the run cost
         lease="",
         cell=cell,
         modules=[*filter(os.path.isabs, sys.path)],
