@@ -37,7 +37,8 @@ class NotSteered(LoopError):
     """The rules said no, and nothing has changed."""
 
     def __init__(self, ref: Ref, command: Command, reason: str) -> None:
-        super().__init__(f"cannot {'start' if command in STARTS else command} {ref}: {reason}")
+        verb = {Command.DO: "start", Command.CLEANUP: "clean up"}.get(command, command)
+        super().__init__(f"cannot {verb} {ref}: {reason}")
 
 
 def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedRecord:
