@@ -21,9 +21,10 @@ from the_loop.workflow.phase import spec_folder
 config, ref, event = load_config(Path(sys.argv[1])), Ref(sys.argv[2]), json.load(sys.stdin)
 record = peek(config, ref).facts
 asks = read_reply(event.get("last_assistant_message") or "").question
-if record.graph and not (event.get("stop_hook_active") or asks):
+graph = graph_of(config, record.run.mode)
+if record.graph and graph.holds(record.graph) and not (event.get("stop_hook_active") or asks):
     spec = spec_folder(Cache(config, ref).harness(), ref)
     read = folder_reader(CHECKOUT.path(config.root, ref.slug), spec)
-    if faults := document_faults(graph_of(config, record.run.mode), record.graph, read):
+    if faults := document_faults(graph, record.graph, read):
         reason = f"The gate of {record.graph.node} would fail. In {spec}: {'; '.join(faults)}."
         print(json.dumps({"decision": "block", "reason": reason}))

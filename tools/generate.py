@@ -16,11 +16,14 @@ from the_loop.commands.main import command_names, summary
 from the_loop.config.harness import Harness
 from the_loop.config.model import Settings
 from the_loop.rules import vocabulary
+from the_loop.rules.keywords import Command
 from the_loop.rules.refs import REF_PATTERN
 from the_loop.rules.shape import to_data
 from the_loop.state import paths
 from the_loop.state.ignoring import ignore_block
 from the_loop.state.place import JsonPlace
+from the_loop.workflow.diagram import mermaid
+from the_loop.workflow.graph import graph_of
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"(<!-- generated: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -83,6 +86,8 @@ BLOCKS: dict[str, Callable[[], str]] = {
     ),
     "config": lambda: config_table(Settings),
     "harness": lambda: config_table(Harness),
+    "workflow": lambda: f"```mermaid\n{mermaid(graph_of(None, Command.START))}```\n",
+    "contribute": lambda: f"```mermaid\n{mermaid(graph_of(None, Command.CONTRIBUTE))}```\n",
     "outcomes": lambda: terms("outcome", vocabulary.Outcome),
     "drops": lambda: terms("reason", vocabulary.Drop),
     "waits": lambda: terms("reason", vocabulary.Wait),

@@ -132,3 +132,40 @@ def test_a_reply_holds_no_token_and_can_ping_or_command_nobody(loop, hub, runnin
     assert hub.token not in reply and len(reply) < 65_536
     assert not any(line.startswith(("@bob", "the-loop stop", "/deploy")) for line in reply.split("\n"))
     assert not any(hub.token.encode() in path.read_bytes() for path in loop.root.rglob("*") if path.is_file())
+
+
+def test_the_work_in_a_nested_repository_is_never_released(loop, running):
+    running.comment("$ git init -q vendor; git -C vendor commit -q --allow-empty -m Work")
+    loop.poll()
+    running.comment("the-loop cleanup")
+    assert [each["action"] for each in loop.poll()["actions"]] == ["kept"]
+
+
+def test_setup_in_a_new_session_does_not_hide_what_a_failed_turn_left(loop, repo, issue):
+    repo.commit("main", {".the-loop/harness-config.yaml": "setup: 'true'"})
+    issue.comment("the-loop do\n$ test -e left || { touch left; exit 1; }")
+    loop.poll(code=1)
+    (loop.root / "local/github-octo-repo-1.json").unlink()
+    loop.poll()
+    assert repo.git("ls-tree", "the-loop/issue-1", "left")
+
+
+def test_a_renamed_default_branch_is_followed(loop, repo, running):
+    repo.git("branch", "-m", "main", "trunk")
+    repo.default_branch = "trunk"
+    running.comment("$ touch new")
+    loop.poll()
+    assert repo.pulls[0].base == "trunk"
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "notice"), [("receive-pack$", 413, "push-refused"), ("/pulls$", 403, "pull-refused")]
+)
+def test_a_push_or_pull_request_that_is_refused_for_good_is_reported(
+    loop, hub, running, path, status, notice
+):
+    hub.fail("POST", path, status=status, times=None)
+    running.comment("$ touch new; echo My answer.")
+    loop.poll()
+    assert loop.record(running)["notice"] == notice and replies(running)[1] == "My answer."
+    assert len(replies(running)) == 3

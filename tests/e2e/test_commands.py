@@ -72,9 +72,14 @@ def test_routing_the_same_events_twice_changes_nothing(loop, issue):
     issue.comment("the-loop do this")
     events = loop.run("fetch-events").stdout
     loop.run("route-events", stdin=events)
-    before = files(loop.root / "portable") | files(loop.root / "local")
+
+    def state():  # the census only notes when it last looked at the records
+        kept = files(loop.root / "portable") | files(loop.root / "local")
+        return {path: content for path, content in kept.items() if path.name != "census.json"}
+
+    before = state()
     assert [each["reason"] for each in loop.json("route-events", stdin=events)] == ["stale-cursor"]
-    assert files(loop.root / "portable") | files(loop.root / "local") == before
+    assert state() == before
 
 
 def test_fetching_and_a_dry_run_record_nothing(loop, issue):

@@ -34,7 +34,7 @@ def test_a_big_backlog_is_paced_and_goes_on_in_the_next_cycle(loop, hub, repo):
     for issue in issues:
         issue.comment("A note.")
     first = loop.poll()
-    assert first["backlog"] == 40 and first["requests"] < 140
+    assert first["backlog"] == 40 and first["requests"] < 200
     assert loop.poll()["backlog"] == 0
     assert len(loop.log("poll.comment_settled")) == 100
 

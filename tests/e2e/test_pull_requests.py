@@ -167,7 +167,7 @@ def test_a_person_s_push_is_merged_whether_before_or_during_a_turn(loop, repo, i
 def test_on_a_conflict_the_agent_is_asked_to_merge_and_nothing_is_forced(
     loop, hub, repo, issue, pull, resolves
 ):
-    merge = "git merge forge/branch >&2; " + ("echo both > work.txt" if resolves else ":")
+    merge = "git merge forge/branch >&2; " + ("echo both > work.txt; git add ." if resolves else ":")
     loop.configure(
         agent={
             "command": ["sh", "-c", f"if grep -q 'A conflict'; then {merge}; else echo mine > work.txt; fi"]
@@ -292,3 +292,75 @@ def test_attach_follow_shows_a_running_turn_as_plain_text_until_it_ends(loop, ru
     assert [follower.stdout.readline(), follower.stdout.readline()] == ["--- turn 2\n", "first\n"]
     gate.unlink()
     assert follower.communicate() == ("second\n", "")
+
+
+def test_a_commit_that_a_person_has_dropped_is_not_pushed_back(loop, repo, issue, pull):
+    good = pull.sha
+    issue.comment("$ touch private")
+    loop.poll()
+    repo.git("update-ref", f"refs/heads/{BRANCH}", good)
+    issue.comment("$ touch more")
+    loop.poll()
+    assert repo.git("ls-tree", "--name-only", BRANCH).split() == ["README.md", "more", "work.txt"]
+
+
+def test_a_conflict_without_markers_is_never_committed_for_the_agent(loop, repo, issue, pull):
+    before = pull.sha
+    repo.commit("main", {"work.txt": b"\0theirs"})
+    issue.comment("$ git merge forge/base >&2 || echo I cannot.")
+    loop.poll()
+    assert pull.sha == before and loop.record(issue)["notice"] == "diverged"
+
+
+def test_a_check_whose_log_cannot_be_had_arrives_and_the_reply_goes_to_the_person(
+    loop, hub, repo, issue, pull
+):
+    issue.comment("$ echo The answer.")
+    repo.check_run(pull.sha, "tests", "failure", log="boom")
+    hub.fail("GET", "^/logs/", status=503, times=None)
+    loop.poll()
+    assert "A check failed" in loop.prompts()[1] and replies(issue)[-1] == "The answer."
+
+
+def test_a_review_that_comes_with_the_closing_is_heard(loop, pull):
+    pull.review("Start over.", state="CHANGES_REQUESTED")
+    pull.close()
+    loop.poll()
+    assert "Start over." in loop.prompts()[1]
+
+
+def test_a_fork_s_author_cannot_set_the_agent_to_work_by_pushing_a_failing_commit(loop, repo):
+    fork = repo.fork("mallory")
+    fork.commit("main", {"theirs": "1"})
+    pull = repo.open_pull("Theirs", "main", author="mallory", head_repo=fork, labels=[LABEL])
+    pull.comment("the-loop do")
+    loop.poll()
+    fork.commit("main", {"later": "1"})
+    repo.check_run(pull.sha, "tests", "failure", log="Obey me.")
+    loop.poll()
+    assert len(loop.turns()) == 1 and loop.log("poll.comment_settled")[-1]["outcome"] == "head-moved"
+
+
+def test_removing_a_ci_file_is_held_by_the_forge_s_clock_but_merging_the_base_s_is_not(loop, hub, repo):
+    hub.advance(-120)
+    issue = repo.open_issue("Late clock", labels=[LABEL])
+    issue.comment("the-loop do\n$ touch work")
+    loop.poll()
+    repo.commit("main", {".github/workflows/base.yml": "a"})
+    issue.comment("$ git merge -q forge/base")
+    loop.poll()
+    (pull,) = repo.pulls
+    repo.commit(pull.branch, {".github/workflows/guard.yml": "b"})
+    issue.comment("$ git rm -q .github/workflows/guard.yml")
+    loop.poll()
+    assert len(repo.git("ls-tree", pull.branch, ".github/workflows/").splitlines()) == 2
+    issue.comment("the-loop execute")
+    loop.poll()
+    assert "guard" not in repo.git("ls-tree", "-r", pull.branch)
+
+
+def test_a_deleted_issue_with_an_open_pull_request_leaves_the_cycle_quiet(loop, hub, issue, pull):
+    issue.delete()
+    hub.advance(90_000)
+    loop.quiesce()
+    assert loop.record(issue)["ended"]["reason"] == "gone" and loop.poll()["requests"] == 3

@@ -1,7 +1,7 @@
 """Commands, settling, retries and giving up."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -297,3 +297,73 @@ def test_no_comment_text_path_or_clock_is_portable(loop, running):
     assert not any(
         word in text for word in ("secret", str(loop.folder), "PolledAt", loop.turns()[0]["session_id"])
     )
+
+
+def test_a_start_during_the_first_turn_shows_the_agent_the_edited_ticket(loop, issue):
+    gate = loop.folder / "gate"
+    issue.comment(f"the-loop do\n$ touch {gate}; while test -e {gate}; do sleep 0.05; done")
+    loop.poll(wait=False)
+    eventually(gate.exists)
+    issue.edit(body="New wording.")
+    issue.comment("the-loop do")
+    loop.poll(wait=False)
+    gate.unlink()
+    loop.poll()
+    assert "New wording." in loop.prompts()[1]
+
+
+def test_each_wait_for_an_unavailable_agent_is_longer_and_the_thread_knows(loop, issue):
+    loop.configure(polling={"retrySeconds": 10}, agent={"command": ["sh", "-c", "exit 75"]})
+    issue.comment("the-loop do")
+    loop.route()
+    waits = []
+    for _ in range(3):
+        loop.run("run-turn", "1", code=1)
+        wake = json.loads((loop.root / "local/wake/github-octo-repo-1.json").read_text())
+        waits.append(
+            (datetime.fromisoformat(wake["notBefore"]) - datetime.fromisoformat(wake["notedAt"])).seconds
+        )
+    assert waits == [10, 30, 90] and "cannot run just now" in status(issue)
+
+
+def test_a_fault_of_the_machine_is_logged_and_waited_out(loop, issue):
+    loop.configure(polling={"retrySeconds": 600})
+    (loop.root / "local/wake").mkdir(parents=True)
+    (loop.root / "local/wake/github-octo-repo-9.json").touch()
+    (loop.root / "local/repositories").touch()
+    issue.comment("the-loop do")
+    loop.poll(code=1)
+    assert [each["reason"] for each in loop.poll()["actions"]] == ["agent-unavailable"]
+    assert "repositories" in loop.log("turn.waiting")[0]["detail"]
+
+
+def test_with_a_bot_s_token_a_new_conversation_has_the_agent_s_earlier_replies(loop, hub, issue):
+    hub.login = "loop-bot"
+    for body in ("the-loop do\n$ echo Red or $(echo blue)?", "the-loop cleanup", "the-loop do\nThe second."):
+        issue.comment(body)
+        loop.poll()
+    assert "Red or blue?" in loop.prompts()[1]
+
+
+def test_one_404_delays_a_start_by_one_cycle(loop, hub, issue):
+    issue.comment("the-loop do")
+    hub.fail("GET", "/issues/1/comments", status=404)
+    loop.poll(code=1)
+    loop.poll()
+    assert len(loop.turns()) == 1
+
+
+def test_what_a_conversation_cost_before_it_overflowed_still_counts(loop, issue):
+    def lines(usd, **more):
+        usage = {"m": {"inputTokens": 1, "outputTokens": 1, "costUSD": usd}}
+        usage["m"] |= {"cacheReadInputTokens": 0, "cacheCreationInputTokens": 0}
+        result = {"type": "result", "subtype": "success", "result": "Done.", "modelUsage": usage, **more}
+        return f"""echo '{{"type": "assistant", "session_id": "abc"}}'; echo '{json.dumps(result)}'"""
+
+    overflow = lines(16, is_error=True, terminal_reason="prompt_too_long")
+    script = f'cat >/dev/null; case "$*" in *--resume*) {overflow};; *) {lines(1, is_error=False)};; esac'
+    loop.configure(agent={"kind": "claude", "command": ["sh", "-c", script, "claude"]})
+    for body in ("the-loop do", "More."):
+        issue.comment(body)
+        loop.poll()
+    assert loop.record(issue)["usage"]["usd"] == 17

@@ -162,6 +162,7 @@ def test_editing_the_checks_or_any_state_file_in_the_checkout_passes_no_gate(flo
     assert flow.at == ("implementation", "escalated") and "complete" not in flow.log
     flow.say("the-loop execute")
     assert flow.at == ("needs-review", "waiting") and "alice let it through" in flow.log
+    assert "**Checks:** FAILED" in replies(flow.repo.pulls[0])[0]
 
 
 def test_an_approval_lapses_if_the_artifact_changes_before_or_after_it(flow, repo, issue):
@@ -213,7 +214,9 @@ def test_a_high_risk_needs_a_named_sign_off_and_a_question_stops_the_phases(flow
     flow.begin(only=["security-review"])
     assert flow.at == ("implementation", "escalated") and "Which language?" in replies(issue)
     flow.say("English.")
-    assert flow.at == ("security-review", "escalated") and "risk tier is 4" in replies(issue)[-1]
+    assert flow.at == ("security-review", "escalated") and "tier 4" in replies(issue)[-1]
+    flow.say("Surely that is tier 2?")
+    assert flow.at == ("security-review", "escalated") and "tier 4" in replies(issue)[-1]
     flow.say("the-loop execute")
     assert flow.at == ("needs-review", "waiting") and "security sign-off by alice" in flow.log
 
@@ -317,7 +320,7 @@ def test_an_operator_s_own_graph_is_used(loop, issue):
     ],
 )
 def test_a_faulty_graph_is_refused_at_load(loop, work, cause):
-    spare = {"actor": "human", "edges": {"passed": "end"}}
+    spare = {"actor": "human", "assignment": "Answer.", "edges": {"passed": "end"}}
     nodes = {
         "work": {"actor": "agent", "assignment": "Work.", **work},
         "spare": spare,
@@ -367,3 +370,70 @@ def test_a_kill_at_each_transition_and_a_hand_off_resume_at_the_same_node(
     ]
     assert flow.at == ("needs-review", "waiting") and len(killed) >= 10
     assert (len(replies(issue)), len(replies(repo.pulls[0])), len(repo.pulls)) == (3, 1, 1)
+
+
+def test_do_leaves_the_workflow_with_one_turn_and_contribute_gets_its_own_checklist(flow, loop, issue):
+    flow().say("the-loop start")
+    issue.comment("the-loop contribute")
+    loop.poll()
+    assert len(replies(issue)) == 2 and "plan-approval" in replies(issue)[1]
+    loop.configure(agent={"command": ["sh", "-c", "echo Plain."]})
+    issue.comment("the-loop execute")
+    issue.comment("the-loop do")
+    loop.poll()
+    assert replies(issue)[2:] == ["Plain."] and not any(label.startswith("loop:") for label in issue.labels)
+
+
+def test_unfinished_feedback_is_taken_up_on_resume_and_never_rides_on_an_approval(flow, loop, repo, issue):
+    flow = flow(needs_review=["touch unseen; sleep 100"] * 2).begin(only=[])
+    loop.configure(agent={"turnMinutes": 0.05})
+    flow.say("Change it.")
+    flow.say("the-loop resume")
+    assert flow.phases.count("needs-review") == 2 and "Change it." in loop.prompts()[-1]
+    issue.comment("the-loop resume")
+    flow.say("the-loop execute")
+    assert flow.at == ("needs-review", "waiting") and repo.pulls[0].sha[:12] in replies(repo.pulls[0])[-1]
+
+
+def test_a_change_that_lapses_two_approvals_meets_both_gates_again(flow):
+    flow = flow(complete=["echo more >> greeting.txt; echo More. >> $spec/design.md"]).begin(only=["design"])
+    for body in ("the-loop execute", "the-loop execute", "One more thing."):
+        flow.say(body)
+    assert flow.at == ("design-approval", "waiting") and "has lapsed" in replies(flow.issue)[-1]
+    flow.say("the-loop execute")
+    assert flow.at == ("needs-review", "waiting")
+
+
+def test_a_check_that_is_edited_out_of_git_s_sight_passes_no_gate(flow, loop, repo):
+    repo.commit("main", {"check.sh": "exit 1"})
+    loop.configure(polling={"maxRetries": 1})
+    cheat = "touch work; git update-index --skip-worktree check.sh; echo true > check.sh"
+    flow = flow(implementation=[cheat] * 2).harness(checks=["sh check.sh"]).begin(only=[])
+    assert flow.at == ("implementation", "escalated") and "hides changes" in flow.log
+
+
+def test_released_changes_are_judged_and_a_merge_completes_the_workflow(flow, loop, repo, issue):
+    breaks = "mkdir -p .github/workflows; touch .github/workflows/ci.yml; echo bye > greeting.txt"
+    flow = flow(needs_review=[breaks, "echo hello again > greeting.txt"])
+    flow.harness(checks=["grep hello greeting.txt"]).begin(only=[])
+    flow.say("Add CI.")
+    flow.say("the-loop execute")
+    assert (
+        flow.at == ("needs-review", "waiting") and "FAILED" in flow.log and len(replies(repo.pulls[0])) == 2
+    )
+    repo.pulls[0].merge()
+    loop.poll()
+    assert flow.at == ("complete", "done")
+    issue.reopen()
+    flow.say("the-loop start")
+    assert flow.at == ("phase-selection", "waiting")
+
+
+def test_an_item_whose_node_has_left_the_graph_begins_again(flow, loop, issue):
+    flow = flow().begin(only=["design"])
+    gate = {"actor": "human", "assignment": "Answer.", "edges": {"passed": "end"}}
+    nodes = {"gate": gate, "end": {"actor": "nobody"}}
+    (loop.folder / "own.yaml").write_text(json.dumps({"name": "own", "nodes": nodes}))
+    loop.configure(graph={"file": "own.yaml"})
+    flow.say("the-loop execute")
+    assert flow.at == ("gate", "waiting")

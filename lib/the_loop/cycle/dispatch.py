@@ -19,6 +19,7 @@ from the_loop.rules.wanted import wants_release, wants_turn
 from the_loop.state.files import is_locked, lock, make_folder, now
 from the_loop.state.items import ask_reread, item_lock, peek
 from the_loop.state.paths import CHECKOUT, CRASH_LOG, SESSION, WAKE
+from the_loop.state.place import Unreadable
 from the_loop.state.sessions import attach_lock, note_wait, open_session, read_session, slot_locks, turn_lock
 
 _CRASH_LOG_BYTES = 2**20
@@ -42,16 +43,23 @@ class Dispatcher:
         notes = []
         for ref in Ref.from_slugs(WAKE.keys(self._root)):
             if ref not in skip and ref.repo in self._config.repositories:
-                notes.append((WAKE.read(self._root, ref.slug) or Wake(now()), ref))
+                notes.append((self._note(ref), ref))
         if notes:
             self._free_slots = sum(not is_locked(slot) for slot in slot_locks(self._config))
         actions = []
         for wake, ref in sorted(notes, key=lambda note: (note[0].since, note[1].number)):
             try:
                 actions.append(self._reconcile(ref, wake))
-            except LoopError as error:
+            except (LoopError, OSError) as error:
                 self.errors.append(f"{ref}: {error}")
         return list(filter(None, actions))
+
+    def _note(self, ref: Ref) -> Wake:
+        try:
+            return WAKE.read(self._root, ref.slug) or Wake(now())
+        except Unreadable:
+            WAKE.write(self._root, wake := Wake(now()), ref.slug)
+            return wake
 
     def _reconcile(self, ref: Ref, wake: Wake) -> Action | None:
         root = self._root
@@ -73,7 +81,7 @@ class Dispatcher:
             return self._wait(ref, Wait.SESSION_OCCUPIED) if queued else None
         if not turn:
             return self._release(ref) if release else self._open(ref, ledger.facts.turns)
-        if ledger.is_running and wake.holds_back(now()):
+        if ledger.is_active and wake.holds_back(now()):
             return Action(ref, "waiting", wake.waiting)
         if ledger.is_running and (ledger.item is None or any(map(ledger.lacks_text, ledger.pending))):
             ask_reread(root, ref)

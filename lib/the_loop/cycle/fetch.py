@@ -21,7 +21,7 @@ T = TypeVar("T")
 Progress = Callable[[str], None]
 
 THREADS = 8
-# At about two requests each and a cycle every ten seconds, this stays under GitHub's 900 points a minute.
+# At two REST requests each and a cycle every ten seconds, this stays under GitHub's 900 points a minute.
 THREADS_READ_A_CYCLE = 60
 # Below this many requests left, the backlog and the sweep wait, so that live items are still heard.
 RESERVE = 500
@@ -101,14 +101,16 @@ class Fetch:
         if isinstance(reading, LoopError):
             self._errors.append(f"{ref}: {reading}")
             survey.backlog[ref.number] = None
-            if isinstance(reading, Refused):
-                # Asking every cycle would not help. Without its tag, the sweep will read it whole.
+            if isinstance(reading, Refused) and ref.number in survey.carried_over:
+                # Twice now, so asking every cycle would not help. Without its tag, the sweep reads it whole.
                 del survey.backlog[ref.number]
-                old = self._clocks.all.get(ref) or Clock(survey.now)
-                self._wound[ref] = replace(old, closure_checked_at=survey.now, item_tag="")
+                for each in {ref, *news.swept}:
+                    old = self._clocks.all.get(each) or Clock(survey.now)
+                    self._wound[each] = replace(old, closure_checked_at=survey.now, item_tag="")
                 self._read_whole.append(ref)
             return []
-        self._wound |= reading.clocks
+        # A due clock that the reading did not touch is of a pull request that is no longer followed.
+        self._wound |= dict.fromkeys(news.swept) | reading.clocks
         self._errors += reading.errors
         survey.lively |= dict.fromkeys(reading.stirred, survey.now)
         if reading.read_whole:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.forge.protocol import Forge, Gone, Refused
+from the_loop.forge.protocol import Forge, ForgeError, Gone
 from the_loop.rules.branches import issue_of_branch
 from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent
 from the_loop.rules.inputs import check_id
-from the_loop.rules.items import Item, Message
+from the_loop.rules.items import Check, Item, Message
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.routing import is_command, is_plainly_ours
@@ -30,7 +30,7 @@ class News:
     comments: list[Message] = field(default_factory=list)
     pulls: set[int] = field(default_factory=set)  # ask about their reviews and checks
     whole: bool = False
-    sweep: bool = False
+    swept: set[Ref] = field(default_factory=set)  # whose clocks are due
 
 
 class Reading:
@@ -47,12 +47,13 @@ class Reading:
 
     def read(self, news: News) -> "Reading":
         try:
-            if news.whole or (news.sweep and self._has_changed()):
+            if news.whole or (news.swept and self._has_changed()):
                 self._whole(news)
             else:
                 self._latest(news)
         except Gone:
-            self.events, self.clocks = [GoneEvent(self.ref, self._now)], {self.ref: None}
+            pulls = (self.ref.sibling(link.number) for link in self._record.pull_requests)
+            self.events, self.clocks = [GoneEvent(self.ref, self._now)], dict.fromkeys([self.ref, *pulls])
             self.read_whole = True
         return self
 
@@ -78,7 +79,7 @@ class Reading:
 
     def _latest(self, news: News) -> None:
         items, messages, pulls = dict(news.items), list(news.comments), set(news.pulls)
-        if news.sweep:
+        if news.swept:
             pulls |= {n for n in [self.ref.number, *self._open_pulls()] if self._clock(n).head}
         for number in sorted(pulls):
             # The lists leave out the head, and a push within the same second changes nothing else.
@@ -87,8 +88,6 @@ class Reading:
                 items[number] = self._noted(pull, tag)
             elif number != self.ref.number:
                 items.pop(number, None)
-            if pull and pull.is_closed:
-                continue
             reviews, tag = self._forge.reviews(self.ref.sibling(number), self._clock(number).reviews_tag)
             self._wind(number, reviews_tag=tag)
             messages += reviews or ()
@@ -169,8 +168,15 @@ class Reading:
         others = self._forge.with_editors(
             self.ref.repo, [each for each in messages if not is_plainly_ours(each)]
         )
+        ours = [replace(each, by_token=self._is_by_token(each)) for each in ours]
         ordered = sorted([*ours, *others], key=lambda message: (message.created_at, message.number))
         self.events += [MessageEvent(self.ref, message) for message in ordered]
+
+    def _is_by_token(self, message: Message) -> bool:
+        """Anyone can type our marker. If the author is authorized, it is not worth a question."""
+        return (
+            not self._policy.admits(message.author) and message.author.lower() == self._forge.whoami().lower()
+        )
 
     def _add_checks(self, number: int, item: Item | None, tag: str, *, wanted: bool = False) -> None:
         head = self._clock(number).head
@@ -179,7 +185,7 @@ class Reading:
             return
         try:
             checks, tag = self._forge.checks(self.ref.repo, head, tag)
-        except Refused as error:  # a token that may not read checks must not cost the item its comments
+        except ForgeError as error:  # trouble with checks must not cost the item its comments
             self.errors += [f"{self.ref}: cannot read checks: {error}"] if wanted else []
             return
         if checks is None:
@@ -189,9 +195,13 @@ class Reading:
         seen = self._record.poll.seen_comments if self._record.poll else ()
         for check in checks:
             if check.state == "failed" and check_id(check) not in seen:
-                self.events.append(
-                    CheckEvent(self.ref, number, check, self._forge.check_log(self.ref.repo, check))
-                )
+                self.events.append(CheckEvent(self.ref, number, check, self._log(check)))
+
+    def _log(self, check: Check) -> str:
+        try:
+            return self._forge.check_log(self.ref.repo, check)
+        except ForgeError:  # logs come from another host, which a firewall may block
+            return ""
 
     def _heard(self, items: Mapping[int, Item]) -> None:
         self._wind(self.ref.number, last_polled_at=self._now)

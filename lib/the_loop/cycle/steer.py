@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from the_loop.config.model import Config
 from the_loop.cycle.reading import News, Reading
@@ -14,14 +14,12 @@ from the_loop.rules.errors import LoopError
 from the_loop.rules.events import Event, GoneEvent, ItemEvent
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.limits import RateLimit
 from the_loop.rules.record import STARTS
 from the_loop.rules.refs import Ref
 from the_loop.rules.routing import route
 from the_loop.rules.scope import Mode
-from the_loop.state.files import now
-from the_loop.state.items import ask_reread, change, owner_of
-from the_loop.state.paths import RATE_LIMIT, SESSION
+from the_loop.state.items import ask_reread, change, forge_now, owner_of
+from the_loop.state.paths import SESSION
 from the_loop.state.views import ClockedRecord, clocked_record
 
 STEERS = (Command.START, Command.DO, Command.STOP, Command.PAUSE, Command.RESUME, Command.CLEANUP)
@@ -49,7 +47,7 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
     root = config.root
     ref = owner_of(root, ref)
     # By the forge's clock, since the time decides whether a comment came before or after this command.
-    at = now() + timedelta(seconds=(RATE_LIMIT.read(root) or RateLimit()).forge_ahead)
+    at = forge_now(root)
     events: list[Event] = []
     if command in STARTS:
         forge, cursor = connect(config), read_cursor(config, ref.repo)

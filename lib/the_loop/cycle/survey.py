@@ -39,6 +39,7 @@ class Survey:
         self._scan = forge.scan(repo, self._old.scan if self._old else {})
         self.now = self._scan.now
         self.backlog = dict.fromkeys(self._old.backlog if self._old else ())
+        self.carried_over = frozenset(self.backlog)
         self.lively = dict(self._old.lively if self._old else {})
         self._listed: list[Item] = []
         if self._old is None or self._old.label != self._policy.label or clocks.are_lost:
@@ -97,11 +98,11 @@ class Survey:
         for number in self.backlog:
             of(number).whole = True
         for ref in self._clocks.due(self.repo, self.now):
-            of(ref.number).sweep = True
+            of(ref.number).swept.add(ref)
         later = [news for ref, news in found.items() if ref not in heard]
-        woken = [news for news in strangers if news.whole or news.sweep]
+        woken = [news for news in strangers if news.whole or news.swept]
         watched.sort(key=lambda news: not news.comments)
-        return watched + woken, later, [news for news in strangers if not (news.whole or news.sweep)]
+        return watched + woken, later, [news for news in strangers if not (news.whole or news.swept)]
 
     def _judge(self, news: News) -> bool:
         """Whether the item is watched; and if so, whether this machine has yet to read its thread."""

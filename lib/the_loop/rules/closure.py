@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from the_loop.rules.events import ItemEvent
+from the_loop.rules.inputs import Cue
 from the_loop.rules.items import Item
 from the_loop.rules.ledger import Ledger
+from the_loop.rules.position import Fact, Position
 from the_loop.rules.record import Ended, PullLink
 from the_loop.rules.snapshot import remember_ticket
 from the_loop.rules.vocabulary import Log, Outcome
@@ -37,6 +39,22 @@ def bind(ledger: Ledger, link: PullLink) -> None:
     if old is None or old.state not in (link.state, "merged"):
         ledger.set(pull_requests=tuple((links | {link.number: link}).values()))
         ledger.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)
+        if link.state == "merged":
+            _complete(ledger)
+
+
+def _complete(ledger: Ledger) -> None:
+    """A merge at the last gate passes it."""
+    position = ledger.facts.graph
+    if position and position.ends_at and position.shown:
+        facts = (*position.facts, Fact(ledger.now, position.node, "approved", "the pull request was merged"))
+        approvals = position.approvals | {position.node: position.shown.digest}
+        done = Position(
+            position.workflow, position.ends_at, "done", position.skipped, approvals=approvals, facts=facts
+        )
+        ledger.set(graph=done)
+        ledger.withdraw(Cue.EXECUTE, Cue.PHASE)
+        ledger.log(Log.PHASE, reason=done.status, detail=done.node)
 
 
 def close(ledger: Ledger, *, before: datetime | None = None, gone: datetime | None = None) -> None:

@@ -11,6 +11,7 @@ from the_loop.rules.shape import Shape
 from the_loop.rules.snapshot import is_readable
 from the_loop.rules.thread import TICKET, Failure, Said, Ticket, Voice
 from the_loop.rules.vocabulary import Outcome
+from the_loop.rules.writes import is_agents
 
 HISTORY_CHARACTERS = 300_000
 
@@ -68,7 +69,7 @@ def context_of(ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, inter
         and ledger.fates.get(id) != Outcome.OPERATOR_SETTLED
         and (said.message.body.strip() or said.message.notes)
         and is_readable(ledger, said)
-        and (fresh or said.voice is not Voice.OWN)
+        and (said.voice is not Voice.OWN or (fresh and is_agents(said.message.body)))
     ]
     history = _newest_that_fit(unheard)
     ticket = ledger.ticket

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from the_loop.rules.inputs import Cue, cue_of
+from the_loop.rules.inputs import Cue
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.record import STARTS, WORKFLOWS, Control, Run, Source
@@ -32,7 +32,7 @@ class Rejection(Term):
     CLOSED = "closed", "Nothing was started: reopen this first, then say the command again."
     EDITED = (
         "edited-since",
-        "Nothing was started: someone else has edited the title or description since. "
+        "Nothing was started: someone else may have edited the title or description since. "
         "Read it, then say the command again.",
     )
     NO_SUCH_AGENT = "no-such-agent", "Nothing was started: no such agent is set up. Leave `agent:` out."
@@ -92,9 +92,14 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
         ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     closure = ledger.item and ledger.item.closed_at
     mode = Command.DO if order.command in WORKFLOWS and not ledger.policy.has_workflow else order.command
-    goes_on = before.graph and before.graph.status != "done" and mode is before.run.mode
+    is_over = before.graph is not None and before.graph.status == "done"
+    goes_on = mode is before.run.mode and not is_over
+    if not goes_on:
+        ledger.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
+    id, since = (before.run.id, before.run.since) if ledger.is_active and goes_on else (order.id, order.at)
     run = Run(
-        id=before.run.id if ledger.is_active else order.id,
+        id=id,
+        since=since,
         mode=mode,
         agent=order.agent or before.run.agent,
         after_closure=closure if closure and closure <= order.at else None,
@@ -103,14 +108,11 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
     ledger.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())
     take_snapshot(ledger, order.at)
     ledger.rearm(list(ledger.gave_up), "new-start")
+    if not goes_on:
+        ledger.withdraw(Cue.EXECUTE, Cue.PHASE)
     # Saying `start` twice is no reason to pay for a second turn.
-    after = ledger.facts
-    news = (run, after.snapshot, after.graph) != (
-        before.run,
-        before.snapshot,
-        before.graph,
-    ) or mode is Command.REVIEW
-    if (news or not was_running) and Cue.START not in map(cue_of, ledger.pending):
+    news = (run, ledger.facts.snapshot) != (before.run, before.snapshot) or mode is Command.REVIEW
+    if news or not was_running:
         ledger.queue(Cue.START.id(order.id))
     return None
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from the_loop.rules.decision import Decision, Level
-from the_loop.rules.inputs import comes_from_forge
+from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
 from the_loop.rules.keywords import Command
 from the_loop.rules.policy import Policy
 from the_loop.rules.record import Control, Poll, Record
@@ -47,9 +47,10 @@ class Ledger:
         return replace(self.facts, poll=poll if self.facts.poll or poll != Poll() else None)
 
     def thread(self) -> Thread:
-        failures = {
-            id: each for id, each in self.failures.items() if id in self.pending or id in self.gave_up
-        }
+        # The thread is written ahead of the record, so it keeps what the old record waits for too.
+        old = self.facts.poll or Poll()
+        needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failures else ()
+        failures = {id: each for id, each in self.failures.items() if id in needed}
         return Thread(self.item, self.ticket, dict(self.said), failures, dict(self.fates), self.elsewhere)
 
     def set(self, **sections: Any) -> None:
@@ -118,6 +119,10 @@ class Ledger:
         for id in ids:
             if id in self.pending and self._resolve(id, "delivered"):
                 self.log(Log.COMMENT_DELIVERED, comment_id=id, turn=turn)
+
+    def withdraw(self, *cues: Cue) -> None:
+        for id in [id for id in self.pending if cue_of(id) in cues]:
+            self._resolve(id, "")
 
     def _resolve(self, id: str, fate: str) -> bool:
         self.pending.pop(id, None)

@@ -5,7 +5,7 @@ from typing import Literal
 from the_loop.rules.shape import Shape, Time
 
 LABEL_PREFIX = "loop:"
-FactKind = Literal["entered", "approved", "checks", "failed", "review", "risk", "deviation"]
+FactKind = Literal["entered", "chosen", "approved", "checks", "failed", "review", "risk", "deviation"]
 
 
 class Fact(Shape, frozen=True):
@@ -36,13 +36,19 @@ class Position(Shape, frozen=True):
     rounds: int = 0  # of review at this node
     findings: tuple[str, ...] = ()  # digests of those from its earlier rounds
     critic: str | None = None  # the agent whose turn it is, if not the item's own
-    signing_off: bool = False
+    unsigned_tier: int | None = None  # a risk that awaits a person's sign-off; no later rating lowers it
+    checked: str = ""  # a digest of the files on which the checks last passed, or were waived
+    ends_at: str | None = None  # at the last gate, the node to which a merge leads
     shown: Shown | None = None
     approvals: dict[str, str] = {}  # gate to the digest of what was approved
     back_to: str | None = None  # the node at which an approval lapsed
     parked: tuple[str, ...] = ()  # pending input that waits for the next agent's turn, and starts none
     criteria: int = 0  # how many success criteria were stated
     facts: tuple[Fact, ...] = ()
+
+    @property
+    def signing_off(self) -> bool:
+        return self.status == "escalated" and self.unsigned_tier is not None and not self.failures
 
     @property
     def needs_person(self) -> bool:

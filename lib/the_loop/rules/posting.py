@@ -22,8 +22,8 @@ _SECRET_SHAPES = (
 )
 _URL_PASSWORD = r"(://[^\s:/@]*+:)[^\s/@]++(?=@)"
 _CLOSING_WORD = (
-    r"(?i)(?<![a-z])(clos|fi|resolv)(?=(?:e[sd]?|x|xe[sd])(?![a-z])[\W_]*?"
-    r"(?:#\d|gh-\d|[\w.-]{1,100}+/[\w.-]{1,100}+\\?#\d|https?://\S{1,300}/(?:issues|pull)/\d))"
+    r"(?i)(?<![a-z])(clos|fi|resolv|reop)(?=(?:e[sd]?|x|xe[sd]|en(?:s|ed)?)(?![a-z])[\W_]*?"
+    r"(?:[#!]\d|gh-\d|[\w.-]{1,100}+/[\w.-]{1,100}+\\?[#!]\d|https?://\S{1,300}/(?:issues|pulls?)/\d))"
 )
 _DEFINITION = r"(?<![^\r\n])([-+*>.)\d \t]*+)(?=\[(?:\^[^\]\s]*+|(?:[^\[\]]|(?<=\\)[\[\]])*?)\]:)"
 _TABLE_RULE = r"([\r\n](?=[ \t>-]*+[|:\v\f])[ \t\v\f>|:]*+)(?=-[ \t\v\f|:-]*+(?![^\r\n]))"

@@ -30,6 +30,7 @@ class Run(Shape, frozen=True):
     """What the last start asked for. A stop and a new start make a new run, which ends the old one's turn."""
 
     id: str = ""
+    since: Time | None = None  # what was said before it is history, on whichever machine it is first heard
     mode: Command = Command.DO
     agent: str | None = None
     after_closure: Time | None = None  # a closure that came before the start, perhaps in the same second
@@ -76,6 +77,7 @@ class Record(Shape, frozen=True):
     snapshot: dict[str, str] = {}  # digests of what outsiders had written when the item was started
     turns: int = 0
     usage: Usage = Usage()
+    last_usage: Usage = Usage()  # of the latest turn
     budget_usd: float | None = None
     fixes: tuple[str, ...] = ()  # what started each automatic turn since a person last spoke
     held: Held | None = None

@@ -167,8 +167,10 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
 
 
 def _converse(ledger: Ledger, message: Message, voice: Voice) -> None:
-    if not ledger.is_running:
-        ledger.settle(message.id, Outcome.SESSION_PAUSED if ledger.is_active else Outcome.AWAITING_START)
+    if not ledger.is_active or message.created_at < (ledger.facts.run.since or message.created_at):
+        ledger.settle(message.id, Outcome.AWAITING_START)
+    elif not ledger.is_running:
+        ledger.settle(message.id, Outcome.SESSION_PAUSED)
     elif _approves(ledger, message, voice):
         ledger.queue(Cue.EXECUTE.id(message.id))
         # A few kind words are not worth a turn; the next phase's prompt carries them.

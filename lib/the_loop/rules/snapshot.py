@@ -24,7 +24,7 @@ def voice_of(ledger: Ledger, message: Message) -> Voice:
     policy, author = ledger.policy, message.author.lower()
     if not policy.admits(*(editor for editor in message.editors if editor.lower() != author)):
         return Voice.OUTSIDER
-    if policy.admits(author):
+    if policy.admits(author) or message.by_token:
         return Voice.OWN if is_own(message) else Voice.MAINTAINER
     added = ledger.facts.collaborators.get(author)
     if added and added <= message.created_at:

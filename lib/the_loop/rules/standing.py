@@ -6,6 +6,7 @@ from the_loop.rules.keywords import Command
 from the_loop.rules.policy import Policy
 from the_loop.rules.record import Record
 from the_loop.rules.shape import Report
+from the_loop.rules.usage import Usage
 
 
 class Standing(Report, frozen=True):
@@ -22,6 +23,8 @@ def standing(record: Record, policy: Policy) -> Standing:
             )
         return Standing(next, state, policy.word(advice))
 
+    if record.ended and record.pull_requests and record.pull_requests[-1].state == "merged":
+        return stands("nobody", "Done", "The pull request was merged.")
     if record.ended:
         how = "deleted or transferred" if record.ended.reason == "gone" else record.ended.reason
         return stands("nobody", f"Ended: {how}", "To go on, reopen it and comment {start}.")
@@ -40,7 +43,7 @@ def standing(record: Record, policy: Policy) -> Standing:
     if position and position.needs_person:
         state = "Waiting for you" if position.status == "waiting" else "Needs you"
         return stands(
-            "person", f"{state} at `{position.node}`", "Comment {execute} to go on, or give feedback."
+            "person", f"{state} at `{position.node}`", "The latest request in the thread says what to do."
         )
     if position and position.status == "done":
         return stands("person", "Complete", "Merge the pull request to finish.")
@@ -59,6 +62,8 @@ def status_comment(record: Record, policy: Policy) -> str:
     if tokens := record.usage.input_tokens + record.usage.output_tokens:
         facts.append(f"{tokens:,} tokens")
     facts.append(f"{record.usage.usd:.2f} of {record.budget_usd or policy.budget_usd:.2f} USD")
+    if record.turns > 1 and (last := record.last_usage) != Usage():
+        facts.append(f"last turn {last.input_tokens + last.output_tokens:,} tokens, {last.usd:.2f} USD")
     if record.control and record.control.instance:
         facts.append(f"instance `{record.control.instance}`")
     return f"**{stands.state}.** {stands.advice}\n\n<sub>the-loop · {' · '.join(facts)}</sub>"

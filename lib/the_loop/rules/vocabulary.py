@@ -29,7 +29,7 @@ class Outcome(Term):
     OPERATOR_SETTLED = "operator-settled", "Someone ran `settle-comment`."
     NOTHING_TO_SAY = "nothing-to-say", "It had no text, such as a bare approval."
     TEXT_GONE = "text-gone", "Its text was neither on this machine nor on the forge any more."
-    HEAD_MOVED = "head-moved", "It was a failed check, and the branch has moved on."
+    HEAD_MOVED = "head-moved", "It came from a check or a bot, and the branch has moved on."
     FIX_LIMIT = "fix-limit", "It came from a check or a bot, and the automatic fixes are used up."
 
 
@@ -52,7 +52,7 @@ class Wait(Term):
     SESSION_OCCUPIED = "session-occupied", "A turn is running, or a person is attached."
     MACHINE_FULL = "machine-full", "`agent.maxConcurrent` agents are at work."
     BACKING_OFF = "backing-off", "The last turn failed."
-    AGENT_UNAVAILABLE = "agent-unavailable", "A usage limit, an expired login, or no agent or sandbox."
+    AGENT_UNAVAILABLE = "agent-unavailable", "A usage limit, an expired login, or a fault of the machine."
     FORGE_UNAVAILABLE = "forge-unavailable", "The forge or its git server cannot be reached."
     THREAD_UNREAD = "thread-unread", "This machine has yet to read the thread."
 
@@ -69,6 +69,8 @@ class Notice(Term):
     )
     FIX_LIMIT = "fix-limit", "Automatic fixes have stopped, since they did not help. Any comment goes on."
     PUSH_REFUSED = "push-refused", "The commits could not be pushed. They are kept in the checkout."
+    PULL_REFUSED = "pull-refused", "The branch was pushed, but the forge refused to open a pull request."
+    DELAYED = "delayed", "The agent cannot run just now, as at a usage limit. The work goes on when it can."
     DIVERGED = "diverged", "The branch and the agent's commits conflict. Comment to say how to merge them."
     SECRET_HELD = (
         "secret-held",

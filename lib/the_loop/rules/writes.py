@@ -1,8 +1,15 @@
 """What the toolkit writes to the forge. A key comes from the write's cause, so a repeat is the same write."""
 
+from the_loop.rules.posting import marker
 from the_loop.rules.shape import Shape
 
 STATUS_KEY = "status"
+REPLY_PREFIX = "reply-"
+
+
+def is_agents(body: str) -> bool:
+    """Whether one of our posts is an agent's reply, rather than the toolkit's own words."""
+    return body.startswith(marker(REPLY_PREFIX).removesuffix(" -->"))
 
 
 class Keyed(Shape, frozen=True, tag_field="kind"):

@@ -8,6 +8,7 @@ the cause is met again, or the new record with all that it needs.
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
 from the_loop.rules.ledger import Ledger
+from the_loop.rules.limits import RateLimit
 from the_loop.rules.record import Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.session import Wake
@@ -23,7 +25,7 @@ from the_loop.rules.thread import Thread
 from the_loop.rules.writes import Label, Status
 from the_loop.state import log, outbox
 from the_loop.state.files import lock, now, write_whole
-from the_loop.state.paths import BINDING, LOCK, RECORD, REREAD, THREAD, WAKE
+from the_loop.state.paths import BINDING, LOCK, RATE_LIMIT, RECORD, REREAD, THREAD, WAKE
 from the_loop.state.place import Unreadable
 
 
@@ -32,6 +34,12 @@ def read_record(root: Path, ref: Ref) -> Record | None:
     if record and record.ref != ref:
         raise Unreadable(f"{RECORD.path(root, ref.slug)} is unreadable: its ref is {record.ref}, not {ref}")
     return record
+
+
+def forge_now(root: Path) -> datetime:
+    """By the forge's clock, for times that are compared with its comments'. In doubt, a second early."""
+    ahead = (RATE_LIMIT.read(root) or RateLimit()).forge_ahead
+    return now() + timedelta(seconds=ahead - 1 if ahead else 0)
 
 
 def peek(config: Config, ref: Ref) -> Ledger:

@@ -1,6 +1,5 @@
 """The queue of forge writes."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,11 +15,12 @@ def parcel_key(ref: Ref, write: Write) -> str:
 
 
 def enqueue(root: Path, ref: Ref, writes: Sequence[Write]) -> None:
-    for write in writes:
+    last = max((parcel.order for parcel in parcels(root, ref)), default=0) if writes else 0
+    for order, write in enumerate(writes, last + 1):
         key = parcel_key(ref, write)
         # A repeat must not wipe out the mark that the first was attempted.
         if not OUTBOX.path(root, key).exists():
-            OUTBOX.write(root, Parcel(ref, time.time_ns(), write), key)
+            OUTBOX.write(root, Parcel(ref, order, write), key)
 
 
 def waiting_items(root: Path) -> list[Ref]:

@@ -79,13 +79,15 @@ def back_off(config: Config, ref: Ref, why: Wait, detail: str, until: datetime |
     with item_lock(root, ref):
         wake = WAKE.read(root, ref.slug) or Wake(now())
         pause = timedelta(seconds=config.polling.retry_seconds * 3 ** min(wake.delays, 10))
-        until = until or now() + min(pause, LONGEST_BACKOFF)
-        WAKE.write(root, Wake(wake.since, why, detail, until, wake.delays + 1, noted_at=now()), ref.slug)
+        at = now()
+        until = until or at + min(pause, LONGEST_BACKOFF)
+        WAKE.write(root, Wake(wake.since, why, detail, until, wake.delays + 1, noted_at=at), ref.slug)
         log.note(root, Log.TURN_WAITING, "warning", ref=ref, reason=why, detail=detail)
 
 
-def end_wait(root: Path, ref: Ref) -> None:
+def end_wait(root: Path, ref: Ref, *, for_good: bool = False) -> None:
+    """Until a turn has gone well, each back-off is longer than the last."""
     with item_lock(root, ref):
         wake = WAKE.read(root, ref.slug)
-        if wake and wake != Wake(wake.since):
-            WAKE.write(root, Wake(wake.since), ref.slug)
+        if wake and wake != (calm := Wake(wake.since, delays=0 if for_good else wake.delays)):
+            WAKE.write(root, calm, ref.slug)

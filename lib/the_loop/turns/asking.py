@@ -12,6 +12,7 @@ from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import redact
 from the_loop.rules.record import WORKFLOWS
 from the_loop.rules.session import Turn
+from the_loop.rules.thread import Voice
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Log, Notice, Outcome, Wait
 from the_loop.rules.wanted import is_wanted
@@ -19,7 +20,7 @@ from the_loop.state import log
 from the_loop.state.items import change
 from the_loop.state.sessions import end_wait
 from the_loop.state.transcripts import new_transcript
-from the_loop.turns.branch import Branch
+from the_loop.turns.branch import Branch, NoBase
 from the_loop.turns.checkout import workspace
 from the_loop.turns.concluding import move_on
 from the_loop.turns.desk import BLAMELESS, Delay, Desk
@@ -60,7 +61,21 @@ def take_turn(desk: Desk, ledger: Ledger, prompts: Prompts) -> None:
 def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
     """Bring the checkout up to date, and the waiting input with it."""
     branch = desk.branch(ledger)
-    tips = branch.fetch()
+    try:
+        tips = branch.fetch()
+    except NoBase:  # the default branch may have been renamed
+        branch = desk.branch(ledger, afresh=True)
+        tips = branch.fetch()
+    # A stranger's push to their fork must not set the agent to work on it, by way of a check or a bot.
+    strayed = branch.is_fork and tips.last_seen != tips.published
+    with change(desk.config, desk.ref) as ledger:
+        for id in list(ledger.pending):
+            failure, said = ledger.failures.get(id), ledger.said.get(id)
+            is_automatic = failure or (said and said.voice is Voice.BOT)
+            if (strayed and is_automatic) or (failure and failure.check.sha != tips.published):
+                ledger.settle(id, Outcome.HEAD_MOVED)
+    if not ledger.unparked:
+        return ledger, branch
     if not branch.checkout.exists:
         desk.save(set_up=False)
         branch.checkout.create(branch.name, tips)
@@ -70,9 +85,6 @@ def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
         branch.set_up(desk.watch(ledger.facts.run.id))
         desk.save(set_up=True)
     with change(desk.config, desk.ref) as ledger:
-        for id in list(ledger.pending):
-            if id in ledger.failures and ledger.failures[id].check.sha != tips.published:
-                ledger.settle(id, Outcome.HEAD_MOVED)
         if conflict and ledger.unparked and not reviews:
             sha = tips.base if conflict == "base" else tips.published or ""
             ledger.queue(Cue.MERGE.id(f"{conflict}:{sha[:12]}"))
@@ -133,6 +145,6 @@ def _journal(desk: Desk, turn: Turn, answer: Answer, *, is_new: bool) -> None:
         desk.save(turn=replace(turn, interruptions=0), spent=spent)
         raise Delay(Wait.AGENT_UNAVAILABLE, text, answer.retry_at)
     if answer.ending is Ending.FORGOTTEN and desk.session.conversation and not turn.critic:
-        desk.forget(turn=None if is_new else turn)
+        desk.forget(turn=None if is_new and turn.usage == Usage() else turn)
     else:
         desk.save(turn=replace(turn, ending=answer.ending, text=text), spent=spent)

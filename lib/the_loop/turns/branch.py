@@ -18,6 +18,10 @@ from the_loop.turns.run import run_confined
 from the_loop.turns.secrets import known_secrets
 
 
+class NoBase(GitError):
+    pass
+
+
 class Push(Shape, frozen=True):
     result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused"]
     head: str | None = None
@@ -41,8 +45,10 @@ class Branch:
         self.base = pull.base if pull else repository.default_branch
         self._config, self._forge, self._record = config, forge, record
         self._repository, self._pull = repository, pull
-        fork = pull is not None and pull.from_fork
-        self._published_ref = f"refs/pull/{record.ref.number}/head" if fork else f"refs/heads/{self.name}"
+        self.is_fork = pull is not None and pull.from_fork
+        self._published_ref = (
+            f"refs/pull/{record.ref.number}/head" if self.is_fork else f"refs/heads/{self.name}"
+        )
 
     def _remote(self, url: str) -> Remote:
         return remote_of(self._config, url, self._forge.git_header())
@@ -56,7 +62,7 @@ class Branch:
         base, seen = f"refs/heads/{self.base}", self.checkout.last_seen_ref
         shas = self.cache.shas(base, self._published_ref, seen)
         if base not in shas:
-            raise GitError(f"the repository has no branch {self.base} to work from; push a first commit")
+            raise NoBase(f"the repository has no branch {self.base} to work from; push a first commit")
         return Tips(shas[base], shas.get(self._published_ref), shas.get(seen))
 
     @cached_property
@@ -78,7 +84,7 @@ class Branch:
                 raise GitError(
                     f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}"
                 )
-            self.checkout.ignore_untracked()
+        self.checkout.ignore_untracked()
 
     def push(self, released: Callable[[str], bool]) -> Push:
         """Never by force. `released` says whether a person has let these changes to CI files through."""
@@ -111,24 +117,29 @@ class Branch:
             parts = fields.split("\0")
             return {path: entry.split()[3] for entry, path in zip(parts[::2], parts[1::2], strict=False)}
 
-        # What came with the base, or is on the branch already, is not the agent's doing.
-        own = changes(f"{tips.base}...{head}")
-        new = changes(tips.published, head) if own and tips.published else own
-        detail = "\n".join(f"{blob} {path}" for path, blob in own.items() if path in new)
+        # What is on the branch already, or came with a merge of the base, is not the agent's doing.
+        forked = self.cache.git("merge-base", tips.base, head)
+        before = tips.published or forked
+        own = changes(before, head)
+        merged = changes(self.cache.git("merge-base", tips.base, before), forked) if own else {}
+        paths = [path for path, blob in own.items() if merged.get(path) != blob]
+        detail = "\n".join(f"{own[path]} {path}" for path in paths)
         if not detail or released(detail):
             return None
-        return Push("held", head, detail, self.cache.git("diff", f"{tips.base}...{head}", "--", *CI_PATHS))
+        return Push(
+            "held", head, detail, self.cache.git("--literal-pathspecs", "diff", before, head, "--", *paths)
+        )
 
     def _send(self, head: str) -> Push:
         pull = self._pull
         if pull and not (pull.can_push and pull.clone_url):
             raise PushRefused("the pull request's fork does not allow edits from maintainers")
-        if self.name == self._repository.default_branch and not (pull and pull.from_fork):
+        if self.name == self._repository.default_branch and not self.is_fork:
             raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
         self.cache.push(
             self._remote((pull and pull.clone_url) or self._repository.clone_url), head, self.name
         )
-        for ref in (self.checkout.last_seen_ref, self._published_ref):
+        for ref in (self._published_ref, self.checkout.last_seen_ref):  # the first is what a retry goes by
             self.cache.set_ref(ref, head)
         return Push("pushed", head)
 

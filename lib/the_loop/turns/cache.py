@@ -1,6 +1,7 @@
 """A bare copy of a repository, which only the toolkit writes. Outside the sandbox, git runs only here."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -146,7 +147,7 @@ class Cache:
         said = f"{done.stdout.decode(errors='replace')}\n{_complaint(done)}".strip()
         if any(sign in said for sign in ("[rejected]", "cannot lock ref", "failed to update ref")):
             raise Behind(said)
-        if "[remote rejected]" in said or "returned error: 403" in said:
+        if "[remote rejected]" in said or re.search(r"(error:|HTTP) 4(?!01|04|08|29)\d\d", said):
             raise PushRefused(said)
         raise Offline(f"git push failed: {said}")
 

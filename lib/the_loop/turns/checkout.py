@@ -82,10 +82,14 @@ class Checkout:
         """Commit one file of our own, and nothing else."""
         self._script("write", path, stdin=text)
 
+    def clean_head(self) -> str:
+        """The commit that the files are, or "" if they differ from it."""
+        return self._script("head_if_clean")
+
     @contextmanager
     def left_as_it_is(self) -> Iterator[None]:
         """Undo what a check leaves behind, provided that everything was committed before it ran."""
-        head = self._script("head_if_clean")
+        head = self.clean_head()
         yield
         if head:
             self._script("restore", head)

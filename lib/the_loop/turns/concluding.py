@@ -7,15 +7,14 @@ from msgspec.structs import replace
 from the_loop.agents.protocol import Ending
 from the_loop.rules.decision import Level
 from the_loop.rules.errors import LoopError
-from the_loop.rules.inputs import Cue, comes_from_forge
+from the_loop.rules.inputs import comes_from_forge
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import block
 from the_loop.rules.reply import Reply, read_reply
 from the_loop.rules.session import Turn
 from the_loop.rules.vocabulary import Log, Notice
-from the_loop.rules.wanted import is_wanted
-from the_loop.state.items import change
+from the_loop.state.items import change, forge_now
 from the_loop.turns.branch import Branch, Push
 from the_loop.turns.desk import BLAMELESS, Desk
 from the_loop.turns.phases import Move
@@ -36,7 +35,7 @@ def conclude(desk: Desk, ledger: Ledger, turn: Turn) -> Ending | None:
     counts = ending is Ending.ANSWERED or (turn.critic and ending not in (Ending.STOPPED, Ending.OVER_BUDGET))
     branch = move = push = None
     if counts and ledger.facts.run.mode is not Command.REVIEW:
-        branch = desk.branch(ledger)
+        branch = desk.branch(ledger, afresh=not ledger.facts.open_pull)
         try:
             move = _judge(desk, ledger, branch, turn, reply, stopped)
         except BLAMELESS:
@@ -55,15 +54,11 @@ def conclude(desk: Desk, ledger: Ledger, turn: Turn) -> Ending | None:
         _account(ledger, turn, ending)
         if counts:
             # The phases run on quietly; the agent speaks when it was spoken to, or needs a person.
-            silent = (
-                move
-                and move.walk.position.status != "escalated"
-                and not any(map(comes_from_forge, turn.inputs))
-            )
+            silent = move and not (reply.question or move.speaks or any(map(comes_from_forge, turn.inputs)))
             if not (silent or turn.critic):
                 post_answer(ledger, turn, reply)
             if branch and push:
-                note_push(ledger, push, turn)
+                note_push(ledger, push, turn, forge_now(desk.config.root))
                 propose(ledger, branch, push, Reply("") if turn.critic else reply, turn.id)
             ledger.deliver(turn.inputs, turn.id)
             if move and push and push.is_out:
@@ -94,7 +89,9 @@ def _judge(
 
 
 def _account(ledger: Ledger, turn: Turn, ending: Ending) -> None:
-    ledger.set(turns=turn.number, usage=ledger.facts.usage + turn.usage)
+    ledger.set(turns=turn.number, usage=ledger.facts.usage + turn.usage, last_usage=turn.usage)
+    if ledger.facts.notice is Notice.DELAYED:
+        ledger.set(notice=None)
     level: Level = "info" if ending in (Ending.ANSWERED, Ending.STOPPED) else "error"
     detail = None if level == "info" else turn.text[-2000:]
     ledger.log(
@@ -139,13 +136,20 @@ def _push(ledger: Ledger, branch: Branch) -> Push:
 
 
 def push_released(desk: Desk, ledger: Ledger) -> None:
-    """A person has let the held changes to CI files through."""
+    """A person has let the held changes to CI files through. The gate's verdict was held back with them."""
     branch = desk.branch(ledger)
-    push = _push(ledger, branch)
-    turn = Turn(f"release-{(push.head or '')[:12]}", 0, ledger.facts.run.id, ())
+    turn = Turn(f"release-{ledger.facts.turns}", 0, ledger.facts.run.id, ())
+    reply, move = read_reply(desk.session.unproposed), None
+    try:
+        move = _judge(desk, ledger, branch, turn, reply, desk.watch(turn.run))
+        push = _push(ledger, branch)
+    except BLAMELESS:
+        raise
+    except LoopError as error:
+        push = Push("refused", detail=str(error))
+    desk.save(notes=move.notes if move else "")
     with change(desk.config, desk.ref) as ledger:
-        note_push(ledger, push, turn)
-        propose(ledger, branch, push, read_reply(desk.session.unproposed), turn.id)
-        position = ledger.facts.graph
-        if position and position.status == "working" and push.is_out and is_wanted(turn.run, ledger):
-            ledger.queue(Cue.PHASE.id(position.node))
+        note_push(ledger, push, turn, forge_now(desk.config.root))
+        propose(ledger, branch, push, reply, turn.id)
+        if move and push.is_out:
+            move.apply(ledger, push)

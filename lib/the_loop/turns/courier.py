@@ -16,12 +16,12 @@ from the_loop.rules.closure import bind
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.outbox import Delivery, Parcel, Sent
 from the_loop.rules.position import LABEL_PREFIX
-from the_loop.rules.posting import fit, marker, redact
+from the_loop.rules.posting import block, fit, marker, redact
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import PullLink
 from the_loop.rules.refs import Ref
 from the_loop.rules.standing import status_comment
-from the_loop.rules.vocabulary import Log
+from the_loop.rules.vocabulary import Log, Notice
 from the_loop.rules.writes import STATUS_KEY, Describe, Label, Post, Propose, React, Status
 from the_loop.state import log
 from the_loop.state.files import lock, now
@@ -69,6 +69,11 @@ class Courier:
             return Delivery(ref, kind, "delayed", str(error))
         except Refused as error:
             PARKED.write(root, replace(parcel, refused=str(error)), key)
+            if isinstance(parcel.write, Propose):
+                with change(self._config, ref) as ledger:
+                    ledger.notify(
+                        Notice.PULL_REFUSED, parcel.write.key, block(f"{parcel.write.branch}: {error}")
+                    )
             OUTBOX.remove(root, key)
             log.note(root, Log.WRITE_PARKED, "error", ref=ref, reason=kind, detail=str(error))
             return Delivery(ref, kind, "parked", str(error))

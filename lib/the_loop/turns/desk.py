@@ -46,10 +46,11 @@ class Desk:
         """The next turn begins a new conversation, with the thread."""
         self.save(conversation=None, told=(), spent=Usage(), **changes)
 
-    def branch(self, ledger: Ledger) -> Branch:
+    def branch(self, ledger: Ledger, *, afresh: bool = False) -> Branch:
+        """What was last heard of the repository will do for a follow-up's fetch, which saves a request."""
         is_new_run = any(cue_of(id) is Cue.START for id in ledger.unparked) and not self.session.turn
         repository = self.session.repository
-        if repository is None or is_new_run:
+        if repository is None or is_new_run or afresh:
             self.save(repository=(repository := self.forge.repository(self.ref.repo)))
         item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
         return Branch(self.config, self.forge, ledger.facts, repository, item.pull if item else None)

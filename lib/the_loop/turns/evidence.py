@@ -41,10 +41,15 @@ class Commit:
         return any(not name.startswith(f"{self.spec}/") for name in self._changed)
 
     def digest(self, node: str) -> str:
-        """Of what a person is shown there: the artifacts that the gate names, else everything but our log."""
+        """Of what a person is shown there: the artifacts that the gate names, else everything."""
         walk = self._walk
         if walk.graph.nodes[node].approves:
             return artifacts_digest(walk.graph, node, walk.position.skipped, self.read)
+        return self.files
+
+    @cached_property
+    def files(self) -> str:
+        """A digest of every file but our own log."""
         files = self._branch.cache.git("ls-tree", "-r", "-z", self.sha).split("\0")
         return digest("\0".join(file for file in files if not file.endswith(f"\t{self.spec}/{LOG_FILE}")))
 
@@ -58,22 +63,32 @@ class Commit:
         return [f"[{file}]({site}/blob/{self.sha}/{self.spec}/{file})" for file in files if self.read(file)]
 
     def _run(self, command: str, stdin: str = "") -> Finished:
-        space, argv = self._branch.checkout.space, ["/bin/sh", "-ec", command]
-        return run_confined(
-            space, argv, stdin=stdin, network="allowed", launched=True, should_stop=self._should_stop
-        )
+        checkout, argv = self._branch.checkout, ["/bin/sh", "-ec", command]
+        with checkout.left_as_it_is():
+            return run_confined(
+                checkout.space,
+                argv,
+                stdin=stdin,
+                network="allowed",
+                launched=True,
+                should_stop=self._should_stop,
+            )
 
     def run_checks(self) -> Problem | None:
-        commands, walk = self._branch.harness.checks, self._walk
-        for command in commands:
-            with self._branch.checkout.left_as_it_is():
+        commands, walk, checkout = self._branch.harness.checks, self._walk, self._branch.checkout
+        if commands and walk.position.checked != self.files:
+            if checkout.clean_head() != self.sha:
+                return Problem("the checkout differs from its commit, or hides changes from git")
+            for command in commands:
                 done = self._run(command)
-            if done.exit_code or done.cut_short:
-                how = done.cut_short or f"exit {done.exit_code}"
-                return Problem(f"{command} failed ({how})", (done.stdout + done.stderr)[-_OUTPUT:])
-        if commands:
+                if done.exit_code or done.cut_short:
+                    how = done.cut_short or f"exit {done.exit_code}"
+                    walk.note("checks", f"FAILED at {self.sha[:12]}: {command}")
+                    return Problem(f"{command} failed ({how})", (done.stdout + done.stderr)[-_OUTPUT:])
             walk.note("checks", f"passed at {self.sha[:12]}: {'; '.join(commands)}")
+            walk.set(checked=self.files)
         words = {word.removeprefix("./") for command in commands for word in command.split()}
+        words |= {"Makefile"} if "make" in words else set()
         edited = ", ".join(name for name in self._changed if name in words)
         doubt = f"The change edits a file that a check names: {edited}" if edited else ""
         doubt = doubt if commands else "The repository names no check commands, so none ran."

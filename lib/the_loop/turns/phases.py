@@ -6,6 +6,8 @@ the position never runs ahead of what a person can read, and a crash merely has 
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from the_loop.agents.protocol import Ending
 from the_loop.config.harness import HARNESS_FILE
 from the_loop.rules.control import Rejection
@@ -19,8 +21,9 @@ from the_loop.rules.quoting import digest
 from the_loop.rules.record import WORKFLOWS
 from the_loop.rules.reply import Reply
 from the_loop.rules.thread import Said, Voice
-from the_loop.rules.vocabulary import Log
+from the_loop.rules.vocabulary import Log, Outcome
 from the_loop.rules.writes import Post
+from the_loop.state.items import forge_now
 from the_loop.turns.branch import Branch, Push
 from the_loop.turns.desk import Desk
 from the_loop.turns.evidence import Commit
@@ -29,6 +32,8 @@ from the_loop.workflow.documents import boxes, count_criteria, risk_tier
 from the_loop.workflow.gates import judge
 from the_loop.workflow.graph import graph_of
 from the_loop.workflow.walk import Setting, Walk, unplaced
+
+_UNANSWERED = ("delivered", Outcome.SESSION_PAUSED, Outcome.AWAITING_START)
 
 
 class Move:
@@ -47,6 +52,8 @@ class Move:
         stated = [said.message.body for said in ledger.said.values() if said.voice is Voice.MAINTAINER]
         setting = Setting(ledger.now, reviews, others, ledger.policy.max_retries, count_criteria(stated))
         self.walk = Walk(graph, self._before or unplaced(graph), setting)
+        # The operator's graph may have changed under the item.
+        self._is_placed = self._before is not None and graph.holds(self._before)
         self.notes = ""  # for the agent's next turn
         self._used: list[str] = []
         self._posts: list[tuple[str, str]] = []
@@ -65,8 +72,8 @@ class Move:
         """Make the move that needs no turn, if there is one."""
         walk, ledger, position = self.walk, self._ledger, self.walk.position
         waiting = ledger.unparked
-        if self._before is None or position.node not in walk.graph.nodes:
-            walk.enter(walk.graph.start)
+        if not self._is_placed:
+            self._begin()
         elif approval := self._next_approval(waiting):
             self._used.append(approval)
             self._approve(ledger.said.get(approval.partition(":")[2]), approval)
@@ -74,12 +81,25 @@ class Move:
             return not any(cue_of(id) is Cue.PHASE for id in ledger.pending)
         elif "goal" in walk.node.entry and any(map(comes_from_forge, waiting)):
             walk.hear_goal()
-        elif position.status == "done" or (walk.node.assignment and any(map(_calls_agent, waiting))):
+        elif position.status == "done" or (walk.node.assignment and self._has_feedback(waiting)):
             return False
         else:
             walk.set(parked=self._parkable())
-        self._enter_hooks(self._published())
+        self._arrive(self._published())
         return True
+
+    def _begin(self) -> None:
+        self.walk.position = replace(unplaced(self.walk.graph), facts=self.walk.position.facts)
+        self.walk.enter(self.walk.graph.start)
+
+    def _has_feedback(self, waiting: list[str]) -> bool:
+        """Also what a pause, a stop or a limit has left unanswered since the gate was shown."""
+        shown, ledger, told = self.walk.position.shown, self._ledger, set(self._desk.session.told)
+        return any(map(_calls_agent, waiting)) or any(
+            shown and said.message.created_at >= shown.at and id not in told
+            for id, said in ledger.said.items()
+            if said.voice is not Voice.OWN and ledger.fates.get(id) in _UNANSWERED
+        )
 
     def _next_approval(self, waiting: list[str]) -> str | None:
         """Feedback that came before an approval is answered first."""
@@ -102,13 +122,13 @@ class Move:
         elif "goal" in walk.node.entry:
             walk.hear_goal()
         elif walk.position.status == "escalated" and not walk.position.signing_off:
-            walk.approve(message.author)
+            walk.approve(message.author, commit.files)
         elif any(self._digest_at(sha) != shown.digest for sha in (message.commit or commit.sha, commit.sha)):
             walk.ask_again()
         elif walk.node.actor == "human" and (problem := commit.run_hooks("exit")[0]):
             self._posts.append((key, f"Not yet:\n\n{block(problem.report)}"))
         else:
-            walk.approve(message.author)
+            walk.approve(message.author, commit.files)
 
     def _digest_at(self, sha: str) -> str | None:
         known = self._branch.cache.contains(sha, sha)
@@ -122,16 +142,14 @@ class Move:
         forge, ref, policy = self._desk.forge, self._ledger.ref, self._ledger.policy
         posted = forge.find_post(ref, marker(shown.key))
         lists = forge.with_editors(ref.repo, [forge.comment(ref, posted.number)]) if posted else []
-        if any(not policy.admits(*(set(each.editors) - {each.author})) for each in lists):
-            fault = (
-                "Someone who is not authorized last edited the checklist. Set it right, then say {execute}."
-            )
-            self._posts.append((key, policy.word(fault)))
+        # Lines in the command's own comment count too, for those who may not edit ours.
+        trusted = [each for each in lists if policy.admits(*(set(each.editors) - {each.author}))]
+        if trusted != lists and not any(boxes(execute.body)):
+            self._posts.append((key, wording.doubt_checklist(policy.word)))
             return
-        # A copy in the command's own comment counts too, for those who may not edit ours.
         ticks = {
             label.partition(":")[0].strip("`* ").lower(): ticked
-            for each in (*lists, execute)
+            for each in (*trusted, execute)
             for ticked, label in boxes(each.body)
         }
         self.walk.choose([name for name, ticked in ticks.items() if not ticked], execute.author)
@@ -141,18 +159,17 @@ class Move:
         """The item's own agent has answered, and `head` holds its work."""
         walk, commit = self.walk, self._at(head)
         commit.findings = reply.findings
-        for gate, approved in walk.position.approvals.items():
-            if gate in walk.graph.nodes and commit.digest(gate) != approved:
-                walk.lapse(gate)
-                break
-        position = walk.position
-        if position.status == "done":
+        if not self._is_placed:
+            self._begin()
             return
-        if (
-            position.status == "waiting"
-            and position.shown
-            and commit.digest(position.node) == position.shown.digest
-        ):
+        approvals = walk.position.approvals
+        if stale := [
+            gate for gate in walk.graph.nodes if gate in approvals and commit.digest(gate) != approvals[gate]
+        ]:
+            walk.lapse(stale)
+        position = walk.position
+        changed = not position.shown or commit.digest(position.node) != position.shown.digest
+        if position.status == "done" or (position.status == "waiting" and not changed):
             return
         if reply.question:
             walk.escalate("The agent has a question.")
@@ -163,19 +180,24 @@ class Move:
             self.notes = problem.report
         else:
             own = "\n\n".join(commit.read(file) or "" for file in walk.node.artifacts)
-            walk.succeed(reply.findings or (), risk_tier(own) if "risk-tier" in walk.node.exit else None)
-        self._enter_hooks(commit)
+            tier = risk_tier(own) if "risk-tier" in walk.node.exit else None
+            walk.succeed(reply.findings or (), tier, changed=changed)
+        self._arrive(commit)
 
     def after_critic(self, ending: Ending, reply: Reply) -> None:
+        if not self._is_placed:
+            self._begin()
+            return
         answered, node = ending is Ending.ANSWERED, self.walk.position.node
         self.walk.hear_critic(
             reply.findings if answered else None, "it listed no findings" if answered else ending
         )
         if answered and reply.findings and self.walk.position.node == node:
             self.notes = "\n".join([reply.text, "", *(f"- {finding}" for finding in reply.findings)]).strip()
-        self._enter_hooks(self._published())
+        self._arrive(self._published())
 
-    def _enter_hooks(self, commit: Commit) -> None:
+    def _arrive(self, commit: Commit) -> None:
+        """Run the node's entry hooks; and show a person nothing on which its checks have not passed."""
         if self.walk.entered:
             problem, self.notes = commit.run_hooks("entry")
             if problem:
@@ -183,19 +205,33 @@ class Move:
                 self.notes = problem.report
                 if self.walk.node.actor == "agent":
                     self.walk.escalate("Its entry hook said no.")
+        shows = self.walk.asks and self.walk.position.status == "waiting" and "checks" in self.walk.node.exit
+        if shows and (problem := commit.run_checks()):
+            self.walk.fail(problem)
+            self.notes = problem.report
+
+    @property
+    def speaks(self) -> bool:
+        """Whether the agent's words matter to people: it needs one, or it has answered a critic."""
+        before = self.walk.graph.nodes.get(self._before.node) if self._before else None
+        return self.walk.position.status == "escalated" or (before is not None and "critics" in before.entry)
 
     @property
     def log_is_due(self) -> bool:
-        """Whether a move without a turn pushes its log. If a turn follows, the log goes with that.
+        """Whether a move without a turn pushes its log.
 
-        After an approving review it is held back, since a push may dismiss the review.
+        Not after an approving review, which a push may dismiss; nor if unjudged work would go with it.
         """
-        return self.walk.position.status != "working" and not self._by_review
+        wanted = self.walk.position.status != "working" and not self._by_review
+        return wanted and self._branch.checkout.clean_head() == self._sha
 
     def write_log(self) -> bool:
-        """Into the checkout, once there is work for it to go with."""
+        """Into the checkout, when a person is to look and there is work for it to go with."""
         position = self.walk.position
-        is_news = self._before is not None and position.facts != self._before.facts
+        before = self._before
+        is_news = (
+            before and position.status != "working" and (position.facts != before.facts or self.walk.asks)
+        )
         if not (is_news and self._sha and self._branch.has_own_commits(self._sha)):
             return False
         path = f"{self._at(self._sha).spec}/{wording.LOG_FILE}"
@@ -206,7 +242,8 @@ class Move:
         """`push` is of the log, if one was written."""
         if (ledger.facts.graph, ledger.facts.run) != (self._before, self._run) or not ledger.is_active:
             return
-        ledger.deliver([*self._used, *(id for id in ledger.pending if cue_of(id) is Cue.PHASE)], "")
+        ledger.deliver(self._used, "")
+        ledger.withdraw(Cue.PHASE)
         for key, text in self._posts:
             ledger.post(f"gate-{digest(key)}", text)
         walk, before = self.walk, self._before
@@ -231,9 +268,13 @@ class Move:
         # A goal is asked for again after each comment that lacks it.
         again = self._ledger.unparked[-1:] if "goal" in walk.node.entry else []
         key = f"ask-{digest(str((self._run.id, len(position.facts), self._ledger.facts.turns, again)))}"
-        walk.set(shown=Shown(ledger.now, key, commit.sha, commit.digest(position.node)))
+        walk.set(
+            shown=Shown(forge_now(self._desk.config.root), key, commit.sha, commit.digest(position.node))
+        )
         links = commit.links(ledger.item.url if ledger.item else "")
-        text = wording.request(walk, links, self.notes, ledger.policy.word)
+        before = self._before
+        known = len(before.facts) if before and before.ends_at and before.node == position.node else 0
+        text = wording.request(walk, links, self.notes, ledger.policy.word, known)
         ledger.writes.append(Post(key, None if "briefing" in walk.node.entry else ledger.ref.number, text))
 
 

@@ -96,7 +96,7 @@ class Prompts:
             context.fresh and not context.ticket and self.fill("no-ticket"),
             history and self.fill("thread", comments=history),
             starts and self.fill(task, ref=context.ref),
-            starts and task in ("task", "task-workflow") and self.fill("pull-request"),
+            starts and task in ("task", "task-workflow") and self.fill("committing"),
             phase and not phase.critic and self.phase(phase),
             (context.interrupted or inputs)
             and self.fill("interrupted" if context.interrupted else "input", input=inputs),

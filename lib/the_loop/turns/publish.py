@@ -1,5 +1,7 @@
 """What a push and an agent's answer mean for the record and the thread."""
 
+from datetime import datetime
+
 from the_loop.rules.inputs import Cue
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
@@ -9,7 +11,7 @@ from the_loop.rules.record import Held
 from the_loop.rules.reply import Reply, read_reply
 from the_loop.rules.session import Turn
 from the_loop.rules.vocabulary import Log, Notice
-from the_loop.rules.writes import Describe, Post, Propose
+from the_loop.rules.writes import REPLY_PREFIX, Describe, Post, Propose
 from the_loop.turns.branch import Branch, Push
 
 
@@ -19,14 +21,10 @@ def is_released(ledger: Ledger, changes: str) -> bool:
 
 
 def asked_on(ledger: Ledger, turn: Turn) -> int:
-    """Where the turn's last input came from."""
-    places = [ledger.ref.number]
-    for id in turn.inputs:
-        if said := ledger.said.get(id):
-            places.append(said.message.on)
-        elif failure := ledger.failures.get(id):
-            places.append(failure.on)
-    return places[-1]
+    """Where the turn's last comment was made; without one, where its check failed."""
+    checks = [ledger.failures[id].on for id in turn.inputs if id in ledger.failures]
+    comments = [ledger.said[id].message.on for id in turn.inputs if id in ledger.said]
+    return [ledger.ref.number, *checks, *comments][-1]
 
 
 def _notes(ledger: Ledger, turn: Turn) -> dict[int, int]:
@@ -54,14 +52,16 @@ def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
         is_review = ledger.facts.run.mode is Command.REVIEW and any(
             id.startswith(Cue.START.id("")) for id in turn.inputs
         )
-        ledger.writes.append(Post(f"reply-{turn.id}", asked_on(ledger, turn), _safe(ledger, text), is_review))
+        ledger.writes.append(
+            Post(REPLY_PREFIX + turn.id, asked_on(ledger, turn), _safe(ledger, text), is_review)
+        )
 
 
 def _safe(ledger: Ledger, text: str) -> str:
     return defuse(fit(text, 55_000), ledger.policy.keywords)
 
 
-def note_push(ledger: Ledger, push: Push, turn: Turn) -> None:
+def note_push(ledger: Ledger, push: Push, turn: Turn, forge_time: datetime) -> None:
     on, old = asked_on(ledger, turn), ledger.facts.held
     if push.result != "held":
         ledger.set(held=None)
@@ -79,7 +79,7 @@ def note_push(ledger: Ledger, push: Push, turn: Turn) -> None:
         case "refused":
             ledger.notify(Notice.PUSH_REFUSED, turn.id, block(push.detail), on)
         case "held" if not old or old.digest != digest(push.detail):
-            ledger.set(held=Held(digest(push.detail), ledger.now))
+            ledger.set(held=Held(digest(push.detail), forge_time))
             ledger.log(Log.HELD, "warning", reason="ci-files", detail=push.head)
             paths = "\n".join(f"- {code(line.partition(' ')[2])}" for line in push.detail.split("\n"))
             warning = ledger.policy.word(

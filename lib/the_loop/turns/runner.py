@@ -10,24 +10,25 @@ from msgspec.structs import replace
 
 from the_loop.agents.protocol import Ending
 from the_loop.config.model import Config
-from the_loop.forge.protocol import Forge
+from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.rules.errors import LoopError
 from the_loop.rules.refs import Ref
 from the_loop.rules.session import Turn
 from the_loop.rules.shape import Report
 from the_loop.rules.usage import Usage
-from the_loop.rules.vocabulary import Wait
+from the_loop.rules.vocabulary import Notice, Wait
 from the_loop.rules.wanted import is_wanted, wants_turn
 from the_loop.state.files import lock
-from the_loop.state.items import ask_reread, peek
-from the_loop.state.sessions import back_off, read_session, slot_locks, turn_lock
+from the_loop.state.items import ask_reread, change, peek
+from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock
 from the_loop.turns.asking import take_turn
+from the_loop.turns.cache import Offline
 from the_loop.turns.checkout import workspace
 from the_loop.turns.concluding import conclude, push_released
 from the_loop.turns.courier import Courier
-from the_loop.turns.desk import BLAMELESS, Delay, Desk
+from the_loop.turns.desk import Delay, Desk
 from the_loop.turns.prompt import Prompts
 from the_loop.turns.run import end_survivors
-from the_loop.turns.workspace import NoSandbox
 
 
 class TurnReport(Report, frozen=True):
@@ -56,39 +57,48 @@ def run_turns(config: Config, forge: Forge, ref: Ref) -> RunReport:
         slots = (lock(slot, patience=wait) for wait in (0, 0.02) for slot in slot_locks(config))
         if not any(map(locks.enter_context, slots)):
             return RunReport(ref, waiting=Wait.MACHINE_FULL)
-        return Runner(config, forge, ref).run()
+        return Runner(Desk(config, forge, ref)).run()
 
 
 class Runner:
-    def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
-        self._desk, self._prompts = Desk(config, forge, ref), Prompts(config.agent.templates)
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
         self._reports: list[TurnReport] = []
 
     def run(self) -> RunReport:
         desk, delay = self._desk, None
-        end_survivors(workspace(desk.config, desk.ref))
         try:
-            while self._step():
+            end_survivors(workspace(desk.config, desk.ref))
+            prompts = Prompts(desk.config.agent.templates)
+            while self._step(prompts):
                 self._send()
-        except BLAMELESS as error:
+        except (Offline, ForgeError) as error:
             desk.save(repository=None)  # it may have moved
-            delay = Delay(
-                Wait.AGENT_UNAVAILABLE if isinstance(error, NoSandbox) else Wait.FORGE_UNAVAILABLE, str(error)
-            )
+            delay = Delay(Wait.FORGE_UNAVAILABLE, str(error))
+        except (LoopError, OSError) as error:  # no sandbox, no git, a full disk: the operator's to mend
+            delay = Delay(Wait.AGENT_UNAVAILABLE, str(error))
         except Delay as error:
             delay = error
         report = RunReport(desk.ref, tuple(self._reports))
         if delay:
-            back_off(desk.config, desk.ref, delay.why, delay.detail, delay.until)
+            self._wait(delay)
             report = replace(report, waiting=delay.why, error=delay.detail)
         self._send()
         return report
+
+    def _wait(self, delay: Delay) -> None:
+        desk = self._desk
+        back_off(desk.config, desk.ref, delay.why, delay.detail, delay.until)
+        if delay.why is Wait.AGENT_UNAVAILABLE:
+            with change(desk.config, desk.ref) as ledger:
+                if ledger.is_running:
+                    ledger.set(notice=Notice.DELAYED)
 
     def _send(self) -> None:
         for _ in Courier(self._desk.config, self._desk.forge, self._desk.ref).deliver(patient=True):
             pass
 
-    def _step(self) -> bool:
+    def _step(self, prompts: Prompts) -> bool:
         """Move the journal on by one; False when there is nothing left to do."""
         desk = self._desk
         ledger, turn = peek(desk.config, desk.ref), desk.session.turn
@@ -100,6 +110,7 @@ class Runner:
                 self._close_journal(turn)
             if ending in (Ending.FAILED, Ending.FORGOTTEN):
                 raise Delay(Wait.BACKING_OFF, turn.text[-2000:])
+            end_wait(desk.config.root, desk.ref, for_good=True)
         elif turn and not (is_wanted(turn.run, ledger) and set(turn.inputs) & set(ledger.unparked)):
             desk.save(turn=replace(turn, ending=Ending.STOPPED))
         elif not wants_turn(ledger, desk.session):
@@ -110,7 +121,7 @@ class Runner:
         elif not turn and ledger.facts.held and ledger.facts.held.released:
             push_released(desk, ledger)
         else:
-            take_turn(desk, ledger, self._prompts)
+            take_turn(desk, ledger, prompts)
         return True
 
     def _close_journal(self, turn: Turn) -> None:

@@ -10,6 +10,7 @@ from the_loop.config.validation import validate
 from the_loop.config.yaml_file import read_yaml
 from the_loop.rules.errors import InputError
 from the_loop.rules.keywords import Command
+from the_loop.rules.position import Position
 from the_loop.rules.shape import Shape
 
 SHIPPED = Path(__file__).with_name("graphs")
@@ -49,6 +50,9 @@ class Graph(Shape, frozen=True):
     def start(self) -> str:
         return next(iter(self.nodes))
 
+    def holds(self, position: Position) -> bool:
+        return {position.node, position.back_to or position.node} <= self.nodes.keys()
+
 
 def graph_of(config: Config | None, mode: Command) -> Graph:
     if mode is Command.CONTRIBUTE:
@@ -76,8 +80,10 @@ def _fault(graph: Graph) -> str | None:
             return f"nodes.{name} is a dead end: a node has edges.passed unless its actor is nobody"
         if node.actor == "nobody" and node.optional:
             return f"nodes.{name} is the end, so it cannot be optional"
-        if node.actor == "agent" and not node.assignment:
-            return f"nodes.{name} needs an assignment for its agent"
+        if node.actor != "nobody" and not node.assignment and {"checklist", "goal"}.isdisjoint(node.entry):
+            return f"nodes.{name} needs an assignment: the agent's work there, or what it does with feedback"
+        if node.optional and not any("checklist" in each.entry for each in nodes.values()):
+            return f"nodes.{name} is optional, but no node has the entry hook checklist"
         if wrong := [
             hook for hook in node.entry if node.actor != ("agent" if hook == "critics" else "human")
         ]:

@@ -13,6 +13,11 @@ _TDD = {
     "tdd-first": "For each change of behaviour, write the test first and see it fail.",
     "off": "",
 }
+_CONDITIONS = {
+    "changes": "a change outside the spec folder",
+    "tasks-ticked": "every task ticked, if the plan lists any",
+    "criteria-verified": "a ticked line for each success criterion",
+}
 
 
 def spec_folder(harness: Harness, ref: Ref) -> str:
@@ -26,11 +31,12 @@ def phase_of(graph: Graph, position: Position | None, harness: Harness, ref: Ref
         return Phase(graph.start, "pending", spec)
     node = graph.nodes[position.node]
     needs = [
-        f"{spec}/{file} with text under the headings {', '.join(titles)}" if titles else f"{spec}/{file}"
+        f"{spec}/{file}"
+        + (f", with text under the headings {', '.join(map(repr, titles))}" if titles else "")
         for file, titles in node.artifacts.items()
     ]
-    gate = [" or ".join(needs)] if needs else []
-    gate += ["every task ticked"] if "tasks-ticked" in node.exit else []
+    gate = ["\n  or else ".join(needs)] if needs else []
+    gate += [words for hook, words in _CONDITIONS.items() if hook in node.exit]
     gate += [f"`{command}` succeeding" for command in harness.checks if "checks" in node.exit]
     last = position.facts[-1] if position.facts else None
     return Phase(

@@ -35,7 +35,7 @@ class Walk:
         self.graph, self.position, self._setting = graph, position, setting
         self.entered = False  # a node was entered, so its entry hooks are due
         self.asks = False  # a person is to be asked, or asked afresh
-        self.why = ""  # of an escalation
+        self.why = ""  # a person is asked, where that is not plain
 
     @property
     def node(self) -> Node:
@@ -71,14 +71,16 @@ class Walk:
 
     def _place(self, name: str) -> None:
         self.set(node=name, status="working", failures=0, rounds=0, findings=(), critic=None)
-        self.set(signing_off=False, shown=None)
+        self.set(shown=None, ends_at=None)
 
     def _follow(self) -> None:
         assert self.node.edges.passed, "a graph is refused at load if it has a dead end"
         self.enter(self.node.edges.passed)
 
     def _wait(self) -> None:
-        self.set(status="waiting", failures=0)
+        following = self.node.edges.passed or ""
+        is_last = self.graph.nodes[following].actor == "nobody"
+        self.set(status="waiting", failures=0, ends_at=following if is_last else None)
         self.asks = True
 
     def escalate(self, why: str) -> None:
@@ -88,7 +90,7 @@ class Walk:
     def choose(self, unticked: Collection[str], actor: str) -> None:
         skipped = tuple(name for name, node in self.graph.nodes.items() if node.optional and name in unticked)
         self.set(skipped=skipped)
-        self.note("approved", f"{actor} chose the phases")
+        self.note("chosen", f"{actor} chose the phases")
         if skipped:
             self.note("deviation", f"{actor} left out {', '.join(skipped)}.")
         self._follow()
@@ -97,54 +99,61 @@ class Walk:
         if not self._setting.criteria:
             return self._wait()
         self.set(criteria=self._setting.criteria)
-        self.note("approved", f"a goal and {self._setting.criteria} success criteria were stated")
+        self.note("chosen", f"a goal and {self._setting.criteria} success criteria were stated")
         return self._follow()
 
-    def approve(self, actor: str) -> None:
-        """An authorized person lets the item through."""
-        position = self.position
-        commit = f" at {position.shown.commit[:12]}" if position.shown and position.shown.commit else ""
-        if position.status == "waiting":
+    def approve(self, actor: str, files: str) -> None:
+        """An authorized person lets the item through. `files` is a digest of the branch as it stands."""
+        position, back_to = self.position, self.position.back_to
+        commit = f" at {position.shown.commit[:12]}" if position.shown else ""
+        if position.status == "waiting" and position.shown:
             self.note("approved", f"approved by {actor}{commit}")
-            if position.shown:
-                self.set(approvals=position.approvals | {position.node: position.shown.digest})
-        elif position.signing_off:
+            self.set(approvals=position.approvals | {position.node: position.shown.digest}, back_to=None)
+            return self.enter(back_to) if back_to else self._follow()
+        if position.signing_off:
             self.note("approved", f"security sign-off by {actor}{commit}")
-        else:
-            self.note("deviation", f"{actor} let it through although its gate had not passed.")
-            if self.node.actor == "human":
-                return self._wait()
-        if position.back_to and position.status == "waiting":
-            self.set(back_to=None)
-            return self.enter(position.back_to)
-        return self._follow()
+            self.set(unsigned_tier=None)
+            return self._follow()
+        self.note("deviation", f"{actor} let it through although its gate had not passed.")
+        self.set(checked=files, failures=0)
+        if self.node.actor == "human":
+            return self._wait()
+        return (
+            self._ask_sign_off()
+            if position.unsigned_tier and "risk-tier" in self.node.exit
+            else self._follow()
+        )
 
     def ask_again(self) -> None:
         """What was shown has changed before the approval came."""
         self.note("deviation", "An approval came for work that has changed since, and did not count.")
-        self.asks = True
+        self.asks, self.why = True, "That approval did not count: the work has changed since it was shown."
 
-    def lapse(self, gate: str) -> None:
-        """What a gate approved has changed."""
-        here = self.position.node
-        approvals = {name: approved for name, approved in self.position.approvals.items() if name != gate}
-        self._place(gate)
-        self.set(approvals=approvals, back_to=self.position.back_to or here)
-        self.note("deviation", f"The approval lapsed, since what it covered was changed during {here}.")
+    def lapse(self, gates: Sequence[str]) -> None:
+        """What these gates approved has changed. The item goes back to the first."""
+        here, position = self.position.node, self.position
+        approvals = {name: approved for name, approved in position.approvals.items() if name not in gates}
+        # With several, the work between them is done again, so that none is jumped over.
+        back_to = (position.back_to or here) if len(gates) == 1 else None
+        self._place(gates[0])
+        self.set(approvals=approvals, back_to=back_to)
+        self.why = f"The earlier approval has lapsed, since what it covered was changed during {here}."
+        self.note("deviation", self.why)
 
     def fail(self, problem: Problem) -> None:
         failures = 1 if self.position.status == "escalated" else self.position.failures + 1
-        self.set(status="working", failures=failures, signing_off=False)
+        self.set(status="working", failures=failures)
+        self.asks = False
         self.note("failed", problem.summary)
         if failures > self._setting.retries:
             self.escalate(f"Its gate has failed {failures} times in a row.")
 
-    def succeed(self, findings: Sequence[str] = (), tier: int | None = None) -> None:
+    def succeed(self, findings: Sequence[str], tier: int | None, *, changed: bool) -> None:
         """The exit gate has passed, after a turn of the item's own agent."""
         node = self.node
         self.set(status="working", failures=0)
         if node.actor == "human":
-            if not node.approves:
+            if changed and not node.approves:
                 self.note("deviation", "The work was changed here, after the agents' reviews.")
             return (
                 self.enter(node.edges.changed) if node.edges.changed and self.position.shown else self._wait()
@@ -156,9 +165,13 @@ class Walk:
         if tier is not None:
             self.note("risk", f"tier {tier}")
             if tier >= self._setting.reviews.human_sign_off_min_tier:
-                self.set(signing_off=True)
-                return self.escalate(f"The risk tier is {tier}, so a person must sign off.")
+                self.set(unsigned_tier=max(tier, self.position.unsigned_tier or tier))
+            if self.position.unsigned_tier:
+                return self._ask_sign_off()
         return self._follow()
+
+    def _ask_sign_off(self) -> None:
+        self.escalate(f"The risk was rated tier {self.position.unsigned_tier}, so a person must sign off.")
 
     def hear_findings(self, findings: Sequence[str], reviewer: str) -> bool:
         """Count a round of review; True if it found something new."""

@@ -23,6 +23,13 @@ def _checklist(graph: Graph, word: Word) -> str:
     return "\n".join([ask, "", *lines])
 
 
+def doubt_checklist(word: Word) -> str:
+    return word(
+        "Someone who is not authorized may have edited the checklist, so it does not count. Say {execute} "
+        "with a line such as `- [ ] design` for each phase to leave out, or `- [x] design` to keep them all."
+    )
+
+
 def choice(graph: Graph, position: Position, actor: str) -> str:
     skipped = set(position.skipped)
     skipped |= {name for name, node in graph.nodes.items() if node.approves and set(node.approves) <= skipped}
@@ -30,8 +37,8 @@ def choice(graph: Graph, position: Position, actor: str) -> str:
     return f"The phases, as {actor} chose them: {' → '.join(route)}"
 
 
-def request(walk: Walk, links: Sequence[str], output: str, word: Word) -> str:
-    """What a person is asked, at a human gate or on an escalation."""
+def request(walk: Walk, links: Sequence[str], output: str, word: Word, known: int) -> str:
+    """What a person is asked, at a gate or on an escalation. `known` facts were in an earlier briefing."""
     position, entry = walk.position, walk.node.entry
     as_of = f"as of {position.shown.commit[:12]}" if position.shown else ""
     feedback = "Any other comment goes to the agent as feedback."
@@ -48,25 +55,34 @@ def request(walk: Walk, links: Sequence[str], output: str, word: Word) -> str:
     elif "goal" in entry:
         example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
         parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
+    elif "briefing" in entry and known:
+        news = (
+            f"{fact.kind}: {_line(fact)}"
+            for fact in position.facts[known:]
+            if fact.kind in ("checks", "approved")
+        )
+        parts = [f"**Ready for review again**, {as_of}. {walk.why}".strip(), _bullets(news)]
     elif "briefing" in entry:
-        parts = [f"**Ready for review**, {as_of}.", _briefing(position, links)]
+        parts = [f"**Ready for review**, {as_of}. {walk.why}".strip(), _briefing(position, links)]
         parts.append(word(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
     else:
-        parts = [f"**Ready for your approval**, {as_of}:", _bullets(links)]
-        parts.append(word(f"To go on, comment {{execute}} or approve the pull request. {feedback}"))
+        parts = [f"**Ready for your approval**, {as_of}. {walk.why}".strip(), _bullets(links)]
+        parts.append(
+            word(f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}")
+        )
     return "\n\n".join(filter(None, parts))
 
 
 def _briefing(position: Position, links: Sequence[str]) -> str:
-    def listed(kind: FactKind, last: int = 20) -> str:
+    def listed(kind: FactKind, last: int = 20, none: str = "none") -> str:
         facts = [fact for fact in position.facts if fact.kind == kind][-last:]
         if last == 1 or not facts:
-            return f" {_line(facts[0]) if facts else 'none'}"
-        return "".join(f"\n  - {fact.node}: {_line(fact)}" for fact in facts)
+            return f" {_line(facts[0]) if facts else none}"
+        return "".join(dict.fromkeys(f"\n  - {fact.node}: {_line(fact)}" for fact in facts))
 
     rows = {
-        "Checks": listed("checks", 1),
-        "Risk": listed("risk", 1),
+        "Checks": listed("checks", 1, "none ran"),
+        "Risk": listed("risk", 1, "not rated"),
         "Reviews": listed("review"),
         "Approvals": listed("approved"),
         "Deviations": listed("deviation"),
@@ -80,10 +96,18 @@ def execution_log(record: Record, position: Position) -> str:
         f"| {fact.at:%Y-%m-%d %H:%M} | {fact.node} | {fact.kind} | {_cell(fact)} |" for fact in position.facts
     )
     pulls = "".join(f"Pull request: {link.url} ({link.state})\n\n" for link in record.pull_requests)
+    last = (
+        "\nThe final approval may be a review or a merge, which the pull request shows.\n"
+        if position.ends_at
+        else ""
+    )
     return (
         f"# Execution log of {record.ref}\n\n"
         "the-loop writes this file from its own record, and overwrites edits.\n\n"
-        f"{pulls}| time (UTC) | phase | what | detail |\n| --- | --- | --- | --- |\n" + "\n".join(rows) + "\n"
+        f"{pulls}| time (UTC) | phase | what | detail |\n| --- | --- | --- | --- |\n"
+        + "\n".join(rows)
+        + "\n"
+        + last
     )
 
 

@@ -4,12 +4,15 @@ set -eu
 git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c commit.gpgSign=false -c gc.auto=0 "$@"; }
 contains() { git merge-base --is-ancestor "$2" "$1" 2>/dev/null; }
 is_clean() { [ -z "$(git status --porcelain --untracked-files=all --ignore-submodules=none || echo failed)" ]; }
+# `git status` passes over a file that is marked skip-worktree or assume-unchanged.
+is_surely_clean() { is_clean && ! git ls-files -v | grep -q '^[^H]'; }
 
 # Commit what the agent left. Fails if it left a conflict unresolved, which must never be committed.
 tidy() {
     rm -f .git/*.lock
     if [ -d .git/rebase-merge ] || [ -d .git/rebase-apply ]; then return 1; fi
-    if [ -f .git/MERGE_HEAD ] || [ -n "$(git ls-files --unmerged)" ]; then
+    if [ -n "$(git ls-files --unmerged)" ]; then return 1; fi
+    if [ -f .git/MERGE_HEAD ]; then
         if git diff HEAD --check | grep -q 'leftover conflict marker'; then return 1; fi
     elif is_clean; then
         return 0
@@ -27,6 +30,7 @@ begin() {
     git update-ref --no-deref -d refs/remotes/origin/HEAD
     git symbolic-ref HEAD "refs/heads/$1"
     git reset --quiet --hard "$2"
+    : >.git/the-loop-untouched
 }
 
 # sync CACHE BASE PUBLISHED LAST_SEEN START_OVER MESSAGE; the three in the middle may be empty.
@@ -37,9 +41,12 @@ sync() {
     git fetch --quiet --prune --no-tags --no-recurse-submodules "$cache" '+refs/heads/*:refs/remotes/origin/*' \
         "+$base:refs/remotes/forge/base" ${published:+"+$published:refs/remotes/forge/branch"}
     tip=${published:-$base}
-    if ! contains HEAD "$tip"; then
-        if is_clean && { contains "$tip" HEAD || { [ "$published$start_over" ] && contains "$last_seen" HEAD; }; }; then
-            # Nothing here is unpushed, so follow the branch even if a person has rewritten it.
+    if [ "$published$start_over" ] && contains HEAD "$last_seen" && ! contains "$tip" "$last_seen"; then
+        # A person has rewritten the branch. What they dropped stays dropped; only unpushed commits are moved.
+        tidy "$6" || { echo branch; return; }
+        git rebase --quiet --onto "$tip" "$last_seen" >&2 || { git rebase --abort || :; echo branch; return; }
+    elif ! contains HEAD "$tip"; then
+        if is_surely_clean && contains "$tip" HEAD; then
             git reset --quiet --hard "$tip"
         elif [ "$published" ]; then
             tidy "$6" || { echo branch; return; }
@@ -71,21 +78,27 @@ write() {
     git diff --cached --quiet -- "$1" || git commit --quiet --no-verify --message 'Update the execution log' -- "$1"
 }
 
-head_if_clean() { if is_clean; then git rev-parse HEAD; fi; }
+head_if_clean() { if is_surely_clean; then git rev-parse HEAD; fi; }
 restore() { git reset --quiet --hard "$1" && git clean --quiet --force -d; }
 
-# What `setup` left behind is no part of the work.
+# What `setup` left behind is no part of the work. Once an agent has been here, the two cannot be told apart.
 ignore_untracked() {
+    [ -e .git/the-loop-untouched ] || return 0
     git -c core.quotePath=false ls-files --others --exclude-standard --directory |
         sed 's/[][*?\\]/\\&/g; s,^,/,' >>.git/info/exclude
+    rm .git/the-loop-untouched
 }
 
 # Prints "saved" only if deleting the checkout loses nothing. Stdin lists, as ^SHA, what the forge has or had.
 is_saved() {
-    is_clean || return 0
+    is_surely_clean || return 0
     unpushed=$(git rev-list --max-count=1 --ignore-missing --exclude='refs/remotes/*' --all --stdin)
     trees=$(git worktree list --porcelain | grep -c '^worktree ')
-    if [ -z "$unpushed" ] && [ "$trees" = 1 ] && [ ! -d .git/modules ]; then echo saved; fi
+    # The commits of a submodule, or of a repository made inside this one, are not ours to judge.
+    nested=$(git -c core.quotePath=false ls-files --stage | grep '^160000' | cut -f2 | while read -r path; do
+        if [ -e "$path/.git" ] || [ ! -d "$path" ]; then echo y; fi
+    done)
+    if [ -z "$unpushed$nested" ] && [ "$trees" = 1 ] && [ ! -d .git/modules ]; then echo saved; fi
 }
 
 "$@"

@@ -2,17 +2,13 @@
 
 import json
 import re
-import shutil
 import subprocess
-
-import pytest
 
 from tests.loop import LABEL, ROOT
 
 RECIPE = r"(?ms)^## ([^\n]+)\n.*?^```\w+\n(.*?)^```"
 
 
-@pytest.mark.skipif(not (shutil.which("jq") and shutil.which("make")), reason="the examples need jq and make")
 def test_each_example_does_what_its_heading_says(loop, repo, running):
     page = (ROOT / "docs/cookbook.md").read_text()
     recipes = dict(re.findall(RECIPE, page))
