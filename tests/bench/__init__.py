@@ -1,1 +1,1 @@
-"""`make bench`: whole processes, timed beside the peer on the same stand-in. `ONLY=word` picks cases by name."""
+"""`make bench`: whole processes, timed beside the peer on one stand-in. `ONLY=name` picks cases."""

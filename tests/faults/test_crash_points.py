@@ -8,9 +8,11 @@ import itertools
 import json
 import random
 import re
+import shutil
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 
 from tests.faults import scenarios
@@ -29,9 +31,23 @@ def kill_unsent(machine, command):
     kill(machine, command)
 
 
+def kill_with_children(machine, command):
+    """As at a shutdown, some way into the work of the child that has just been started."""
+
+    def strike():
+        with suppress(psutil.NoSuchProcess):
+            command.process.suspend()
+            for each in [command.process, *command.process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+
+    threading.Timer(random.choice([0.002, 0.02, 0.04, 0.06]), strike).start()
+
+
 FAULTS = {
     "kill at a write": ({"rename", "remove", "append"}, kill),
     "kill beside a child": ({"spawn"}, kill),
+    "kill with its children": ({"spawn"}, kill_with_children),
     "kill before a call": ({"send"}, kill_unsent),
     "kill after a call": ({"answered"}, kill),
     "full disk": ({"open", "append"}, lambda machine, _: setattr(machine, "disk_is_full", True)),
@@ -163,8 +179,10 @@ def test_a_fault_at_any_point_changes_nothing_that_anyone_sees(launcher, tmp_pat
     for at in points if LONG else [random.Random(fault).choice(points[: len(points) * 2 // 3])]:
         try:
             struck += len(play(launcher, tmp_path / str(at), story, fault, at, expected)[1])
+            shutil.rmtree(tmp_path / str(at))
         except AssertionError as error:
-            failures.append(f"point {at}: {error}")
+            failures.append(f"point {at}, kept in {tmp_path / str(at)}: {error}")
+            (tmp_path / str(at) / "failure.txt").write_text(str(error))
     print(f"{story.__name__}, {fault}: struck {struck} times; an untroubled run has {sum(counts)} {counts}")
     assert not failures, "\n\n".join(failures)
     assert struck

@@ -186,7 +186,7 @@ def _records(config: Config, ref: Ref, data: Json, sessions: list[Json]) -> Iter
         ref,
         convert(data.get("url") or "", str),
         control,
-        Run("adopted", mode) if control else Run(),
+        Run("adopted", mode=mode) if control else Run(),
         _poll(data.get("poll") or {}, sessions),
         collaborators={
             each["login"].lower(): _time(each.get("addedAt")) for each in users if each.get("login")
