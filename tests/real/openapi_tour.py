@@ -25,7 +25,6 @@ def _ref(issue):
 def _repository(hub, repo, forge):
     assert forge.whoami() == "alice"
     assert forge.repository(NAME).clone_url == repo.clone_url
-    assert forge.git_header().startswith("Authorization: Basic ")
     assert forge.create_label(NAME, LABEL, "Lets the-loop work on this")
     assert not forge.create_label(NAME, LABEL.upper(), "Lets the-loop work on this")
     body = b'{"repository": {"full_name": "octo/repo"}, "issue": {"number": 7}}'

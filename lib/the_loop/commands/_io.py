@@ -49,7 +49,7 @@ def ref_of(config: Config | None, text: str) -> Ref:
         ref = Ref(short if ":" in short else f"{kind}:{short}")
     except ValueError:
         raise InputError(f"{text[:80]!r} is not a ref; write it like {kind}:octo/repo#15") from None
-    if config and (ref.forge != kind or ref.repo not in config.repositories):
+    if config and not config.owns(ref):
         raise InputError(f"{ref} is not in one of the repositories of {config.file}")
     return ref
 

@@ -5,6 +5,7 @@ A command is a module of this package with `add_arguments` and `run`. Its docstr
 """
 
 import argparse
+import gc
 import os
 import sys
 from importlib import import_module
@@ -48,7 +49,12 @@ def _overview() -> str:
 def _run(argv: list[str]) -> int:
     name = argv[0] if argv else ""
     if name in command_names():
+        # Importing makes many objects and no garbage, and a short command is mostly importing.
+        gc.disable()
         arguments = parser_of(name).parse_args(argv[1:])
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
         return int(arguments.run(arguments))
     if name in ("-h", "--help", "help", "--version"):
         print(f"the-loop {__version__}" if name == "--version" else _overview())
@@ -76,4 +82,5 @@ def main() -> NoReturn:
 
         print(f"the-loop: {printable(str(error))}", file=sys.stderr)
         code = error.exit_code if isinstance(error, LoopError) else 1
+    gc.freeze()  # spares the interpreter a last collection
     sys.exit(code)

@@ -28,7 +28,7 @@ def _ours(config: Config, line: Event | Checkpoint) -> Event | Checkpoint:
     if isinstance(line, Checkpoint):
         for repo in line.repositories:
             ref_of(config, f"{repo}#1")
-    elif line.ref.repo not in config.repositories or line.ref.forge != config.forge.kind:
+    elif not config.owns(line.ref):
         ref_of(config, line.ref)
     return line
 

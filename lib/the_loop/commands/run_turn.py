@@ -9,7 +9,6 @@ Example:
 from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
-from the_loop.forge.connect import connect
 from the_loop.turns.runner import RunReport, run_turns
 
 SHAPES = {"run-report": RunReport}
@@ -22,6 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     config = config_of(arguments)
-    report = run_turns(config, connect(config), ref_of(config, arguments.ref))
+    report = run_turns(config, ref_of(config, arguments.ref))
     emit(report)
     return warn([f"{report.ref}: {report.error}"] if report.error else [])

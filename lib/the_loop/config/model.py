@@ -152,3 +152,6 @@ class Config(Settings, frozen=True, kw_only=True):
     @property
     def root(self) -> Path:
         return Path(self.state.root)
+
+    def owns(self, ref: Ref) -> bool:
+        return ref.forge == self.forge.kind and ref.repo in self.repositories

@@ -45,7 +45,7 @@ def take_census(config: Config) -> list[str]:
     errors = []
     for ref in Ref.from_slugs(set(slugs)):
         try:
-            if ref.forge == config.forge.kind and ref.repo in config.repositories:
+            if config.owns(ref):
                 _count(config, ref)
         except Unreadable as error:
             ask_reread(root, ref)

@@ -143,7 +143,7 @@ class _Rehearsal(Cache):
 
 def _push(space: Workspace, forge: Forge, repo: str) -> str:
     config = replace(space.config, state=replace(space.config.state, root=str(space.scratch)))
-    remote = remote_of(config, forge.repository(repo).clone_url, forge.git_header())
+    remote = remote_of(config, forge.repository(repo).clone_url)
     _Rehearsal(config, Ref.of(config.forge.kind, repo, 1)).push_dry(remote)
     return f"a dry run to {remote.url} was accepted"
 

@@ -42,7 +42,7 @@ class Dispatcher:
         self.errors += take_census(self._config)
         notes = []
         for ref in Ref.from_slugs(WAKE.keys(self._root)):
-            if ref not in skip and ref.repo in self._config.repositories:
+            if ref not in skip and self._config.owns(ref):
                 notes.append((self._note(ref), ref))
         if notes:
             self._free_slots = sum(not is_locked(slot) for slot in slot_locks(self._config))

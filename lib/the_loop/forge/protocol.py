@@ -59,9 +59,6 @@ class Forge(Protocol):
 
     def repository(self, repo: str) -> Repository: ...
 
-    def git_header(self) -> str:
-        """The HTTP header that lets git fetch and push."""
-
     def scan(self, repo: str, cursor: Json) -> Scan:
         """An empty cursor starts from the recent past; `labelled` gives the backlog."""
 

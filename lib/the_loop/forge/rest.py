@@ -1,7 +1,6 @@
 """The part of the Forge protocol for which Gitea's API is the same as GitHub's."""
 
 import re
-from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -17,9 +16,6 @@ LABEL_COLOR = "5319e7"
 
 class Rest(Http):
     kind: str  # as refs and the config spell it
-
-    def git_header(self) -> str:
-        return f"Authorization: Basic {b64encode(f'x-access-token:{self._token}'.encode()).decode()}"
 
     def edit_comment(self, ref: Ref, number: int, body: str) -> None:
         with self._comment_path(ref, number) as path:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64encode
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -36,6 +37,11 @@ def find_token(config: Config) -> str:
         fault = "holds spaces, line breaks or other characters that no token has" if token else "is empty"
         raise InputError(f"{source} {fault}; it must hold the token and nothing else")
     return token
+
+
+def git_header(token: str) -> str:
+    """What lets git fetch and push, on either forge. Here, so that a turn begins without an API client."""
+    return f"Authorization: Basic {b64encode(f'x-access-token:{token}'.encode()).decode()}"
 
 
 def _web_host(api_url: str) -> str:

@@ -1,7 +1,6 @@
 """Judging an item's gate now, without a turn: for work that a person has finished by hand."""
 
 from the_loop.config.model import Config
-from the_loop.forge.connect import connect
 from the_loop.rules.refs import Ref
 from the_loop.rules.reply import Reply
 from the_loop.state.files import lock
@@ -26,7 +25,7 @@ def advance(config: Config, ref: Ref) -> str | None:
             return f"{position.node} is not the agent's to finish; a human gate is passed with a comment"
         if not held or (session and session.turn):
             return "a turn is under way"
-        desk = Desk(config, connect(config), ref)
+        desk = Desk(config, ref)
         branch = desk.branch(ledger)
         tips = branch.fetch()
         if not branch.checkout.exists:

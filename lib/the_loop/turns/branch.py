@@ -6,13 +6,12 @@ from typing import Literal
 
 from the_loop.config.harness import HARNESS_FILE, Harness
 from the_loop.config.model import Config
-from the_loop.forge.protocol import Forge
 from the_loop.rules.branches import CI_PATHS, branch_of_issue
 from the_loop.rules.items import Pull, Repository
 from the_loop.rules.posting import holds_secret
 from the_loop.rules.record import Record
 from the_loop.rules.shape import Shape
-from the_loop.turns.cache import Behind, GitError, PushRefused, Remote, remote_of
+from the_loop.turns.cache import Behind, GitError, PushRefused, remote_of
 from the_loop.turns.checkout import LEFTOVERS, Checkout, Tips
 from the_loop.turns.run import run_confined
 from the_loop.turns.secrets import known_secrets
@@ -35,27 +34,24 @@ class Push(Shape, frozen=True):
 
 
 class Branch:
-    def __init__(
-        self, config: Config, forge: Forge, record: Record, repository: Repository, pull: Pull | None
-    ):
+    def __init__(self, config: Config, record: Record, repository: Repository, pull: Pull | None):
         """`pull` is set if the item is itself a pull request."""
         self.checkout = Checkout(config, record.ref)
         self.cache = self.checkout.cache
         self.name = pull.branch if pull else branch_of_issue(record.ref.number)
         self.base = pull.base if pull else repository.default_branch
-        self._config, self._forge, self._record = config, forge, record
+        self._config, self._record = config, record
         self._repository, self._pull = repository, pull
         self.is_fork = pull is not None and pull.from_fork
         self._published_ref = (
             f"refs/pull/{record.ref.number}/head" if self.is_fork else f"refs/heads/{self.name}"
         )
 
-    def _remote(self, url: str) -> Remote:
-        return remote_of(self._config, url, self._forge.git_header())
-
     def fetch(self) -> Tips:
         extra = [self._published_ref] if self._published_ref.startswith("refs/pull/") else []
-        self.cache.fetch(self._remote(self._repository.clone_url), self._repository.default_branch, extra)
+        self.cache.fetch(
+            remote_of(self._config, self._repository.clone_url), self._repository.default_branch, extra
+        )
         return self.tips()
 
     def tips(self) -> Tips:
@@ -137,7 +133,7 @@ class Branch:
         if self.name == self._repository.default_branch and not self.is_fork:
             raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
         self.cache.push(
-            self._remote((pull and pull.clone_url) or self._repository.clone_url), head, self.name
+            remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url), head, self.name
         )
         for ref in (self._published_ref, self.checkout.last_seen_ref):  # the first is what a retry goes by
             self.cache.set_ref(ref, head)

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from the_loop.config.harness import HARNESS_FILE, Harness, parse_harness
 from the_loop.config.model import Config
+from the_loop.forge.token import find_token, git_header
 from the_loop.rules.errors import LoopError
 from the_loop.rules.refs import Ref, repository_slug
 from the_loop.rules.shape import Shape
@@ -49,13 +50,13 @@ class Remote(Shape, frozen=True):
     header: str
 
 
-def remote_of(config: Config, url: str, header: str) -> Remote:
+def remote_of(config: Config, url: str) -> Remote:
     """The token goes to the configured forge only, and never over a weaker scheme than its API's."""
     api, clone = urlsplit(config.forge.api_url), urlsplit(url)
     hosts = (api.hostname, (api.hostname or "").removeprefix("api."))
     if clone.hostname not in hosts or clone.scheme not in (api.scheme, "https"):
         raise GitError(f"the forge gives {url} to clone from, which is not the host of forge.apiUrl")
-    return Remote(url, header)
+    return Remote(url, git_header(find_token(config)))
 
 
 class Cache:

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from the_loop.config.model import Config
+from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Forge, ForgeError
 from the_loop.rules.errors import LoopError
 from the_loop.rules.inputs import Cue, cue_of
@@ -33,9 +35,14 @@ class Delay(Exception):
 
 
 class Desk:
-    def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
-        self.config, self.forge, self.ref = config, forge, ref
+    def __init__(self, config: Config, ref: Ref) -> None:
+        self.config, self.ref = config, ref
         self.session = open_session(config.root, ref, peek(config, ref).facts.turns)
+
+    @cached_property
+    def forge(self) -> Forge:
+        """Not before it is needed: a follow-up's agent starts sooner than the client would load."""
+        return connect(self.config)
 
     def save(self, **changes: Any) -> None:
         if (session := replace(self.session, **changes)) != self.session:
@@ -53,7 +60,7 @@ class Desk:
         if repository is None or is_new_run or afresh:
             self.save(repository=(repository := self.forge.repository(self.ref.repo)))
         item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
-        return Branch(self.config, self.forge, ledger.facts, repository, item.pull if item else None)
+        return Branch(self.config, ledger.facts, repository, item.pull if item else None)
 
     def watch(self, run: str) -> Callable[[], bool]:
         """Says whether work on the run should end; it opens the item's files only when they have changed."""

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from the_loop.agents.protocol import Ending
 from the_loop.config.model import Config
-from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.forge.protocol import ForgeError
+from the_loop.forge.token import find_token
 from the_loop.rules.errors import LoopError
 from the_loop.rules.refs import Ref
 from the_loop.rules.session import Turn
@@ -45,9 +46,10 @@ class RunReport(Report, frozen=True):
     error: str | None = None
 
 
-def run_turns(config: Config, forge: Forge, ref: Ref) -> RunReport:
+def run_turns(config: Config, ref: Ref) -> RunReport:
     """Until no input waits, or it has to wait."""
     root = config.root
+    find_token(config)
     with ExitStack() as locks:
         # With a little patience, since `dispatch` takes each of these for an instant to see if it is free.
         if not locks.enter_context(lock(turn_lock(root, ref), patience=0.2)):
@@ -57,7 +59,7 @@ def run_turns(config: Config, forge: Forge, ref: Ref) -> RunReport:
         slots = (lock(slot, patience=wait) for wait in (0, 0.02) for slot in slot_locks(config))
         if not any(map(locks.enter_context, slots)):
             return RunReport(ref, waiting=Wait.MACHINE_FULL)
-        return Runner(Desk(config, forge, ref)).run()
+        return Runner(Desk(config, ref)).run()
 
 
 class Runner:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from the_loop.rules.markdown import blocks
-
 _BOX = re.compile(r"^[ \t]*(?:[-*+]|[0-9]+[.)])[ \t]+\[([ xX])\][ \t]+(.*)", re.MULTILINE)
 _LIST_ITEM = re.compile(r"[ \t]*(?:[-*+]|[0-9]+[.)])[ \t]+\S")
 _LABEL = r"(?i)[#*_\s-]*{}[*_\s]*(?::[*_\s]*(.*)|$)"
@@ -16,6 +14,8 @@ def _plain(heading: str) -> str:
 
 def section(text: str, title: str) -> str:
     """What stands under the heading that begins with the title, in any case and with any numbering."""
+    from the_loop.rules.markdown import blocks
+
     found, level = list[str](), 0
     for part in blocks(text):
         source = text[part.start : part.end]
@@ -32,6 +32,8 @@ def section(text: str, title: str) -> str:
 
 def boxes(text: str) -> Iterator[tuple[bool, str]]:
     """Each task-list item outside code: whether it is ticked, and its text."""
+    from the_loop.rules.markdown import blocks
+
     for part in blocks(text):
         if part.kind == "paragraph":
             yield from (
