@@ -6,20 +6,18 @@ locked: what runs goes on, and nothing new starts until the operator has chosen.
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
-from the_loop.config.load import RETIRED_KEYS, config_from
+from the_loop.config.load import config_from
+from the_loop.config.migrate_draft import Change, Draft
 from the_loop.config.model import CONFIG_VERSION, Routing
 from the_loop.rules.errors import InputError
-from the_loop.rules.keywords import LOGIN_PATTERN, Command, keyword
+from the_loop.rules.keywords import LOGIN_PATTERN, NAME_PATTERN, Command, keyword
 from the_loop.rules.refs import REF_PATTERN
 from the_loop.rules.scope import Mode
-from the_loop.rules.shape import Json, Report
-
-Key = tuple[str, ...]
+from the_loop.rules.shape import Json
 
 _LABEL = Routing(()).label
 _NESTED = ("webhooks", "ghWebhook", "routing")
@@ -30,32 +28,6 @@ _RENAMED = {
     "routing.graph.enabled": "graph.enabled",
     "env.sessionPassthrough": "agent.env",
 }
-_DROPPED = {
-    "polling.stateFile": "To have this file adopted, copy it to `state.root` as poll-state.json.",
-    "polling.enabled polling.intervalSeconds": "Cron or `the-loop watch --interval` sets the pace.",
-    "polling.ci routing.ci": "Failed checks always reach the agent, `polling.maxRetries` times at most.",
-    "routing.control": "An item always needs a command from an authorized user, and the commands are fixed.",
-    "routing.reactions routing.announce": "There is always one reaction, and one status comment.",
-    "routing.mergeOnApproval": "The toolkit never merges.",
-    "routing.tmux routing.webTerminal routing.interaction": "Turns are headless; `the-loop attach` steps in.",
-    "routing.workspace routing.spawnWorkdir routing.registryDir eventLog": "This is under `state.root` now.",
-    "routing.harnessArgs routing.harnessTrust routing.harnessPlugins": "The toolkit sets these itself.",
-    "routing.promptTemplate routing.spawnPromptTemplate": "The prompts differ; see `agent.templates`.",
-    "routing.graph graphs hooks reviews": "See `graph.file`, and each repository's harness-config.yaml.",
-    "critics": "A critic is an entry of `agent.others`.",
-    "env.file": "No such file is read. Export the variables, or set `forge.tokenFile`.",
-    "integrations.github": "The API is called directly, with the token that `forge` names.",
-    "webhooks service": "`the-loop serve` takes options of its own.",
-    "channels gateway integrations": "There is no Slack or Jira.",
-}
-_REASONS = {tuple(key.split(".")): why for keys, why in _DROPPED.items() for key in keys.split()}
-
-
-class Change(Report, frozen=True):
-    key: str
-    action: Literal["moved", "dropped", "narrowed"]
-    to: str | None = None
-    why: str = ""
 
 
 def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
@@ -74,14 +46,6 @@ def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
     return new, migration.changes
 
 
-def _leaves(data: Json, above: Key = ()) -> Iterator[tuple[Key, Any]]:
-    for name, value in data.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, (*above, name))
-        else:
-            yield (*above, name), value
-
-
 def _is_off(value: object) -> bool:
     return str(value).lower() in ("false", "no", "off", "0", "none")
 
@@ -90,13 +54,10 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value in (None, "") else [value]
 
 
-class _Migration:
+class _Migration(Draft):
     def __init__(self, data: Json, path: Path) -> None:
-        self.changes: list[Change] = []
-        self._path, self._left = path, dict(_leaves(data))
-        self._new: Json = {"version": CONFIG_VERSION}
-        self._origins: dict[Key, Key] = {}
-        self._locked = False
+        super().__init__(data)
+        self._path = path
         names = {".".join(key[:depth]) for key in self._left for depth in (1, 2)}
         # A file of ours with a retired key in it has our defaults, not the peer's.
         self.is_ours = bool(names & {*_ONLY_OURS}) or bool(re.match(r"v?[1-9]", str(data.get("version"))))
@@ -119,35 +80,10 @@ class _Migration:
         if not self.is_ours:
             self._root(str(version))
             self._instance(host)
-        self._rest()
+        self._rest(keep=self.is_ours)
         if self._locked:
             self._set(("instance", "scope"), {"mode": Mode.LOCKED.value})
         return self._new
-
-    def _take(self, name: str, default: Any = None) -> Any:
-        return self._left.pop(tuple(name.split(".")), default)
-
-    def _name(self, name: str) -> str:
-        return ".".join(self._origins.get(tuple(name.split(".")), (name,)))
-
-    def _set(self, key: Key, value: Any) -> None:
-        section = self._new
-        for name in key[:-1]:
-            section = section.setdefault(name, {})
-        section[key[-1]] = value
-
-    def _put(self, old: str, new: str, value: Any, why: str = "") -> None:
-        self._set(tuple(new.split(".")), value)
-        if self._name(old) != new or why:
-            self.changes.append(Change(self._name(old), "moved", new, why))
-
-    def _drop(self, name: str, why: str) -> None:
-        self.changes.append(Change(self._name(name), "dropped", why=why))
-
-    def _lock(self, name: str, why: str) -> None:
-        self._locked = True
-        why += " So the scope is `locked`, and nothing new starts until you change that."
-        self.changes.append(Change(self._name(name), "narrowed", "instance.scope.mode", why))
 
     def _lift_routing(self) -> None:
         on_top = {key[:2] for key in self._left}
@@ -299,7 +235,7 @@ class _Migration:
 
     def _instance(self, host: str) -> None:
         name = self._take("instance.name")
-        if isinstance(name, str) and re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
+        if isinstance(name, str) and re.fullmatch(NAME_PATTERN, name):
             self._put("instance.name", "instance.name", name)
         elif name:
             self._drop("instance.name", "It is no valid name, so the instance had none.")
@@ -320,12 +256,3 @@ class _Migration:
                 refs.append(ref)
         if refs:
             self._put("instance.scope.workItems", "instance.scope.workItems", refs)
-
-    def _rest(self) -> None:
-        for key, value in self._left.items():
-            name = ".".join(key)
-            why = next((_REASONS[key[:depth]] for depth in (2, 1) if key[:depth] in _REASONS), None)
-            if self.is_ours and not (why or name in RETIRED_KEYS):
-                self._set(key, value)
-            else:
-                self._drop(name, why or "Nothing here corresponds to it.")
