@@ -121,3 +121,33 @@ def test_a_moved_item_goes_on_from_its_pushed_branch_and_the_old_owner_stops(hub
         loop.poll()
     assert not old.checkout(issue).exists() and replies(issue)[-1] == "Still mine."
     assert (len(old.turns()), writes(hub, old), writes(hub, bystander)) == (2, written, [])
+
+
+def test_only_a_start_claims_an_item_and_only_a_sound_one_makes_the_owner_let_go(instance, issue):
+    a, b = instance("a", "addressed"), instance("b", "addressed")
+    for body in (
+        "the-loop stop instance:b",
+        "the-loop do instance:a",
+        "the-loop review instance:b",
+        "Still a's.",
+        "the-loop do instance:b",
+        "the-loop cleanup instance:a",
+        "the-loop stop",
+        "the-loop do",
+    ):
+        issue.comment(body)
+        a.poll()
+        b.poll()
+    assert (len(a.turns()), len(b.turns())) == (2, 2) and "Still a's." in a.prompts()[1]
+    assert "instance `b`" in status(issue) and not a.checkout(issue).exists()
+
+
+def test_what_a_locked_standby_refused_is_heard_once_the_record_arrives(make_loop, hub, loop, running):
+    standby = make_loop("standby", instance={"scope": {"mode": "locked"}})
+    hub.advance(5)
+    running.comment("Said in between.")
+    standby.poll()
+    (loop.root / "portable").rename(standby.root / "portable")
+    standby.poll()
+    (prompt,) = standby.prompts()
+    assert "Said in between." in prompt.partition("New for this turn")[2]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from the_loop.rules.keywords import NAME_PATTERN
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
 
@@ -119,7 +120,7 @@ class ScopeSettings(Shape, frozen=True):
 
 class InstanceSettings(Shape, frozen=True):
     name: Annotated[
-        Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")] | None,
+        Annotated[str, Meta(pattern=f"^{NAME_PATTERN}$")] | None,
         Meta(description="What `instance:NAME` addresses."),
     ] = None
     scope: ScopeSettings = ScopeSettings()

@@ -32,7 +32,7 @@ def take_census(config: Config) -> list[str]:
     root, folder = config.root, RECORD.path(config.root).parent
     old, looked_at = CENSUS.read(root), time.time_ns() - _GRAIN_NS
     older_layout = max(_stamp(root / name) for name in (OLD_CONTROL, *OLD_POLLS))
-    census = Census(_viewpoint(config), max(_stamp(folder), older_layout), looked_at)
+    census = Census(_viewpoint(config, folder), max(_stamp(folder), older_layout), looked_at)
     since = old.looked_at if old and old.version == census.version and old.looked_at < looked_at else 0
     is_recent = old and old.folder_stamp == census.folder_stamp and looked_at - since < RECOUNT_NS
     if is_recent and not _changed(folder, since, GLANCE):
@@ -55,9 +55,10 @@ def take_census(config: Config) -> list[str]:
     return errors
 
 
-def _viewpoint(config: Config) -> str:
+def _viewpoint(config: Config, folder: Path) -> str:
     """If any of this changes, a record that has not changed may mean something new."""
-    view = (os.uname().nodename, config.state.root, config.instance.name, config.repositories)
+    inode = folder.stat().st_ino if folder.is_dir() else 0  # a folder that is moved in keeps its files' times
+    view = (os.uname().nodename, config.state.root, config.instance.name, config.repositories, inode)
     return f"{__version__}+{digest(ascii(view))}"
 
 

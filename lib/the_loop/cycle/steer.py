@@ -63,13 +63,10 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
         if reason := _why_not(ledger, command, has_session):
             raise NotSteered(ref, command, reason)
         order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, _after_all_heard(ledger, at))
-        elsewhere = ledger.elsewhere
         if rejection := obey(ledger, order):
             raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
         if command in STARTS:
             ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
-        else:
-            ledger.elsewhere = elsewhere  # only a start claims an item
     record = clocked_record(config, ref)
     assert record, "a command that was obeyed is recorded"
     return record

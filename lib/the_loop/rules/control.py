@@ -9,6 +9,7 @@ from the_loop.rules.inputs import Cue
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.record import STARTS, WORKFLOWS, Control, Run, Source
+from the_loop.rules.scope import Mode
 from the_loop.rules.shape import Shape
 from the_loop.rules.snapshot import edited_by_outsider_since, take_snapshot
 from the_loop.rules.vocabulary import Log, Outcome, Term
@@ -63,10 +64,11 @@ def obey(ledger: Ledger, order: Order) -> Rejection | None:
 def _record_command(ledger: Ledger, order: Order) -> None:
     name = ledger.policy.instance.name
     ledger.set(control=Control(order.command, order.source, order.actor, order.at, name), notice=None)
-    ledger.elsewhere = None
+    if order.command in STARTS:  # nothing else claims an item
+        ledger.elsewhere = None
 
 
-def _why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
+def why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
     item = ledger.item
     if item is None or (item.is_closed and order.at >= (item.closed_at or order.at)):
         return Rejection.CLOSED
@@ -85,7 +87,7 @@ def _why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
 
 
 def _start(ledger: Ledger, order: Order) -> Rejection | None:
-    if rejection := _why_not_start(ledger, order):
+    if rejection := why_not_start(ledger, order):
         return rejection
     before, was_running = ledger.facts, ledger.is_running
     if not ledger.is_mine:
@@ -134,9 +136,13 @@ def _resume(ledger: Ledger, order: Order) -> Rejection | None:
     return None
 
 
-def _stop(ledger: Ledger, order: Order) -> None:
+def _stop(ledger: Ledger, order: Order) -> Rejection | None:
+    # A first control record would make the item a managed one, and so widen the scope.
+    if ledger.is_anothers or (ledger.facts.control is None and ledger.policy.instance.mode is not Mode.OPEN):
+        return Rejection.NOT_RUNNING
     _record_command(ledger, order)
     ledger.settle_pending(Outcome.AWAITING_START)
+    return None
 
 
 def _execute(ledger: Ledger, order: Order) -> Rejection | None:

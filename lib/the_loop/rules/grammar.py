@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from the_loop.rules.keywords import LOGIN_PATTERN, ZERO_WIDTH, Command, as_typed, canonical, keyword
+from the_loop.rules.keywords import (
+    LOGIN_PATTERN,
+    NAME_PATTERN,
+    ZERO_WIDTH,
+    Command,
+    as_typed,
+    canonical,
+    keyword,
+)
 from the_loop.rules.shape import Shape
 
 
@@ -19,7 +27,7 @@ class Parsed(Shape, frozen=True):
 
 
 def is_address(name: str) -> bool:
-    return re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name) is not None
+    return re.fullmatch(NAME_PATTERN, name) is not None
 
 
 class Keywords:

@@ -18,6 +18,7 @@ class Command(StrEnum):
     REMOVE_COLLABORATOR = "remove-collaborator"
 
 
+NAME_PATTERN = r"[a-z0-9][a-z0-9-]{0,39}"  # of an instance
 LOGIN_PATTERN = r"[a-z0-9_][a-z0-9_.-]{0,99}(?:\[bot\])?"
 # What copying leaves behind unseen, and what keyboards put in place of a hyphen.
 ZERO_WIDTH = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufeff"

@@ -29,4 +29,6 @@ class Policy(Shape, frozen=True):
     def word(self, text: str) -> str:
         """Fill in `{start}` and the like with this instance's keywords, as code, which commands nothing."""
         words = {command.value: f"`{keyword(command, self.keywords)}`" for command in Command}
+        if name := self.instance.name:  # or an open instance would take the start as well
+            words["start"] = f"`{keyword(Command.START, self.keywords)} instance:{name}`"
         return text.format_map({**words, "label": f"`{self.label}`"})

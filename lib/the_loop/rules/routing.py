@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from the_loop.rules.closure import close, note_item, note_pull
-from the_loop.rules.control import Order, Rejection, is_at_gate, obey
+from the_loop.rules.control import Order, Rejection, is_at_gate, obey, why_not_start
 from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
 from the_loop.rules.grammar import Parsed, parse
 from the_loop.rules.inputs import Cue, check_id
@@ -25,6 +25,7 @@ from the_loop.rules.vocabulary import Drop, Log, Notice, Outcome
 from the_loop.rules.writes import STATUS_KEY, Post, React
 
 OLDEST_COMMAND = timedelta(days=1)
+_NOT_MANAGED = (Outcome.INSTANCE_LOCKED, Outcome.UNADDRESSED)
 _BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
 
 
@@ -65,7 +66,8 @@ def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *,
             note_pull(ledger, event.item)
     for message in messages:
         close(ledger, before=message.created_at)
-        _hear(ledger, message, first_polled_at - OLDEST_COMMAND, has_session)
+        for part in _parts(ledger, message):
+            _hear(ledger, part, first_polled_at - OLDEST_COMMAND, has_session)
     close(ledger, gone=gone)
     for failure in events:
         if isinstance(failure, CheckEvent):
@@ -84,12 +86,36 @@ def _pass_over(ledger: Ledger, messages: Sequence[Message]) -> None:
             ledger.drop(message.id, why, message.author)
 
 
+def _is_spoilt(ledger: Ledger, message: Message) -> bool:
+    """Whether it would be heard but for who may have edited it."""
+    unedited = voice_of(ledger, replace(message, editors=())) if message.editors else None
+    return unedited in (Voice.MAINTAINER, Voice.COLLABORATOR) and voice_of(ledger, message) is Voice.OUTSIDER
+
+
+def _parts(ledger: Ledger, message: Message) -> list[Message]:
+    """Touched notes must not cost a review the rest. Once it has been heard, they are no news."""
+    touched = tuple(note for note in message.notes if note.touched)
+    if not touched or ledger.knows(message.id) or not _is_spoilt(ledger, message):
+        return [message]
+    rest = replace(message, editors=(), notes=tuple(note for note in message.notes if not note.touched))
+    apart = replace(message, id=f"{message.id}-touched", body="", verdict="commented", notes=touched)
+    return [rest, apart] if rest.body or rest.notes or rest.verdict != "commented" else [message]
+
+
 def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool) -> None:
     voice = voice_of(ledger, message)
     speaks = voice in (Voice.MAINTAINER, Voice.COLLABORATOR)
     parsed = parse(message.body, ledger.policy.keywords) if speaks else None
     if not _is_status(message):
         remember(ledger, Said(replace(message, body=parsed.message) if parsed else message, voice))
+    since = ledger.facts.run.since
+    if (
+        ledger.is_mine
+        and since
+        and message.created_at > since
+        and ledger.fates.get(message.id) in _NOT_MANAGED
+    ):
+        del ledger.fates[message.id]  # refused while the item's record was still on its way here
     if ledger.knows(message.id):
         return
     if is_own(message):
@@ -98,6 +124,7 @@ def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool
     parsed = parsed or Parsed(commands=(), message=message.body)
     if voice is Voice.OUTSIDER or (parsed.commands and voice is not Voice.MAINTAINER):
         ledger.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
+        _say_if_spoilt(ledger, message)
     elif refusal := _judge_scope(ledger, parsed, has_session):
         ledger.refuse(message.id, refusal)
         if refusal is Outcome.ADDRESSED_ELSEWHERE:
@@ -108,6 +135,15 @@ def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool
         _converse(ledger, message, voice)
 
 
+def _say_if_spoilt(ledger: Ledger, message: Message) -> None:
+    since = ledger.facts.run.since or message.created_at
+    if ledger.is_active and message.created_at >= since and _is_spoilt(ledger, message):
+        in_part = any(note.touched for note in message.notes)
+        what = "Each edited or outdated inline comment [here]" if in_part else "[This comment]"
+        why = "was ignored, since someone who is not authorized may have edited it. Please post it again."
+        ledger.post(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
+
+
 def _judge_scope(ledger: Ledger, parsed: Parsed, has_session: bool) -> Outcome | None:
     instance = ledger.policy.instance
     live = has_session and not ledger.is_anothers and not ledger.elsewhere
@@ -116,15 +152,23 @@ def _judge_scope(ledger: Ledger, parsed: Parsed, has_session: bool) -> Outcome |
     return judge_scope(
         parsed.addresses,
         instance,
-        managed=ledger.ref in instance.work_items or live or ledger.is_mine,
+        managed=(ledger.ref in instance.work_items and not went_elsewhere) or live or ledger.is_mine,
         anothers=ledger.is_anothers or went_elsewhere,
     )
 
 
 def _let_go(ledger: Ledger, message: Message, parsed: Parsed) -> None:
+    """Only for a start that the other instance will accept, as far as can be told from here."""
+    if (
+        len(parsed.commands) != 1
+        or parsed.commands[0] not in STARTS
+        or not parsed.addresses
+        or parsed.problem
+    ):
+        return
     control = ledger.facts.control
-    is_start = len(parsed.commands) == 1 and parsed.commands[0] in STARTS and parsed.addresses
-    if is_start and not (control and message.created_at < control.requested_at):
+    order = Order(message.id, parsed.commands[0], "comment", message.author, message.created_at)
+    if not (why_not_start(ledger, order) or (control and order.at < control.requested_at)):
         if ledger.is_active:
             ledger.log(Log.ITEM_LET_GO, reason=parsed.addresses[0], actor=message.author)
         ledger.elsewhere = Elsewhere(parsed.addresses[0], message.created_at)

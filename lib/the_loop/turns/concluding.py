@@ -13,6 +13,7 @@ from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import block
 from the_loop.rules.reply import Reply, read_reply
 from the_loop.rules.session import Turn
+from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Log, Notice
 from the_loop.state.items import change, forge_now
 from the_loop.turns.branch import Branch, Push
@@ -89,7 +90,9 @@ def _judge(
 
 
 def _account(ledger: Ledger, turn: Turn, ending: Ending) -> None:
-    ledger.set(turns=turn.number, usage=ledger.facts.usage + turn.usage, last_usage=turn.usage)
+    ledger.set(turns=turn.number)
+    if turn.usage != Usage():
+        ledger.set(usage=ledger.facts.usage + turn.usage, last_usage=turn.usage)
     if ledger.facts.notice is Notice.DELAYED:
         ledger.set(notice=None)
     level: Level = "info" if ending in (Ending.ANSWERED, Ending.STOPPED) else "error"
