@@ -1,5 +1,7 @@
 """The sandbox around a turn, the checkout, and the promise that work is never destroyed."""
 
+import os
+
 import pytest
 
 from tests.loop import AGENT, eventually, replies
@@ -115,8 +117,11 @@ def test_cleanup_and_closure_keep_work_that_is_not_pushed(loop, running, ending,
 def test_cleanup_releases_a_checkout_whose_work_is_pushed(loop, running):
     running.comment("$ touch new")
     loop.poll()
+    (long_ended := loop.root / "logs/turns/github-octo-repo-9").mkdir()
+    os.utime(long_ended, (0, 0))
     running.comment("the-loop cleanup")
     assert [each["action"] for each in loop.poll()["actions"]] == ["released"]
+    assert [path.name for path in long_ended.parent.iterdir()] == [loop.slug(running)]
     assert not loop.checkout(running).exists() and not (loop.root / "local/github-octo-repo-1.json").exists()
     running.comment("the-loop do\n$ ls new")
     loop.poll()

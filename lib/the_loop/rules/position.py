@@ -24,6 +24,7 @@ class Shown(Shape, frozen=True):
     key: str  # of the post that asked
     commit: str
     digest: str
+    wants_goal: bool = False  # rather than an approval
 
 
 class Position(Shape, frozen=True):

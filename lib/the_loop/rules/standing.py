@@ -42,9 +42,10 @@ def standing(record: Record, policy: Policy) -> Standing:
         return stands("person", "Holding changes to CI files", "Comment {execute} to push them.")
     if position and position.needs_person:
         state = "Waiting for you" if position.status == "waiting" else "Needs you"
-        return stands(
-            "person", f"{state} at `{position.node}`", "The latest request in the thread says what to do."
-        )
+        advice = "Comment {execute} to go on."
+        if position.shown and position.shown.wants_goal:
+            advice = "Comment with the goal and the success criteria."
+        return stands("person", f"{state} at `{position.node}`", advice)
     if position and position.status == "done":
         return stands("person", "Complete", "Merge the pull request to finish.")
     if record.open_pull:

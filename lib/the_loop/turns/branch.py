@@ -13,6 +13,7 @@ from the_loop.rules.record import Record
 from the_loop.rules.shape import Shape
 from the_loop.turns.cache import Behind, GitError, PushRefused, remote_of
 from the_loop.turns.checkout import LEFTOVERS, Checkout, Tips
+from the_loop.turns.process import Network
 from the_loop.turns.run import run_confined
 from the_loop.turns.secrets import known_secrets
 
@@ -73,8 +74,10 @@ class Branch:
 
     def set_up(self, should_stop: Callable[[], bool]) -> None:
         if command := self.harness.setup:
+            # A fork's code is a stranger's, so it gets the registries and no more.
+            network: Network = "allowed" if self.is_fork else "open"
             space = self.checkout.space
-            done = run_confined(space, ["/bin/sh", "-ec", command], network="open", should_stop=should_stop)
+            done = run_confined(space, ["/bin/sh", "-ec", command], network=network, should_stop=should_stop)
             if done.exit_code or done.cut_short:
                 how = done.cut_short or f"exit {done.exit_code}"
                 raise GitError(

@@ -266,10 +266,13 @@ class Move:
     def _ask(self, ledger: Ledger, commit: Commit) -> None:
         walk, position = self.walk, self.walk.position
         # A goal is asked for again after each comment that lacks it.
-        again = self._ledger.unparked[-1:] if "goal" in walk.node.entry else []
+        wants_goal = "goal" in walk.node.entry
+        again = self._ledger.unparked[-1:] if wants_goal else []
         key = f"ask-{digest(str((self._run.id, len(position.facts), self._ledger.facts.turns, again)))}"
         walk.set(
-            shown=Shown(forge_now(self._desk.config.root), key, commit.sha, commit.digest(position.node))
+            shown=Shown(
+                forge_now(self._desk.config.root), key, commit.sha, commit.digest(position.node), wants_goal
+            )
         )
         links = commit.links(ledger.item.url if ledger.item else "")
         before = self._before

@@ -10,6 +10,7 @@ from the_loop.state import log
 from the_loop.state.items import change, peek
 from the_loop.state.paths import SESSION
 from the_loop.state.sessions import open_session
+from the_loop.state.transcripts import prune_transcripts
 from the_loop.turns.checkout import Checkout
 from the_loop.turns.run import end_survivors
 
@@ -24,6 +25,7 @@ def release(config: Config, ref: Ref) -> bool:
     if checkout.is_saved():
         checkout.remove()
         SESSION.remove(root, ref.slug)
+        prune_transcripts(root)
         log.note(root, Log.SESSION_RELEASED, ref=ref, reason=cause.partition("-")[0])
         return True
     with change(config, ref) as ledger:
