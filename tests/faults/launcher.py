@@ -23,7 +23,8 @@ from types import SimpleNamespace
 
 import the_loop
 from the_loop.commands.main import main
-from the_loop.state import files, log, outbox
+from the_loop.cycle import census
+from the_loop.state import files, log
 
 GO_ON, DISK_IS_FULL = b".", b"f"
 asking = threading.Lock()
@@ -64,13 +65,14 @@ class Popen(subprocess.Popen):
 
 def set_clock(file):
     """The file says by how many seconds the machine is ahead. A wait of a second or more passes at once."""
-    sleep, slept = time.sleep, []
+    sleep, time_ns, slept = time.sleep, time.time_ns, []
 
     def ahead():
         return int(os.readlink(file)) + sum(slept)
 
     files.datetime = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(seconds=ahead()))
-    outbox.time = SimpleNamespace(time_ns=lambda: time.time_ns() + ahead() * 10**9)
+    census.time = SimpleNamespace(time_ns=time_ns)  # it compares with file times, which we cannot move
+    time.time_ns = lambda: time_ns() + ahead() * 10**9
     time.sleep = lambda seconds: sleep(seconds) if seconds < 1 else slept.append(int(seconds))
 
 

@@ -11,20 +11,35 @@ import psutil
 from tests.faults.machine import LONG, assert_no_post_is_doubled
 from tests.loop import LABEL, replies
 
-COMMENTS, ITEMS, BURST = (10_000, 200, 50) if LONG else (160, 4, 8)
+COMMENTS, ITEMS, BURST = (10_000, 200, 100) if LONG else (120, 4, 8)
 LOG_BYTES = 2**18 if LONG else 2**13  # in place of 16 MB, so that the log is rotated many times
 
 
-def keep_busy(machine):
-    for command in [each for each in machine.commands if not each.is_alive()]:
-        command.wait()
-    machine.start_turns()
-    if len(polls(machine)) < 2:
-        machine.launch("poll-once")
+def upset(machine, chance, done):
+    luck, alive = chance.random(), [each for each in machine.commands if each.is_alive()]
+    if luck < 0.7 and alive:
+        chance.choice(alive).kill()
+        done["kills"] += 1
+    elif luck < 0.85:
+        machine.jump(chance.choice([-7200, -30, 30, 7200]))
+        done["jumps"] += 1
+    else:
+        sleep(machine, 3600)
+        done["sleeps"] += 1
 
 
-def polls(machine):
-    return [each for each in machine.commands if each.argv[0] == "poll-once"]
+def overlap(machines, chance, done):
+    """Two cycles of each, beside the last round's turns. All are waited for, so a slow computer keeps up."""
+    for _ in range(2):
+        for machine in machines:
+            machine.launch("poll-once")
+        time.sleep(chance.uniform(0, 0.4))
+        upset(chance.choice(machines), chance, done)
+    for machine in machines:
+        for command in [*machine.commands]:
+            command.wait()
+    for machine in machines:
+        machine.start_turns()
 
 
 def sleep(machine, seconds):
@@ -69,23 +84,7 @@ def test_nothing_is_lost_doubled_or_misrouted_and_nothing_grows_without_bound(ma
         hub.requests.clear()
         for machine in machines:
             machine.jump(60)
-        # The next burst waits for one cycle of each, so that a slow computer does the same work.
-        waited_for = [machine.launch("poll-once") for machine in machines]
-        while True:
-            machine, luck = chance.choice(machines), chance.random()
-            keep_busy(machine)
-            if luck < 0.15:
-                chance.choice(machine.commands).kill()
-                done["kills"] += 1
-            elif luck < 0.17:
-                machine.jump(chance.choice([-7200, -30, 30, 7200]))
-                done["jumps"] += 1
-            elif luck < 0.18:
-                sleep(machine, 3600)
-                done["sleeps"] += 1
-            time.sleep(0.15)
-            if not any(each.is_alive() for each in waited_for) and chance.random() < 0.25:
-                break
+        overlap(machines, chance, done)
         done["longest outbox"] = max(
             done["longest outbox"], *(len(size(m, "local/outbox/*")) for m in machines)
         )
@@ -95,10 +94,9 @@ def test_nothing_is_lost_doubled_or_misrouted_and_nothing_grows_without_bound(ma
             for command in [*machine.commands]:
                 command.wait()
             machine.let_pass(70)
-            machine.launch("poll-once").wait()
-            machine.start_turns()
+            machine.cycle()
             done["cycles to drain"] += 1
-            assert done["cycles to drain"] < 3 * ITEMS + 20
+            assert done["cycles to drain"] < ITEMS + 20
         machine.recover()
         machine.assert_at_rest()
 
