@@ -158,6 +158,24 @@ def test_a_config_of_ours_loses_only_its_retired_key(loop):
     assert load_config(loop.config) == before and list(keys(report, "dropped")) == ["polling.stateFile"]
 
 
+def test_a_file_with_no_version_is_the_peers_only_on_evidence_and_keeps_the_root_with_the_state(loop):
+    path = loop.home / ".the-loop/c.yaml"
+    bare = {"repositories": ["octo/repo"], "routing": {"authorizedUsers": []}, "state": {"root": "state"}}
+    migrate(loop, bare | {"polling": {"stateFile": "x"}}, path=path)
+    config = load_config(path)
+    assert (config.root, config.instance.scope.mode) == (path.parent / "state", "open")
+    path.write_text(json.dumps(bare | {"instance": {"nmae": "a"}}))
+    assert "Did you mean `name`" in loop.run("migrate-config", "--config", path, code=2).stderr
+
+    path.write_text(theirs := json.dumps(bare | {"routing": OPEN}))
+    assert "migrate-config" in loop.run("poll-once", "--config", path, code=2).stderr
+    assert "root: ../state" in migrate(loop, theirs, "--dry-run", path=path)["text"]
+    (path.parent / "state/portable").mkdir(parents=True)
+    assert "root: state" in migrate(loop, theirs, "--dry-run", path=path)["text"]
+    (loop.home / "state/portable").mkdir(parents=True)
+    assert "hold state" in loop.run("migrate-config", "--config", path, code=2).stderr
+
+
 def test_what_cannot_be_migrated_is_refused_and_left_alone(loop):
     bomb = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
     for text, words in {

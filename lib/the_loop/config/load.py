@@ -32,7 +32,13 @@ RETIRED_KEYS = {
     "routing.control": "`routing.keywords`",
     "integrations.github": "`forge`",
 }
-_MIGRATE = "Run `the-loop migrate-config`."
+# Keys of the-loopy-one that no slip in a file of ours would produce.
+PEER_KEYS = (
+    *("routing.spawnOnUnmatched", "routing.enabled", "routing.defaultHarness", "routing.tmux"),
+    *("routing.maxConcurrentDispatches", "routing.workspace", "env.file", "env.sessionPassthrough"),
+    *("harnesses", "webhooks.ghWebhook", "integrations", "channels", "eventLog"),
+)
+MIGRATE = "Run `the-loop migrate-config`."
 
 
 def find_config(option: str | None) -> Path:
@@ -88,9 +94,12 @@ def _check_format(data: Any) -> None:
         raise BadValue("version", f"is {declared}, newer than {CONFIG_VERSION}. Upgrade the-loop.")
     for key, replacement in RETIRED_KEYS.items():
         if _has(data, key):
-            raise BadValue(key, f"belongs to an older format; {replacement} replaces it. {_MIGRATE}")
+            raise BadValue(key, f"belongs to an older format; {replacement} replaces it. {MIGRATE}")
     if theirs < ours:
-        raise BadValue("version", f"is {declared}, an older format than {CONFIG_VERSION}. {_MIGRATE}")
+        raise BadValue("version", f"is {declared}, an older format than {CONFIG_VERSION}. {MIGRATE}")
+    for key in PEER_KEYS:
+        if declared is None and _has(data, key):
+            raise BadValue(key, f"belongs to an older format. {MIGRATE}")
 
 
 def _prepare_instance(data: Any) -> None:

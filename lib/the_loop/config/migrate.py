@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from the_loop.config.load import config_from
+from the_loop.config.load import MIGRATE, PEER_KEYS, RETIRED_KEYS, config_from
 from the_loop.config.migrate_draft import Change, Draft
 from the_loop.config.model import CONFIG_VERSION, Routing
 from the_loop.rules.errors import InputError
@@ -21,7 +21,11 @@ from the_loop.rules.shape import Json
 
 _LABEL = Routing(()).label
 _NESTED = ("webhooks", "ghWebhook", "routing")
-_ONLY_OURS = ("forge", "agent", "sandbox", "graph", "routing.label", "routing.keywords", "routing.reviewBots")
+_ONLY_OURS = {"forge", "agent", "sandbox", "graph", "polling.retrySeconds"}
+_ONLY_OURS |= {"routing.label", "routing.keywords", "routing.reviewBots"}
+# A file of the peer's from the days of `stateFile` has `polling.sources` too.
+_ONLY_THEIRS = {*PEER_KEYS, *RETIRED_KEYS} - {"polling.stateFile"}
+_STATE = ("portable", "sessions", "poll-state.json")
 _RENAMED = {
     "polling.maxRetries": "polling.maxRetries",
     "routing.maxConcurrentDispatches": "agent.maxConcurrent",
@@ -36,11 +40,9 @@ def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
         config_from(data, path)
         return None, []
     except InputError as error:
-        if not isinstance(data, dict):
+        if not str(error).endswith(MIGRATE):
             raise
-        migration = _Migration(data, path)
-        if "migrate-config" not in str(error) and (migration.is_ours or data.get("version") is not None):
-            raise
+    migration = _Migration(data, path)
     new = migration.run()
     config_from(new, path)
     return new, migration.changes
@@ -58,9 +60,12 @@ class _Migration(Draft):
     def __init__(self, data: Json, path: Path) -> None:
         super().__init__(data)
         self._path = path
-        names = {".".join(key[:depth]) for key in self._left for depth in (1, 2)}
+        names = {".".join(key[:depth]) for key in self._left for depth in (1, 2, 3)}
+        version = data.get("version")
+        self._in_doubt = version is None and bool(names & _ONLY_THEIRS)
+        is_older = self._in_doubt or bool(re.match(r"v?0", str(version).strip()))
         # A file of ours with a retired key in it has our defaults, not the peer's.
-        self.is_ours = bool(names & {*_ONLY_OURS}) or bool(re.match(r"v?[1-9]", str(data.get("version"))))
+        self.is_ours = bool(names & _ONLY_OURS) or not is_older
 
     def run(self) -> Json:
         version = self._take("version")
@@ -77,8 +82,9 @@ class _Migration(Draft):
         for old, new in _RENAMED.items():
             if (value := self._take(old)) not in (None, []):
                 self._put(old, new, value)
-        if not self.is_ours:
+        if self._in_doubt or not self.is_ours:
             self._root(str(version))
+        if not self.is_ours:
             self._instance(host)
         self._rest(keep=self.is_ours)
         if self._locked:
@@ -216,18 +222,19 @@ class _Migration(Draft):
 
     def _root(self, version: str) -> None:
         """The peer starts from above a config's `.the-loop` folder, and once did from the current folder."""
-        text = str(self._take("state.root") or "").strip() or ".the-loop"
-        folder = self._path.parent
+        given = str(self._take("state.root") or "").strip()
+        text, folder = given or ".the-loop", self._path.parent
         if not os.path.isabs(os.path.expanduser(text)):
-            root = (folder.parent if folder.name == ".the-loop" else folder) / text
-            used = (
-                each
-                for each in (root, Path(text))
-                for name in ("portable", "sessions", "poll-state.json")
-                if (each / name).exists()
-            )
-            root = root if version.startswith("0.12") else next(used, root)
-            text = os.path.relpath(os.path.realpath(root), os.path.realpath(folder))
+            ours, theirs = folder / given, (folder.parent if folder.name == ".the-loop" else folder) / text
+            roots = [theirs, *[Path(text)] * (not version.startswith("0.12")), *[ours] * self._in_doubt]
+            used = [each.resolve() for each in roots if any((each / name).exists() for name in _STATE)]
+            if self._in_doubt and ours.resolve() in used and (others := {*used} - {ours.resolve()}):
+                raise InputError(
+                    f"{self._path}: it has no `version`, and both {ours} and {min(others)} hold state. "
+                    "Write the right one as `state.root`, with its whole path."
+                )
+            root = used[0] if used else ours if self.is_ours else theirs
+            text = os.path.relpath(root.resolve(), folder.resolve())
         where = os.path.normpath(folder.resolve() / os.path.expanduser(text))
         self._put(
             "state.root", "state.root", text, f"It starts from the config's folder now, and is still {where}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from the_loop.config.load import RETIRED_KEYS
+from the_loop.config.load import PEER_KEYS, RETIRED_KEYS
 from the_loop.config.model import CONFIG_VERSION
 from the_loop.rules.shape import Json, Report
 
@@ -82,7 +82,7 @@ class Draft:
         for key, value in self._left.items():
             name = ".".join(key)
             why = next((_REASONS[key[:depth]] for depth in (2, 1) if key[:depth] in _REASONS), None)
-            if keep and not (why or name in RETIRED_KEYS):
+            if keep and not (why or name in RETIRED_KEYS or name in PEER_KEYS):
                 self._set(key, value)
             else:
                 self._drop(name, why or "Nothing here corresponds to it.")
