@@ -118,13 +118,15 @@ def test_only_those_who_were_authorized_on_the_same_host_and_scope_still_are(loo
         "webhooks": {"ghWebhook": {"routing": {"authorizedUsers": ["grace"]}}},
         "integrations": {"github": {"host": "git.example", "api": {"tokenEnv": ["WORK_TOKEN", "GH_TOKEN"]}}},
         "instance": {"name": "desk", "scope": {"mode": "addressed", "workItems": items}},
+        "env": {"sessionPassthrough": ["WORK_TOKEN", "CI"]},
         "harnesses": [
             "claude",
             {"name": "codex", "default": True, "defaultModel": "small", "args": ["--yolo"]},
         ],
     }
-    migrate(loop, merged(PEER, peer))
+    report = migrate(loop, merged(PEER, peer))
     config = load_config(loop.config)
+    assert config.agent.env == ("CI",) and "env.sessionPassthrough" in keys(report, "dropped")
     assert config.routing.authorized_users == ("alice", "bo-b") and config.repositories == (
         "octo/repo",
         "octo/two",
@@ -184,6 +186,7 @@ def test_what_cannot_be_migrated_is_refused_and_left_alone(loop):
         bomb: "aliases",
         "version: 2.0.0\n": "Upgrade",
         "version: 0.3.0\n": "no repository",
+        json.dumps(PEER | {"integrations": {"github": {"api": {"baseUrl": "https://[x"}}}}): "api.baseUrl`",
         json.dumps(merged(loop.settings, {"routing": {"lable": "x"}})): "Did you mean `label`",
     }.items():
         loop.config.write_text(text)

@@ -8,7 +8,6 @@ import os
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from the_loop.config.load import MIGRATE, PEER_KEYS, RETIRED_KEYS, config_from
 from the_loop.config.migrate_draft import Change, Draft
@@ -30,7 +29,6 @@ _RENAMED = {
     "polling.maxRetries": "polling.maxRetries",
     "routing.maxConcurrentDispatches": "agent.maxConcurrent",
     "routing.graph.enabled": "graph.enabled",
-    "env.sessionPassthrough": "agent.env",
 }
 
 
@@ -44,7 +42,11 @@ def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
             raise
     migration = _Migration(data, path)
     new = migration.run()
-    config_from(new, path)
+    try:
+        config_from(new, path)
+    except InputError as error:
+        old = (each.key for each in migration.changes if each.key != each.to and f"`{each.to}`" in str(error))
+        raise InputError(f"{error}{''.join(f' In this file it is `{key}`.' for key in old)}") from None
     return new, migration.changes
 
 
@@ -79,6 +81,7 @@ class _Migration(Draft):
         self._label(sources)
         self._keywords()
         self._agent()
+        self._env()
         for old, new in _RENAMED.items():
             if (value := self._take(old)) not in (None, []):
                 self._put(old, new, value)
@@ -117,7 +120,7 @@ class _Migration(Draft):
         url = str(self._take("integrations.github.api.baseUrl") or "").strip().rstrip("/")
         url = "" if url == "https://api.github.com" else url
         named = self._take("integrations.github.host")
-        default = str(named or urlsplit(url).netloc or "github.com").strip().lower()
+        default = str(named or url.partition("://")[2].partition("/")[0] or "github.com").strip().lower()
         hosts = {name: name.partition("/")[0].lower() if name.count("/") == 2 else default for name in names}
         if not hosts:
             raise InputError(f"{self._path}: it names no repository. Add `repositories: [owner/name]` first.")
@@ -219,6 +222,14 @@ class _Migration(Draft):
         for entry in entries:
             if entry.get("name") == (kind or "claude") and entry.get("defaultModel"):
                 self._put("harnesses[].defaultModel", "agent.model", entry["defaultModel"])
+
+    def _env(self) -> None:
+        name, token = "env.sessionPassthrough", self._new.get("forge", {}).get("tokenEnv", "GH_TOKEN")
+        variables = _listed(self._take(name))
+        if token in variables:
+            self._drop(name, f"{token} is left out, since no agent may have the token.")
+        if kept := [each for each in variables if each != token]:
+            self._put(name, "agent.env", kept)
 
     def _root(self, version: str) -> None:
         """The peer starts from above a config's `.the-loop` folder, and once did from the current folder."""
