@@ -88,6 +88,7 @@ def test_the_oldest_config_is_refused_then_migrated_once_with_a_backup_and_a_rep
         {"polling": {"sources": [{"provider": "github", "labels": ["team-a"]}]}},
         {"polling": {"sources": [{"provider": "github", "monitor": {"pullRequests": False}}]}},
         {"instance": {"scope": {"mode": "Open"}}},
+        {"instance": {"scope": {"mode": {"a": "b"}}}},
     ],
 )
 def test_a_limit_that_ours_cannot_say_locks_the_instance(loop, narrower):
@@ -135,8 +136,10 @@ def test_only_those_who_were_authorized_on_the_same_host_and_scope_still_are(loo
     assert (config.instance.name, config.instance.scope.mode) == ("desk", "addressed")
     assert config.instance.scope.work_items == ("github:octo/repo#2", "github:octo/repo#3")
     assert (config.agent.kind, config.agent.model, config.agent.command) == ("codex", "small", ())
-    migrate(loop, merged(PEER, {"routing": {"authorizedUsers": "alice"}}))
-    assert load_config(loop.config).routing.authorized_users == ()
+    no_lists = {"routing": {"authorizedUsers": "alice"}, "instance": {"scope": {"workItems": "github:a/b#1"}}}
+    migrate(loop, merged(PEER, no_lists))
+    config = load_config(loop.config)
+    assert config.routing.authorized_users == config.instance.scope.work_items == ()
 
 
 def test_the_state_root_is_still_the_same_folder(loop):

@@ -51,7 +51,7 @@ def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
 
 
 def _is_off(value: object) -> bool:
-    return str(value).lower() in ("false", "no", "off", "0", "none")
+    return str(value).lower() in ("false", "no", "off", "0", "none", "", "[]", "{}")
 
 
 def _listed(value: Any) -> list[Any]:
@@ -116,7 +116,7 @@ class _Migration(Draft):
     def _repositories(self, sources: list[Json]) -> str:
         """Returns the one host that they are on."""
         polled = [name for source in sources for name in _listed(source.get("repos"))]
-        names = [str(name).strip() for name in (*_listed(self._take("repositories")), *polled)]
+        names = [str(name).strip() for name in (*self._take_list("repositories"), *polled)]
         url = str(self._take("integrations.github.api.baseUrl") or "").strip().rstrip("/")
         url = "" if url == "https://api.github.com" else url
         named = self._take("integrations.github.host")
@@ -149,10 +149,8 @@ class _Migration(Draft):
 
     def _users(self) -> None:
         name, logins = "routing.authorizedUsers", []
-        entries = self._take(name) or []
-        if not isinstance(entries, list):
-            self._drop(name, "It is not a list, so it authorized nobody.")
-        for number, entry in enumerate(entries if isinstance(entries, list) else (), 1):
+        entries = self._take_list(name)
+        for number, entry in enumerate(entries, 1):
             login = entry.get("github") if isinstance(entry, dict) else entry
             if isinstance(login, str) and (
                 self.is_ours or re.fullmatch(LOGIN_PATTERN, login.strip().lower())
@@ -160,12 +158,8 @@ class _Migration(Draft):
                 logins.append(login.strip())
             else:
                 self._drop(name, f"Entry {number} names no GitHub login, so it authorized nobody there.")
-        self._put(
-            name,
-            name,
-            logins,
-            "Only GitHub logins are kept." * any(isinstance(each, dict) for each in _listed(entries)),
-        )
+        why = "Only GitHub logins are kept." * any(isinstance(each, dict) for each in entries)
+        self._put(name, name, logins, why)
 
     def _label(self, sources: list[Json]) -> None:
         names = [
@@ -262,7 +256,7 @@ class _Migration(Draft):
         elif mode != Mode.OPEN:
             self._put("instance.scope.mode", "instance.scope.mode", mode)
         refs = []
-        for entry in _listed(self._take("instance.scope.workItems")):
+        for entry in self._take_list("instance.scope.workItems"):
             ref = re.sub(
                 r"^https?://(.+)/(?:issues|pull)/(\d+)/?$", r"github:\1#\2", str(entry).strip().lower()
             )

@@ -5,10 +5,21 @@ from typing import Any, Literal
 
 from the_loop.config.load import PEER_KEYS, RETIRED_KEYS
 from the_loop.config.model import CONFIG_VERSION
+from the_loop.rules.keywords import Command
 from the_loop.rules.shape import Json, Report
 
 Key = tuple[str, ...]
 
+# Never sections. Taken apart, a malformed one would look absent, and get a default that is wider.
+_VALUES = {
+    "mode",
+    "workItems",
+    "enabled",
+    "autoExecuteLabel",
+    "autoExecuteLabels",
+    "defaultHarness",
+    *Command,
+}
 _DROPPED = {
     "polling.stateFile": "To have this file adopted, copy it to `state.root` as poll-state.json.",
     "polling.enabled polling.intervalSeconds": "Cron or `the-loop watch --interval` sets the pace.",
@@ -39,7 +50,7 @@ class Change(Report, frozen=True):
 
 def _leaves(data: Json, above: Key = ()) -> Iterator[tuple[Key, Any]]:
     for name, value in data.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name not in _VALUES:
             yield from _leaves(value, (*above, name))
         else:
             yield (*above, name), value
@@ -55,6 +66,12 @@ class Draft:
 
     def _take(self, name: str, default: Any = None) -> Any:
         return self._left.pop(tuple(name.split(".")), default)
+
+    def _take_list(self, name: str) -> list[Any]:
+        if isinstance(value := self._take(name) or [], list):
+            return value
+        self._drop(name, "It is not a list, so it counted as empty.")
+        return []
 
     def _name(self, name: str) -> str:
         return ".".join(self._origins.get(tuple(name.split(".")), (name,)))
