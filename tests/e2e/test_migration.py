@@ -159,14 +159,14 @@ def test_the_state_root_is_still_the_same_folder(loop):
 def test_a_config_of_ours_loses_only_its_retired_key(loop):
     before = load_config(loop.config)
     assert not migrate(loop, loop.settings)["changed"]
-    report = migrate(loop, merged(loop.settings, {"polling": {"stateFile": "x"}}))
+    report = migrate(loop, merged(loop.settings, {"polling": {"stateFile": "poll-state.json"}}))
     assert load_config(loop.config) == before and list(keys(report, "dropped")) == ["polling.stateFile"]
 
 
 def test_a_file_with_no_version_is_the_peers_only_on_evidence_and_keeps_the_root_with_the_state(loop):
     path = loop.home / ".the-loop/c.yaml"
     bare = {"repositories": ["octo/repo"], "routing": {"authorizedUsers": []}, "state": {"root": "state"}}
-    migrate(loop, bare | {"polling": {"stateFile": "x"}}, path=path)
+    migrate(loop, bare | {"polling": {"stateFile": "poll-state.json"}}, path=path)
     config = load_config(path)
     assert (config.root, config.instance.scope.mode) == (path.parent / "state", "open")
     path.write_text(json.dumps(bare | {"instance": {"nmae": "a"}}))
@@ -179,6 +179,17 @@ def test_a_file_with_no_version_is_the_peers_only_on_evidence_and_keeps_the_root
     assert "root: state" in migrate(loop, theirs, "--dry-run", path=path)["text"]
     (loop.home / "state/portable").mkdir(parents=True)
     assert "hold state" in loop.run("migrate-config", "--config", path, code=2).stderr
+
+
+def test_seen_comments_in_a_file_of_their_own_must_be_where_adoption_finds_them(loop):
+    peer = PEER | {"state": {"root": str(loop.root)}, "polling": {"stateFile": "~/seen.json"}}
+    loop.config.write_text(json.dumps(peer))
+    assert "remove the key" in loop.run("migrate-config", code=2).stderr
+    put(seen := loop.home / "seen.json", {"items": {}})
+    put(target := loop.root / "poll-state.json", {"stale": {}})
+    assert f"Copy {seen} to {target} " in loop.run("migrate-config", code=2).stderr
+    shutil.copy(seen, target)
+    assert migrate(loop, peer)["changed"]
 
 
 def test_what_cannot_be_migrated_is_refused_and_left_alone(loop):

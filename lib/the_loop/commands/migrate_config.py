@@ -7,6 +7,7 @@ Example:
   the-loop migrate-config --config ~/.the-loop/cli-config.yaml --dry-run
 """
 
+import os
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
@@ -16,9 +17,10 @@ from pathlib import Path
 import yaml
 
 from the_loop.commands._io import add_config, emit
-from the_loop.config.load import find_config
+from the_loop.config.load import config_from, find_config
 from the_loop.config.migrate import Change, migrate
 from the_loop.config.yaml_file import read_yaml
+from the_loop.cycle.census import OLD_POLLS
 from the_loop.rules.errors import InputError
 from the_loop.rules.quoting import printable
 from the_loop.rules.shape import Report
@@ -54,11 +56,29 @@ def _replace(path: Path, text: str) -> str:
     return str(backup)
 
 
+def _check_state_file(path: Path, text: str, root: Path) -> None:
+    """Adoption looks only under the root, and comments that it does not know as seen are replayed."""
+    target = next((root / name for name in OLD_POLLS if (root / name).exists()), root / OLD_POLLS[-1])
+    places = [folder / os.path.expanduser(text) for folder in (Path.cwd(), *path.parents[:2])]
+    if source := next(filter(Path.is_file, places), None):
+        is_there = target.is_file() and target.read_bytes() == source.read_bytes()
+    else:
+        is_there = target.is_file() or places[0].name == target.name  # as by default, before a first cycle
+    if not is_there:
+        raise InputError(
+            f"{path}: `polling.stateFile` says which comments were seen. Copy {source or text} to {target} "
+            "and run this again. If there is no such file, remove the key."
+        )
+
+
 def run(arguments: Namespace) -> int:
     path = find_config(arguments.config)
     if not path.is_file():
         raise InputError(f"{path}: there is no config here. Give it with --config.")
-    new, changes = migrate(read_yaml(path), path)
+    old = read_yaml(path)
+    new, changes = migrate(old, path)
+    if new and isinstance(polling := old.get("polling"), dict) and polling.get("stateFile"):
+        _check_state_file(path, str(polling["stateFile"]), config_from(new, path).root)
     text = yaml.safe_dump(new, sort_keys=False, allow_unicode=True) if new else None
     backup = _replace(path, text) if text and not arguments.dry_run else None
     if arguments.json or not sys.stdout.isatty():

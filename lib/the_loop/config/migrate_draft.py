@@ -21,7 +21,7 @@ _VALUES = {
     *Command,
 }
 _DROPPED = {
-    "polling.stateFile": "To have this file adopted, copy it to `state.root` as poll-state.json.",
+    "polling.stateFile": "Seen comments are adopted from poll-state.json under `state.root`.",
     "polling.enabled polling.intervalSeconds": "Cron or `the-loop watch --interval` sets the pace.",
     "polling.ci routing.ci": "Failed checks always reach the agent, `polling.maxRetries` times at most.",
     "routing.control": "An item always needs a command from an authorized user, and the commands are fixed.",
