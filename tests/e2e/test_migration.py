@@ -258,6 +258,20 @@ def test_a_pull_request_of_the_peers_goes_on_as_an_item_on_its_own_branch(loop, 
     assert repo.git("ls-tree", "theirs", "finished") and "Replayed." not in pull.comments[-1].body
 
 
+def test_a_resumed_pull_request_is_a_review_unless_the_peers_log_says_otherwise(loop, repo, issue):
+    for branch in "ab":
+        repo.commit(branch, {"begun": ""})
+    unknown, logged = (repo.open_pull("Greet", branch, "") for branch in "ab")
+    for ref, path in ((loop.ref(each), loop.record_path(each)) for each in (unknown, logged, issue)):
+        put(path, {"ref": ref, "control": {"ref": ref, "command": "resume"}, "lifecycle": {"startedAt": ""}})
+    event = {"event": "control.command", "pid": 1, "work_item": loop.ref(logged), "command": "contribute"}
+    put(loop.root / "logs/events.jsonl", event)
+    loop.configure(graph={"enabled": True})
+    loop.route()
+    modes = [loop.record(each)["run"]["mode"] for each in (unknown, logged, issue)]
+    assert modes == ["review", "contribute", "start"]
+
+
 def test_damaged_state_is_neither_overwritten_nor_passed_over(loop, running):
     record = loop.record(running)
     put(

@@ -17,6 +17,8 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.cycle.census import OLD_CONTROL, OLD_POLLS
+from the_loop.forge.connect import connect
+from the_loop.forge.protocol import Refused
 from the_loop.rules.errors import LoopError
 from the_loop.rules.keywords import Command
 from the_loop.rules.record import STARTS, WORKFLOWS, Control, Ended, Poll, Record, Run
@@ -60,11 +62,15 @@ def adopt(config: Config) -> list[str]:
                 f"the-loopy-one is still running on {root}. Stop it, so that its state holds still"
             )
         _clear_away(root)
-        sessions = _sessions(config)
+        sessions, starts = _sessions(config), _starts(config)
+        modes: dict[Ref, Command] = {}
+        for ref, data in items.items():
+            with _reading(files.get(ref) or root / OLD_CONTROL):
+                modes[ref] = _mode(config, ref, data, starts.get(ref))
         records: list[Record] = []
         for ref, data in items.items():
             with _reading(files.get(ref) or root / OLD_CONTROL):
-                records += _records(config, ref, data, sessions[ref])
+                records += _records(config, ref, data, sessions[ref], modes)
         # A file may have the name that we give to another item, so those that are renamed go first.
         records.sort(key=lambda record: files.get(record.ref) == RECORD.path(root, record.ref.slug))
         return [record.ref.slug for record in records if _commit(root, record, files.get(record.ref))]
@@ -90,7 +96,7 @@ def _ref(config: Config, text: str) -> Ref | None:
     host = urlsplit(config.forge.api_url).netloc.lower()
     with suppress(ValueError):
         ref = Ref(text.lower().replace(f":{host}/", ":"))
-        return ref if ref.forge == config.forge.kind and ref.repo in config.repositories else None
+        return ref if config.owns(ref) else None
     return None
 
 
@@ -151,6 +157,36 @@ def _sessions(config: Config) -> dict[Ref | None, list[Json]]:
     return found
 
 
+def _starts(config: Config) -> dict[Ref | None, Command]:
+    """Each item's last start in the peer's log. Its record holds only the last command of any kind."""
+    found = {}
+    for path in sorted((ADOPTED.path(config.root) / "logs").glob("events.jsonl*")):
+        with path.open("rb") as lines:
+            for line in lines:
+                with suppress(KeyError, TypeError, ValueError):
+                    if (event := json.loads(line))["event"] == "control.command" and (start := _start(event)):
+                        found[_ref(config, str(event["work_item"]))] = start
+    return found
+
+
+def _start(order: Json) -> Command | None:
+    command = "review" if order.get("loop") == "pdlc-review-loop" else order.get("command")
+    return Command(str(command)) if command in STARTS else None
+
+
+def _mode(config: Config, ref: Ref, data: Json, logged: Command | None) -> Command:
+    """A pull request that may have been under review must not become writable."""
+    control = data.get("control") or {}
+    mode = _start(control) or logged
+    if not mode and control.get("command") in ("pause", "resume") and not data.get("ended"):
+        mode = Command.REVIEW
+        with suppress(Refused):
+            item, _ = connect(config).item(ref)
+            mode = Command.START if item and not item.is_pull else mode
+    mode = mode or Command.START
+    return Command.DO if mode in WORKFLOWS and not config.graph.enabled else mode
+
+
 def _time(value: object) -> datetime:
     return convert(value, Time) if value else _LONG_AGO
 
@@ -170,7 +206,9 @@ def _poll(data: Json, sessions: list[Json]) -> Poll | None:
     return Poll(seen_comments=tuple(dict.fromkeys(seen))) if seen else None
 
 
-def _records(config: Config, ref: Ref, data: Json, sessions: list[Json]) -> Iterator[Record]:
+def _records(
+    config: Config, ref: Ref, data: Json, sessions: list[Json], modes: dict[Ref, Command]
+) -> Iterator[Record]:
     control = _control(data["control"]) if data.get("control") else None
     ended = None
     if stamp := data.get("ended"):
@@ -180,13 +218,11 @@ def _records(config: Config, ref: Ref, data: Json, sessions: list[Json]) -> Iter
     users = (data.get("collaborators") or {}).get("users") or ()
     pulls = data.get("pullRequests") or {}
     worked = bool(control and (sessions or pulls or data.get("lifecycle")))
-    mode = control.command if control and control.command in STARTS else Command.START
-    mode = Command.DO if mode in WORKFLOWS and not config.graph.enabled else mode
     record = Record(
         ref,
         convert(data.get("url") or "", str),
         control,
-        Run("adopted", mode=mode) if control else Run(),
+        Run("adopted", mode=modes[ref]) if control else Run(),
         _poll(data.get("poll") or {}, sessions),
         collaborators={
             each["login"].lower(): _time(each.get("addedAt")) for each in users if each.get("login")
@@ -197,7 +233,8 @@ def _records(config: Config, ref: Ref, data: Json, sessions: list[Json]) -> Iter
     # Each is an item of its own, since we would push the issue's work to another branch than theirs.
     for text, poll in pulls.items():
         if pull := _ref(config, text):
-            yield replace(record, ref=pull, url="", run=Run("adopted"), poll=_poll(poll, sessions))
+            mode = Command.REVIEW if Command.REVIEW in (modes[ref], modes.get(pull)) else Command.DO
+            yield replace(record, ref=pull, url="", run=Run("adopted", mode=mode), poll=_poll(poll, sessions))
     yield record  # last, since to commit it removes the file that the others come from
 
 
