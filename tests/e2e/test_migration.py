@@ -8,7 +8,7 @@ import pytest
 import yaml
 from the_loop.config.load import load_config
 
-from tests.loop import LABEL, merged
+from tests.loop import LABEL, merged, replies
 
 OPEN = {"spawnOnUnmatched": "labeled", "authorizedUsers": ["alice"]}
 PEER = {"version": "0.12.0", "repositories": ["octo/repo"], "routing": OPEN}
@@ -270,6 +270,20 @@ def test_a_resumed_pull_request_is_a_review_unless_the_peers_log_says_otherwise(
     loop.route()
     modes = [loop.record(each)["run"]["mode"] for each in (unknown, logged, issue)]
     assert modes == ["review", "contribute", "start"]
+
+
+def test_an_item_that_ran_without_a_command_goes_on_while_its_session_lives(loop, repo):
+    issues = {status: repo.open_issue(status, labels=[LABEL]) for status in ("active", "paused", "closed")}
+    for status, issue in issues.items():
+        ref, seen = loop.ref(issue), issue.comment("$ echo Replayed.")
+        put(loop.record_path(issue), {"ref": ref, "poll": {"seenComments": [seen.node_id], "spawn": {}}})
+        sessions = {ref: {"status": status}, "github:octo/repo#9": {"status": "active"}}
+        put(loop.root / f"local/{loop.slug(issue)}.json", {"workItem": ref, "sessions": sessions})
+        issue.comment("$ echo Going on.")
+    loop.quiesce()
+    assert [replies(issue) for issue in issues.values()] == [["Going on."], [], []]
+    commands = [loop.record(issue).get("control", {}).get("command") for issue in issues.values()]
+    assert commands == ["start", "pause", None]
 
 
 def test_damaged_state_is_neither_overwritten_nor_passed_over(loop, running):

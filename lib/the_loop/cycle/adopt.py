@@ -153,7 +153,12 @@ def _sessions(config: Config) -> dict[Ref | None, list[Json]]:
             if isinstance(data, dict) and (item := data.get("workItem")):
                 text = item.get("ref") if isinstance(item, dict) else item
                 held = data.get("sessions")
-                found[_ref(config, str(text))] += held.values() if isinstance(held, dict) else [data]
+                held = held if isinstance(held, dict) else {text: data}
+                # The others serve its pull requests, and do not say whether the item runs.
+                held = {key: each for key, each in held.items() if isinstance(each, dict)}
+                found[_ref(config, str(text))] += (
+                    each if key == text else each | {"status": None} for key, each in held.items()
+                )
     return found
 
 
@@ -210,6 +215,10 @@ def _records(
     config: Config, ref: Ref, data: Json, sessions: list[Json], modes: dict[Ref, Command]
 ) -> Iterator[Record]:
     control = _control(data["control"]) if data.get("control") else None
+    live = next((each for each in sessions if each.get("status") in ("active", "paused")), None)
+    if live and not control:  # the peer can be set to work without a command
+        command = Command.PAUSE if live["status"] == "paused" else Command.START
+        control = Control(command, "cli", "the-loop", _time(live.get("createdAt")))
     ended = None
     if stamp := data.get("ended"):
         ended = Ended("merged" if stamp.get("state") == "merged" else "closed", _time(stamp.get("at")))
