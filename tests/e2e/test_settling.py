@@ -158,6 +158,7 @@ def test_outsiders_command_nothing_and_their_later_words_reach_no_agent(loop, hu
     loop.poll()
     assert len(loop.turns()) == 3 and "withheld" in loop.prompts()[2]
     assert "LATE" not in "".join(loop.prompts())
+    assert sum("was ignored" in reply for reply in replies(issue)) == 1  # of the takeover
 
 
 def test_a_start_is_refused_if_an_outsider_has_edited_the_ticket_since(loop, hub, repo):

@@ -51,6 +51,7 @@ class Note(Shape, frozen=True):
     body: str
     line: int | None = None
     hunk: str = ""
+    touched: bool = False  # if any note is, the review's `editors` are of those notes alone
 
 
 class Message(Shape, frozen=True):

@@ -29,7 +29,9 @@ def messages(on: int, reviews: Inline, timeline: Iterable[Event]) -> list[Messag
 
     def note(comment: InlineComment) -> Note:
         line = comment.position or comment.original_position
-        return Note(tops[comment.place], comment.path, comment.body, line, comment.diff_hunk)
+        return Note(
+            tops[comment.place], comment.path, comment.body, line, comment.diff_hunk, bool(comment.editors)
+        )
 
     found = []
     for review, comments in reviews.items():
