@@ -168,12 +168,19 @@ def test_the_printed_block_and_the_fix_suit_any_root(offline):
     ignore = offline.home / ".gitignore"
     for root in (".", "a [b]/#c*"):
         ignore.write_text("unfinished" + offline.run("check-ignore", "--root", root, "--print").stdout)
+        (offline.home / root).mkdir(parents=True, exist_ok=True)
         assert findings(offline, "--root", root, code=0) == []
     (offline.folder / "big-disk").mkdir()
     (offline.home / "local").symlink_to(offline.folder / "big-disk")
     ignore.write_text(offline.run("check-ignore", "--root", ".", "--print").stdout)
     assert "`/local`" in findings(offline, "--root", ".")[0]["fix"]
     assert "no git repository" in offline.run("check-ignore", "--root", offline.folder / "big-disk").stderr
+
+
+def test_only_the_default_root_may_be_absent_from_a_check(offline):
+    for command in ("check-ignore", "validate-state"):
+        assert offline.run(command, "--root", ".the-loop").stdout == ""
+        assert "does not exist" in offline.run(command, "--root", ".the-lop", code=2).stderr
 
 
 def test_git_is_called_three_times_however_many_records_there_are(offline):
@@ -221,6 +228,9 @@ def test_the_git_hook_judges_what_is_staged_also_in_a_worktree(offline):
     git(tree, "add", ".")
     put(record, good)
     assert "merge-conflict" in git(tree, "commit", "-m", "Damaged", env=env, code=1)
+    git(tree, "config", "the-loop.root", tree / ".the-loop")
+    assert "merge-conflict" in git(tree, "commit", "-m", "Damaged", env=env, code=1)
+    assert "outside" in git(offline.home, "commit", "--allow-empty", "-m", "Elsewhere", env=env, code=1)
     git(tree, "commit", "--all", "-m", "Mended", env=env)
     put(tree / ".the-loop/local/web-token")
     git(tree, "add", "--force", ".")

@@ -14,11 +14,13 @@ def add_root(parser: ArgumentParser) -> None:
     add_config(parser)
 
 
-def root_of(arguments: Namespace) -> Path:
-    """With its links followed. It need not exist."""
+def root_of(arguments: Namespace, *, to_check: bool = False) -> Path:
+    """With its links followed. Only the default and the configured root may be absent from a check."""
     config = find_config(arguments.config)
     if arguments.root or not (arguments.config or config.exists()):
         root = Path(os.path.expanduser(arguments.root or ".the-loop"))
+        if to_check and not (root.parent if root.name == ".the-loop" else root).exists():
+            raise InputError(f"{root} does not exist. Correct the root, or make the folder if it is new")
     else:
         root = load_config(config).root
     if root.exists() and not root.is_dir():

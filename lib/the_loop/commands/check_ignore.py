@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    root = root_of(arguments)
+    root = root_of(arguments, to_check=not arguments.print)
     top = repository_of(root)
     if arguments.print:
         # The blank line, because the file that this is added to may not end with a newline.

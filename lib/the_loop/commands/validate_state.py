@@ -71,7 +71,7 @@ def _fix(path: Path, place: JsonPlace[Any]) -> str:
 
 
 def run(arguments: Namespace) -> int:
-    root, files, invalid = root_of(arguments), 0, 0
+    root, files, invalid = root_of(arguments, to_check=True), 0, 0
     for path, place in _files(root):
         files += 1
         if found := _problem(path, place):
