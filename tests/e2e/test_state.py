@@ -48,7 +48,7 @@ def test_all_that_the_product_writes_is_declared_and_valid_and_only_records_trav
     files = [str(path) for path in loop.root.rglob("*") if not path.is_dir()]
     lines = loop.json("classify-paths", "-z", schema="classified", stdin="\0".join(files))
     assert [line["path"] for line in lines] == files
-    assert [line["path"] for line in lines if line["class"] == "unknown"] == []
+    assert [line["path"] for line in lines if not line.get("pattern")] == []
     assert len({line["pattern"] for line in lines}) >= 17
     portable = [line["path"] for line in lines if line["class"] == "portable"]
     assert portable == [str(loop.record_path(issue))]
@@ -103,6 +103,8 @@ def test_paths_are_classified_however_they_are_given(offline):
         f"{home}/link/local/poll-clocks.json": "local",
         "./.the-loop/portable/../local/checkouts/x/portable/a b.json": "local",
         ".the-loop/logs/events.1.jsonl": "local",
+        "local/": "local",
+        ".the-loop/local/notes.txt": "local",
         ".the-loop/portable/deeper/a.json": "unknown",
         ".the-loop/cli-config.yaml": "unknown",
         ".the-loop-old/portable/a.json": "unknown",
@@ -111,6 +113,7 @@ def test_paths_are_classified_however_they_are_given(offline):
     assert classes(offline, *expected) == expected
     assert classes(offline, stdin="\ufeff" + "\r\n\r\n".join(expected)) == expected
     assert classes(offline, "-z", stdin="portable/a\nb.json\0") == {"portable/a\nb.json": "portable"}
+    assert not offline.json("classify-paths", "local/notes.txt", schema="classified")[0].get("pattern")
     assert classes(offline, "-z") == classes(offline, "-") == {}
     assert classes(offline, "--root", "x", "x/local/web-token") == {"x/local/web-token": "local"}
     assert [path for path, kind in classes(offline).items() if kind != "local"] == ["portable/*.json"]

@@ -19,7 +19,7 @@ from msgspec import field
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
 from the_loop.rules.shape import Report
-from the_loop.state.paths import DECLARATION, place_of
+from the_loop.state.paths import DECLARATION, is_local, place_of
 from the_loop.state.place import Place
 
 
@@ -44,19 +44,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_root(parser)
 
 
-def _classified(path: str, place: Place | None) -> Classified:
+def _classified(path: str, place: Place | None, local: bool = False) -> Classified:
     if place is None:
-        return Classified(shown(path), "unknown")
+        return Classified(shown(path), "local" if local else "unknown")
     return Classified(shown(path), place.kind, place.pattern, place.holds, place.why, place.if_lost)
 
 
-def _place(root: str, path: str) -> Place | None:
+def _inside(root: str, path: str) -> str:
+    """The path from the root, or nothing if it is not under it."""
     whole = os.path.abspath(path)
     folder, name = os.path.split(whole)
     for each in (whole, os.path.join(_real_folder(folder), name)):
         if each.startswith(root):
-            return place_of(each.removeprefix(root))
-    return None if os.path.lexists(path) else place_of(os.path.normpath(path))
+            return each.removeprefix(root)
+    return "" if os.path.lexists(path) else os.path.normpath(path)
 
 
 def _stdin(nul: bool) -> Iterator[str]:
@@ -72,7 +73,8 @@ def run(arguments: Namespace) -> int:
     if paths or arguments.paths or arguments.z:
         root = os.path.join(root_of(arguments), "")
         for path in paths:
-            emit(_classified(path, _place(root, path)))
+            inside = _inside(root, path)
+            emit(_classified(path, place_of(inside), is_local(inside)))
     else:
         for place in DECLARATION:
             emit(_classified(place.pattern, place))

@@ -10,11 +10,8 @@ from typing import Literal
 
 from the_loop.rules.errors import LoopError
 from the_loop.rules.shape import Report
-from the_loop.state.paths import DECLARATION, place_of
+from the_loop.state.paths import DECLARATION, LOCAL_FOLDERS, is_local
 from the_loop.state.place import Place
-
-_SHARED = {place.pattern.partition("/")[0] for place in DECLARATION if place.travels}
-_LOCAL = {place.pattern.partition("/")[0] for place in DECLARATION} - _SHARED
 
 
 class Finding(Report, frozen=True):
@@ -30,8 +27,7 @@ def _literal(path: str) -> str:
 
 def _line(prefix: str, place: Place) -> str:
     """A folder in which nothing travels is ignored whole."""
-    top = place.pattern.partition("/")[0]
-    return f"{_literal(prefix)}/{place.pattern if top in _SHARED else f'{top}/'}"
+    return f"{_literal(prefix)}/{f'{place.top}/' if place.top in LOCAL_FOLDERS else place.pattern}"
 
 
 def ignore_block(prefix: str) -> str:
@@ -88,14 +84,14 @@ def check_ignore(top: Path, root: Path) -> Iterator[Finding]:
     """Two calls of git, however many files there are."""
     prefix = root.relative_to(top)
     probes = {(prefix / path).as_posix(): place for path, place in _probes(root)}
-    rules = _rules(top, {*probes, *((prefix / name).as_posix() for name in _LOCAL)})
+    rules = _rules(top, {*probes, *((prefix / name).as_posix() for name in LOCAL_FOLDERS)})
     reported = set()
     for path, place in probes.items():
         rule, ignored = rules.get(path, (None, False))
         if place.travels != ignored:
             continue
         # Of a file, git does not say that a `!` has brought back its folder.
-        rule = rule or rules.get((prefix / place.pattern.partition("/")[0]).as_posix(), (None,))[0]
+        rule = rule or rules.get((prefix / place.top).as_posix(), (None,))[0]
         if place.travels:
             fix = "Remove or narrow that rule; no `!` can bring back a file whose folder is excluded."
         elif rule:
@@ -114,6 +110,5 @@ def _tracked(top: Path, root: Path) -> Iterator[Finding]:
     listing = os.fsdecode(_git(top, "--literal-pathspecs", "ls-files", "-z", "--", str(prefix)).stdout)
     start = len(f"{prefix}/") if prefix.parts else 0
     for path in dict.fromkeys(listing.split("\0")[:-1]):
-        place = place_of(path[start:])
-        if not place.travels if place else path[start:].partition("/")[0] in _LOCAL:
+        if is_local(path[start:]):
             yield Finding(path, "tracked", None, f"Run `git rm --cached -- {shlex.quote(path)}` in {top}.")

@@ -199,3 +199,12 @@ DECLARATION = tuple(place for place in list(globals().values()) if isinstance(pl
 def place_of(path: str) -> Place | None:
     """For a path relative to the root."""
     return next((place for place in DECLARATION if place.matches(path)), None)
+
+
+LOCAL_FOLDERS = {place.top for place in DECLARATION} - {place.top for place in DECLARATION if place.travels}
+
+
+def is_local(path: str) -> bool:
+    """A folder in which nothing travels is local whole, with whatever else is put there."""
+    place = place_of(path)
+    return not place.travels if place else path.partition("/")[0] in LOCAL_FOLDERS

@@ -36,6 +36,10 @@ class Place(msgspec.Struct, frozen=True, kw_only=True):
     def kind(self) -> Literal["portable", "local"]:
         return "portable" if self.travels else "local"
 
+    @property
+    def top(self) -> str:
+        return self.pattern.partition("/")[0]
+
     def path(self, root: Path, key: str = "") -> Path:
         return root / self.pattern.replace("*", key)
 
