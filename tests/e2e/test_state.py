@@ -173,6 +173,9 @@ def test_the_printed_block_and_the_fix_suit_any_root(offline):
         ignore.write_text("unfinished" + offline.run("check-ignore", "--root", root, "--print").stdout)
         (offline.home / root).mkdir(parents=True, exist_ok=True)
         assert findings(offline, "--root", root, code=0) == []
+    put(config := offline.home / "c.yaml", json.dumps(offline.settings | {"state": {"root": "a\nb"}}))
+    for option in (("--root", "a\nb"), ("--config", config)):
+        assert "line break" in offline.run("check-ignore", *option, "--print", code=2).stderr
     (offline.folder / "big-disk").mkdir()
     (offline.home / "local").symlink_to(offline.folder / "big-disk")
     ignore.write_text(offline.run("check-ignore", "--root", ".", "--print").stdout)

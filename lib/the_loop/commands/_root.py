@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from the_loop.commands._io import add_config
-from the_loop.config.load import find_config, load_config
+from the_loop.config.load import check_root, find_config, load_config
 from the_loop.rules.errors import InputError
 
 
@@ -19,6 +19,7 @@ def root_of(arguments: Namespace, *, to_check: bool = False) -> Path:
     config = find_config(arguments.config)
     if arguments.root or not (arguments.config or config.exists()):
         root = Path(os.path.expanduser(arguments.root or ".the-loop"))
+        check_root(root)
         if to_check and not (root.parent if root.name == ".the-loop" else root).exists():
             raise InputError(f"{root} does not exist. Correct the root, or make the folder if it is new")
     else:

@@ -143,7 +143,13 @@ def _settle(settings: Settings, file: Path) -> Config:
     for section, name in PATHS:
         if (path := getattr(values[section], name)) is not None:
             values[section] = replace(values[section], **{name: _absolute(path, folder)})
+    check_root(values["state"].root)
     return Config(**values, file=file)
+
+
+def check_root(root: str | Path) -> None:
+    if "\n" in (real := os.path.realpath(root)):
+        raise InputError(f"the state root {real!r} holds a line break, which no ignore rule can. Rename it.")
 
 
 def _absolute(path: str, folder: str) -> str:
