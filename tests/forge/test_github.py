@@ -2,10 +2,12 @@
 
 import hmac
 import json
+import tracemalloc
 from urllib.parse import urlencode
 
 import pytest
 from the_loop.forge.protocol import Gone, Refused, Unavailable
+from the_loop.forge.webhook import doorbell
 from the_loop.rules.items import GHOST
 
 from tests.forge.world import GitHubWorld
@@ -258,6 +260,19 @@ def test_a_signed_webhook_names_its_item(forge, event, ref, as_form):
 def test_a_webhook_with_a_bad_signature_is_refused(forge, headers):
     with pytest.raises(Refused, match="signature"):
         forge.doorbell(headers, b"{}", "s3cret")
+
+
+@pytest.mark.parametrize(("kind", "size"), [("github", 2**16), ("gitea", 2**21)])
+def test_a_form_that_nobody_has_signed_takes_no_memory(kind, size):
+    body = b"payload=" + b"%" * size
+    tracemalloc.start()
+    try:
+        for headers in ({}, signed(b"{}")):
+            with pytest.raises(Refused, match="signature"):
+                doorbell(kind, headers, body, "s3cret")
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_an_empty_secret_admits_no_webhook(forge):

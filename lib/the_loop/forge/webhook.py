@@ -10,6 +10,8 @@ from the_loop.forge.protocol import Refused
 from the_loop.forge.wire import Wire
 from the_loop.rules.refs import Ref
 
+LONGEST_UNPROVEN_FORM = 2**17  # unquoting can take 200 times the size in memory
+
 
 class Numbered(Wire, frozen=True):
     number: int
@@ -31,16 +33,24 @@ class Payload(Wire, frozen=True):
     check_suite: Run = Run()
 
 
+def _payload(body: bytes) -> bytes:
+    is_form = body.startswith(b"payload=")
+    return unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" ")) if is_form else body
+
+
 def doorbell(kind: str, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
     given = next((value for name, value in headers.items() if name.lower() == "x-hub-signature-256"), "")
+
+    def is_signed(data: bytes) -> bool:
+        return hmac.compare_digest(given, f"sha256={hmac.new(secret.encode(), data, 'sha256').hexdigest()}")
+
     # Of a form, which is GitHub's default, GitHub signs the whole and Gitea the payload.
-    is_form = body.startswith(b"payload=")
-    payload = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" ")) if is_form else body
-    expected = (f"sha256={hmac.new(secret.encode(), each, 'sha256').hexdigest()}" for each in (body, payload))
-    if not (secret and given.isascii() and any(hmac.compare_digest(given, each) for each in expected)):
+    may_unquote = kind == "gitea" and len(body) <= LONGEST_UNPROVEN_FORM
+    may_hold = secret and given and given.isascii()
+    if not (may_hold and (is_signed(body) or (may_unquote and is_signed(_payload(body))))):
         raise Refused("the webhook's signature is missing or wrong; both sides need the same secret")
     try:
-        event = msgspec.json.decode(payload, type=Payload)
+        event = msgspec.json.decode(_payload(body), type=Payload)
         pulls = (*event.check_run.pull_requests, *event.check_suite.pull_requests)
         item = next(filter(None, (event.issue, event.pull_request, *pulls)), None)
         return Ref.of(kind, event.repository.full_name, item.number) if event.repository and item else None
