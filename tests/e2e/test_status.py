@@ -9,6 +9,9 @@ import subprocess
 import sys
 import termios
 from contextlib import suppress
+from datetime import timedelta
+
+from the_loop.state.files import lock, now
 
 from tests.loop import LABEL, eventually
 
@@ -74,13 +77,26 @@ def test_each_kind_of_trouble_is_named_and_exits_1(loop, hub, repo, issue):
     (parked,) = (loop.root / "local/parked").iterdir()
     waiting = parked.rename(loop.root / "local/outbox" / parked.name)
     assert overview(loop)["healthy"]
-    edit(waiting, order=1)
+    os.utime(waiting, (0, 0))
     assert "is stuck" in problem()
     refusal.times = 0
     loop.poll()
 
-    edit(loop.root / "local/poll-status.json", lastCycleAt="2020-01-01T00:00:00Z")
-    assert "overdue" in problem()
+    def last_cycle(**age):
+        edit(loop.root / "local/poll-status.json", lastCycleAt=(now() - timedelta(**age)).isoformat())
+
+    last_cycle(hours=20)
+    loop.poll()
+    last_cycle(minutes=10)
+    assert "overdue" in problem()  # one long gap sets no pace
+    with lock(loop.root / "local/locks/cycle.lock"):
+        assert overview(loop)["healthy"]
+        last_cycle(hours=20)
+        assert "cycle.lock" in problem()
+    loop.poll()
+    last_cycle(hours=19)
+    assert overview(loop)["healthy"]  # two do
+
     outage = hub.fail("GET", "/issues", times=None)
     loop.poll(code=1)
     assert "502" in problem()
@@ -99,6 +115,26 @@ def test_each_kind_of_trouble_is_named_and_exits_1(loop, hub, repo, issue):
     loop.record_path(issue).write_text("<<<<<<< ours\n")
     assert "merge-conflict" in problem()
     assert "merge-conflict" in loop.run("status", issue.number, code=1).stderr
+
+
+def test_a_turn_that_cannot_be_started_or_reach_git_or_succeed_is_a_problem_with_its_cause(loop, hub, issue):
+    def fails_with(cause):
+        loop.poll(code=1)
+        assert any(cause in each for each in overview(loop, code=1)["problems"])
+        assert cause in loop.run("events", "--level", "warning").stdout
+
+    (loop.root / "logs").mkdir(parents=True)
+    (obstacle := loop.root / "logs/run-turn.log").symlink_to("no/such/folder")
+    issue.comment("the-loop do\n$ echo Broken. >&2; exit 1")
+    fails_with("No such file")
+    obstacle.unlink()
+    outage = hub.fail(None, "/octo/repo.git/", status=503, times=None)
+    fails_with("503")
+    outage.times = 0
+    fails_with("Broken.")
+    issue.comment("the-loop stop")
+    loop.poll()
+    assert overview(loop)["healthy"]
 
 
 def test_one_item_is_explained_comment_by_comment(loop, repo, issue):

@@ -70,9 +70,8 @@ class Clocks:
                 sweep_at[ref.repo] = min(due, sweep_at.get(ref.repo, due))
             status = replace(status, sweep_at=sweep_at, clocks_stamp=self._stamp())
         interval = int((now() - status.last_cycle_at).total_seconds()) if self._status else None
-        POLL_STATUS.write(
-            self._root, replace(status, last_cycle_at=now(), interval_seconds=interval, errors=errors)
-        )
+        status = replace(status, interval_seconds=interval, earlier_interval_seconds=status.interval_seconds)
+        POLL_STATUS.write(self._root, replace(status, last_cycle_at=now(), errors=errors))
 
     def _with_pace(self, ref: Ref, clock: Clock) -> Clock:
         try:

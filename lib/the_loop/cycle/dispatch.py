@@ -6,6 +6,7 @@ It signals no process. A running turn watches its own record, and ends itself on
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from typing import Literal
 
 from the_loop.config.model import Config
@@ -20,7 +21,15 @@ from the_loop.state.files import is_locked, lock, make_folder, now
 from the_loop.state.items import ask_reread, item_lock, peek
 from the_loop.state.paths import CHECKOUT, CRASH_LOG, SESSION, WAKE
 from the_loop.state.place import Unreadable
-from the_loop.state.sessions import attach_lock, note_wait, open_session, read_session, slot_locks, turn_lock
+from the_loop.state.sessions import (
+    attach_lock,
+    back_off,
+    note_wait,
+    open_session,
+    read_session,
+    slot_locks,
+    turn_lock,
+)
 
 _CRASH_LOG_BYTES = 2**20
 
@@ -52,6 +61,8 @@ class Dispatcher:
                 actions.append(self._reconcile(ref, wake))
             except (LoopError, OSError) as error:
                 self.errors.append(f"{ref}: {error}")
+                with suppress(LoopError, OSError):  # for the log and `status`; the next cycle tries again
+                    back_off(self._config, ref, Wait.AGENT_UNAVAILABLE, str(error), until=now())
         return list(filter(None, actions))
 
     def _note(self, ref: Ref) -> Wake:

@@ -1,11 +1,11 @@
 """How the instance and its items stand, from local state alone."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.cycle.rows import Row, row_of
+from the_loop.cycle.rows import FAULTS, Row, row_of
 from the_loop.rules.decision import Decision
 from the_loop.rules.health import PollStatus
 from the_loop.rules.limits import RateLimit
@@ -22,6 +22,8 @@ from the_loop.state.place import Unreadable
 
 PATIENCE = timedelta(minutes=5)
 """How late a cycle or a write may be before something is taken to be wrong."""
+LONGEST_CYCLE = timedelta(minutes=30)
+"""How much later still it may be while one holds the lock."""
 RECENT = 20
 _URGENCY = {"person": 0, "agent": 1, "nobody": 2}
 
@@ -62,15 +64,14 @@ def overview(config: Config) -> Overview:
     rows, unsent = _rows(config, unreadable), _unsent(root, unreadable)
     status = POLL_STATUS.read(root)
     errors = status.errors if status else ()
-    overdue = _is_overdue(status) and not is_locked(LOCK.path(root, "cycle"))
-    lateness = "The next cycle is overdue" if status else "No cycle has run"
+    lateness = _lateness(status, LOCK.path(root, "cycle"))
+    failing = (*FAULTS, Wait.BACKING_OFF)
     problems = (
-        *filter(None, [instance.warning]),
-        *[f"{lateness}. Run `the-loop watch`, or `the-loop doctor` if cron should be running it."] * overdue,
+        *filter(None, [instance.warning, lateness]),
         *errors,
         *unreadable,
         *map(_unsent_in_words, unsent),
-        *(f"{row.ref}: {row.advice}" for row in rows if row.waiting is Wait.AGENT_UNAVAILABLE),
+        *(f"{row.ref}: {row.waiting.meaning} {row.waiting_detail}" for row in rows if row.waiting in failing),
     )
     return Overview(
         healthy=not problems,
@@ -79,7 +80,7 @@ def overview(config: Config) -> Overview:
         mode=instance.mode,
         scope_warning=instance.warning,
         last_cycle_at=status.last_cycle_at if status else None,
-        overdue=overdue,
+        overdue=lateness is not None,
         errors=errors,
         rate_limit=RATE_LIMIT.read(root),
         unsent=tuple(unsent),
@@ -104,19 +105,24 @@ def explain(config: Config, ref: Ref) -> Explanation:
     )
 
 
-def _is_overdue(status: PollStatus | None) -> bool:
-    """By the pace that the last two cycles kept, since nothing tells us what cron was asked for."""
-    if status is None:
-        return True
-    pace = min(timedelta(seconds=max(status.interval_seconds or 0, 0)), timedelta(days=1))
-    return now() > status.last_cycle_at + pace + PATIENCE
+def _lateness(status: PollStatus | None, lock: Path) -> str | None:
+    due = status.last_cycle_at + status.pace + PATIENCE if status else None
+    if due and now() <= due:
+        return None
+    if not is_locked(lock):
+        late = "The next cycle is overdue" if status else "No cycle has run"
+        return f"{late}. Run `the-loop watch`, or `the-loop doctor` if cron should be running it."
+    # The first cycle of all made the file, and nothing writes to it.
+    if now() <= (due or datetime.fromtimestamp(lock.stat().st_mtime, UTC)) + LONGEST_CYCLE:
+        return None
+    return f"A cycle is running, but its end is overdue. If that lasts, end the process that holds {lock}"
 
 
 def _rows(config: Config, unreadable: list[str]) -> list[Row]:
     root, policy = config.root, policy_of(config)
     awake, rows = set(WAKE.keys(root)), []
     for ref in Ref.from_slugs({*RECORD.keys(root), *THREAD.keys(root)}):
-        if ref.forge == config.forge.kind and ref.repo in config.repositories:
+        if config.owns(ref):
             try:
                 rows.append(row_of(root, ref, policy, awake=ref.slug in awake))
             except (Unreadable, OSError) as error:
@@ -126,15 +132,18 @@ def _rows(config: Config, unreadable: list[str]) -> list[Row]:
 
 
 def _unsent(root: Path, unreadable: list[str]) -> list[Unsent]:
-    found, long_ago = [], (now() - PATIENCE).timestamp() * 1e9
+    found, long_ago = [], (now() - PATIENCE).timestamp()
     for place in (PARKED, OUTBOX):
         for key in place.keys(root):
             try:
-                parcel = place.read(root, key)
+                is_old, parcel = place.path(root, key).stat().st_mtime < long_ago, place.read(root, key)
+            except FileNotFoundError:  # sent meanwhile
+                continue
             except (Unreadable, OSError) as error:
                 unreadable.append(str(error))
                 continue
-            if parcel and (place is PARKED or parcel.order < long_ago):
+            # Each attempt at a post writes its file anew, so one that has failed never looks old.
+            if parcel and (place is PARKED or is_old or (parcel.attempted and not parcel.in_flight_until)):
                 kind, file = type(parcel.write).__name__.lower(), str(place.path(root, key))
                 found.append(Unsent(parcel.ref, kind, file, parcel.refused if place is PARKED else None))
     return found

@@ -19,6 +19,9 @@ from the_loop.state.items import read_record
 from the_loop.state.paths import THREAD, WAKE
 from the_loop.state.sessions import turn_lock
 
+FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE)
+"""These also hold up work that is no input, such as a push or a cleanup."""
+
 
 class Spent(Usage, frozen=True, omit_defaults=False):
     """With its zeros, so that scripts need no defaults."""
@@ -75,7 +78,7 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     item, control = heading.item, record.control
     wake = WAKE.read(root, slug) if awake else None
     running = wake is not None and is_locked(turn_lock(root, ref))
-    wait = wake if wake and wake.waiting and record.unparked else None
+    wait = wake if wake and wake.waiting and (record.unparked or wake.waiting in FAULTS) else None
     stands = _standing(record, heading, policy, None if running else wait)
     times = [item.updated_at if item else None, control.requested_at if control else None]
     return Row(
