@@ -273,6 +273,7 @@ def test_a_pull_request_is_opened_once_and_found_by_its_branch(world, forge):
 def test_a_label_is_created_once(world, forge):
     assert forge.create_label(world.repo, "the-loop: go", "Long " * 40) is True
     assert forge.create_label(world.repo, "the-loop: go", "") is False
+    assert forge.has_label(world.repo, "The-Loop: go") and not forge.has_label(world.repo, "the-loop: go/on")
 
 
 def test_relabelling_touches_only_labels_with_the_prefix(world, forge):

@@ -25,7 +25,9 @@ def _ref(issue):
 def _repository(hub, repo, forge):
     assert forge.whoami() == "alice"
     assert forge.repository(NAME).clone_url == repo.clone_url
+    assert not forge.has_label(NAME, LABEL)
     assert forge.create_label(NAME, LABEL, "Lets the-loop work on this")
+    assert forge.has_label(NAME, LABEL)
     assert not forge.create_label(NAME, LABEL.upper(), "Lets the-loop work on this")
     body = b'{"repository": {"full_name": "octo/repo"}, "issue": {"number": 7}}'
     signature = {"X-Hub-Signature-256": "sha256=" + hmac.new(b"secret", body, "sha256").hexdigest()}

@@ -45,6 +45,44 @@ def scene(tmp_path):
         yield scene
 
 
+def test_a_push_that_outdates_a_note_costs_a_review_only_that_note_and_only_if_it_is_unread(scene):
+    world, pull, loop = scene.world, scene.pull, scene.loop
+    scene.use_the_plain_agent()
+    scene.say("the-loop do\n$ printf 'a\\nb\\nc\\n' > a.txt; echo One.")
+    world.call("alice", "PUT", "/collaborators/bob", permission="write")
+    world.review(pull, "Early", "alice", notes=[(1, "HEARD")])
+    loop.poll()
+    world.review(pull, "BODY", "alice", "changes-requested", [(1, "OUTDATED"), (3, "STANDING")])
+    world.let_a_second_pass()
+    world.commit("the-loop/issue-1", {"a.txt": "A\nb\nc\n"})
+    eventually(
+        lambda: any(n["body"] == "OUTDATED" and n["updated_at"] > n["created_at"] for n in world.notes(pull))
+    )
+    loop.poll()
+    scene.say("the-loop pause")  # which reads it all again
+    _, _, prompt = loop.prompts()
+    assert "BODY" in prompt and "STANDING" in prompt and "OUTDATED" not in prompt
+    assert sum("was ignored" in reply for reply in scene.replies(pull)) == 1
+
+
+def test_a_maintainers_further_comment_is_not_taken_for_an_edit_of_an_outsiders_issue(scene):
+    world, loop = scene.world, scene.loop
+    scene.use_the_plain_agent()
+    same, edited, swapped = (world.issue("Bug", "Seen", "mallory", [LABEL]) for _ in range(3))
+    loop.poll()
+    issues = same, edited, swapped, world.issue("Bug", "Never seen", "mallory", [LABEL])
+    world.edit(swapped, "mallory", body="Shown to the maintainer")
+    for issue in issues:
+        world.comment(issue, "the-loop do", "alice")
+    world.let_a_second_pass()
+    world.edit(edited, "mallory", body="Changed")
+    world.edit(swapped, "mallory", body="Seen")
+    for issue in issues:
+        world.comment(issue, "And keep it small.", "mallory" if issue == swapped else "alice")
+    loop.poll()
+    assert ["may have edited" in scene.replies(issue)[0] for issue in issues] == [False, True, True, True]
+
+
 def test_neither_a_crash_of_gitea_nor_a_rename_loses_or_doubles_anything(scene, tmp_path):
     hub, world, issue, pull, loop = scene.hub, scene.world, scene.issue, scene.pull, scene.loop
     scene.use_the_plain_agent()

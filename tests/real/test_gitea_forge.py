@@ -186,3 +186,11 @@ def test_giteas_own_webhooks_name_their_item_under_the_right_secret(world, forge
     assert {forge.doorbell(*hook, "s3cret") for hook in hooks} == {issue, pull}
     with pytest.raises(Refused):
         forge.doorbell(*hooks[0], "another")
+
+
+def test_a_closure_is_seen_behind_a_page_of_inline_comments(world, forge):
+    pull = world.pull()
+    world.review(pull, "Many", notes=[(1, "Why?")] * 100)
+    world.close(pull)
+    world.reopen(pull)
+    assert forge.item(pull)[0].closed_at

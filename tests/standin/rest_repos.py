@@ -19,6 +19,13 @@ def get_repository(call):
     return reply(render.repository(call.repo))
 
 
+@routes("GET", "~/labels/{name}")
+def get_label(call, name):
+    if not (label := call.repo.find_label(name)):
+        raise Refusal(404, "Not Found")
+    return reply(render.label(call.repo, label.name))
+
+
 @routes("POST", "~/labels")
 def create_label(call):
     if not call.repo.can_push:

@@ -1,6 +1,7 @@
 """The questions to the forge about one item, and their answers as events."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -17,8 +18,10 @@ from the_loop.rules.items import Check, Item, Message
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.routing import is_command, is_plainly_ours
+from the_loop.rules.snapshot import is_own
 from the_loop.state.items import read_record
 from the_loop.state.paths import THREAD
+from the_loop.state.place import Unreadable
 
 
 @dataclass
@@ -118,7 +121,7 @@ class Reading:
         wanted = self._record.is_active or any(is_command(message, self._policy) for message in messages)
         for number, (item, said) in threads.items():
             edits_known = wanted and number == self.ref.number and not item.is_closed
-            item = self._forge.with_edits(self.ref, item) if edits_known else item
+            item = self._forge.with_edits(self.ref, item, self._earlier(item, said)) if edits_known else item
             self.events.append(ItemEvent(self.ref, item, len(said), edits_known))
         self._add_messages(messages)
         for number, (item, _) in threads.items():
@@ -127,6 +130,15 @@ class Reading:
                 self.stirred.add(number)
         self._heard({number: item for number, (item, _) in threads.items()})
         self.read_whole = True
+
+    def _earlier(self, item: Item, said: list[Message]) -> Item | None:
+        """Our copy, if a maintainer had the last word. An outsider could swap a text back in, and comment."""
+        last = (each for each in said if each.created_at >= item.updated_at and not is_own(each))
+        if any(self._policy.admits(each.author) for each in last):
+            with suppress(Unreadable):  # the router reports it
+                thread = THREAD.read(self._config.root, self.ref.slug)
+                return thread.item if thread else None
+        return None
 
     def _item(self, number: int) -> tuple[Item, str]:
         item, tag = self._forge.item(self.ref.sibling(number))

@@ -68,8 +68,11 @@ class Forge(Protocol):
     def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
         """A new comment changes the tag too."""
 
-    def with_edits(self, ref: Ref, item: Item) -> Item:
-        """A forge that cannot tell names all who may have edited it, at the latest time that they could."""
+    def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
+        """A forge that cannot tell names all who may have edited it, at the latest time that they could.
+
+        It takes a title and description that are the same in `earlier` to have stood since.
+        """
 
     def comments(self, ref: Ref) -> list[Message]:
         """The whole thread, oldest first."""
@@ -106,6 +109,9 @@ class Forge(Protocol):
         """The open pull request from this branch of the repository itself."""
 
     def edit_pull(self, ref: Ref, title: str, body: str) -> None: ...
+
+    def has_label(self, repo: str, label: str) -> bool:
+        """Whether the repository defines it, used or not."""
 
     def create_label(self, repo: str, label: str, description: str) -> bool:
         """False if it was there already."""

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from the_loop.forge.gitea import wire
-from the_loop.forge.gitea.lists import Mark, read_all, read_changes, read_pages, read_shifting
+from the_loop.forge.gitea.lists import Mark, is_null, read_all, read_changes, read_pages, read_shifting, stamp
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
@@ -82,10 +82,11 @@ class Gitea(Rest):
             return None, tag
         return replace(self._item(ref.repo, issue), pull=pull), new
 
-    def with_edits(self, ref: Ref, item: Item) -> Item:
+    def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
         # An edit of the description leaves no trace but `updated_at`, which every other change moves too.
         editors = _editors(item.author, self._writers(ref.repo))
-        return replace(item, edits=tuple(Edit(by, item.updated_at) for by in editors))
+        stood = earlier if earlier and (earlier.title, earlier.body) == (item.title, item.body) else item
+        return replace(item, edits=tuple(Edit(by, stood.updated_at) for by in editors))
 
     def comments(self, ref: Ref) -> list[Message]:
         try:
@@ -176,6 +177,9 @@ class Gitea(Rest):
                 return found.posted()
         return None
 
+    def has_label(self, repo: str, label: str) -> bool:
+        return _named(read_all(self, f"/repos/{repo}/labels", list[wire.Label]), label) is not None
+
     def create_label(self, repo: str, label: str, description: str) -> bool:
         return self._label(repo, label, description)[1]
 
@@ -220,8 +224,19 @@ class Gitea(Rest):
         return issue.item(max((each.created_at for each in events if each.type == "close"), default=None))
 
     def _timeline(self, ref: Ref) -> list[wire.Event]:
-        path = f"{issue_path(ref)}/timeline"
-        return read_pages(self, path, lambda answer: answer.json(list[wire.Event]), False)[0]
+        """Gitea filters a page after cutting it, so an empty one is not the end. With no page it gives all.
+
+        Asking on from the last event makes sure of that.
+        """
+        events: dict[int, wire.Event] = {}
+        query: dict[str, str] = {}
+        while True:
+            answer = self.get(self.url(f"{issue_path(ref)}/timeline", **query))
+            page = [] if is_null(answer) else answer.json(list[wire.Event])
+            if all(each.id in events for each in page):
+                return list(events.values())
+            events |= {each.id: each for each in page}
+            query = {"since": stamp(page[-1].created_at)}
 
     def _reviews(self, ref: Ref) -> list[wire.Review]:
         return read_all(self, f"{pull_path(ref)}/reviews", list[wire.Review])

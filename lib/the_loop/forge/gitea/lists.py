@@ -17,10 +17,18 @@ LAG = timedelta(minutes=1)  # between the time that a change bears and its commi
 MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
 
 
+def is_null(answer: Answer) -> bool:
+    return answer.body.strip() == b"null"  # Go's empty list
+
+
+def stamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def read_pages(
-    http: Http, path: str, parse: Callable[[Answer], list[T]], counted: bool = True, /, **query: str
+    http: Http, path: str, parse: Callable[[Answer], list[T]], /, **query: str
 ) -> tuple[list[T], list[datetime]]:
-    """The whole list, and when each page was sent. Unless `counted`, the list's own total is wrong.
+    """The whole list, and when each page was sent.
 
     Links are not followed: some lists have none, and the rest use the server's idea of its own address.
     """
@@ -28,10 +36,10 @@ def read_pages(
     dates = []
     for number in range(1, MOST_PAGES):
         answer = http.get(http.url(path, **query, limit=PAGE, page=number))
-        page = [] if answer.body.strip() == b"null" else parse(answer)  # Go's empty list
+        page = [] if is_null(answer) else parse(answer)
         entries += page
         dates.append(answer.date)
-        if not page or (counted and answer.headers.get("x-total-count") == str(len(entries))):
+        if not page or answer.headers.get("x-total-count") == str(len(entries)):
             return entries, dates
     raise Unavailable(f"{path} has more than {MOST_PAGES} pages")
 
@@ -65,8 +73,7 @@ def read_changes(
 
     The mark moves with news, and once more when the last of that is LAG old. Then the answer is empty.
     """
-    since = f"{mark.floor.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    entries, now = read_shifting(http, path, shape, **query, since=since)
+    entries, now = read_shifting(http, path, shape, **query, since=stamp(mark.floor))
     entries.sort(key=lambda entry: (entry.updated_at, entry.id))
     news = [entry for entry in entries if mark.seen.get(str(entry.id)) != digest(entry)]
     floor = max(mark.floor, now - LAG)

@@ -71,7 +71,7 @@ class GitHub(Rest):
         pull = self._get(pull_path(ref))
         return replace(item, pull=self._pull(pull.json(wire.PullRequest))), f"{answer.etag}\t{pull.etag}"
 
-    def with_edits(self, ref: Ref, item: Item) -> Item:
+    def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
         return graphql.with_edits(self, ref, item)
 
     def comments(self, ref: Ref) -> list[Message]:
@@ -149,6 +149,15 @@ class GitHub(Rest):
         url = self.url(f"/repos/{repo}/pulls", head=f"{owner}:{branch}", per_page=PAGE)
         pulls = self.pages(url, list[wire.PullRequest])
         return next((pull.posted() for pull in pulls if pull.head.ref == branch and not pull.from_fork), None)
+
+    def has_label(self, repo: str, label: str) -> bool:
+        try:
+            self._get(f"/repos/{repo}/labels/{quote(label, safe='')}")
+        except Denied as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
 
     def create_label(self, repo: str, label: str, description: str) -> bool:
         data = {"name": label, "color": LABEL_COLOR, "description": description[:100]}
