@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from tests.loop import LABEL
+
 
 def install(loop, name, script):
     (loop.home / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -60,6 +62,17 @@ def test_what_works_only_in_the_shell_fails_for_a_handwritten_crontab(loop, issu
         found.keys() == {"cron token", "cron agent claude login"} and "the-loop init" in found["cron token"]
     )
 
+    def with_job(job, code):
+        settings = f"HOME={loop.home}\nPATH={loop.env['PATH']}\nTHE_LOOP_CONFIG={loop.config}\n"
+        (loop.home / "crontab").write_text(f"{settings}* * * * * {job}\n")
+        return faults(loop, code=code)
+
+    (loop.home / "tok").write_text(loop.env["GH_TOKEN"])
+    secrets = 'GH_TOKEN=$(cat ~/tok) ANTHROPIC_API_KEY="$(echo "a key")"'
+    assert with_job(f"{secrets} the-loop poll-once >> $(date +\\%F) # 100%", 0) == {}
+    assert "/gone/python: not found" in with_job("/gone/python -I -m the_loop poll-once", 1)["cron job"]
+    assert "cuts the line" in with_job("the-loop poll-once >> $(date +%F)", 1)["cron job"]
+
 
 def test_faults_on_the_forge_are_told_apart(loop, hub, repo):
     hub.add_repo("octo/theirs").can_push = False
@@ -69,6 +82,9 @@ def test_faults_on_the_forge_are_told_apart(loop, hub, repo):
     assert found.keys() == {"config", "octo/repo label", "octo/repo push", "octo/theirs", "octo/typo"}
     assert "403" in found["octo/repo push"] and "only read" in found["octo/theirs"]
     assert "authorizedUsers" in found["config"] and "the-loop init" in found["octo/repo label"]
+    assert found["octo/repo label"].startswith("failed")
+    repo.add_label(LABEL)
+    assert "octo/repo label" not in faults(loop, "--no-cron")
 
     loop.env["GH_TOKEN"] = "ghp_expired"
     words = loop.run("doctor", "--no-cron", "--plain", code=1).stdout

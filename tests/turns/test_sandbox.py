@@ -356,6 +356,13 @@ def test_a_sandbox_that_confines_nothing_is_found_out(tmp_path, monkeypatch):
     put(tmp_path / "bin/bwrap", '#!/bin/sh\nwhile [ "$1" != /bin/sh ]; do shift; done; exec "$@"', 0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     assert "write outside" in sandbox_problem(workspace())
+    put(
+        tmp_path / "bin/bwrap",
+        '#!/bin/sh\nwhile [ "$1" != /bin/sh ]; do shift; done; "$@"\n'
+        'for last; do :; done; rm "${last%/*}"/probe-*',
+        0o755,
+    )
+    assert "read local/" in sandbox_problem(workspace())
 
 
 def test_a_programs_own_failure_is_not_taken_for_the_sandboxes():

@@ -108,7 +108,7 @@ def _forge(space: Workspace) -> Iterator[Finding]:
         fix = f"Check the name in `repositories`, and that the token may see it. {_RIGHTS}"
         yield (found := _try(repo, partial(_repository, forge, repo), fix))
         if found.result == "ok":
-            fix = f"`the-loop init {repo}` creates the label if it is missing. Then give it to an issue."
+            fix = f"`the-loop init {repo}` creates it."
             yield _try(f"{repo} label", partial(_label, config, forge, repo), fix)
             fix = f"See that git is on PATH and can reach the forge. {_RIGHTS}"
             yield _try(f"{repo} push", partial(_push, space, forge, repo), fix)
@@ -122,9 +122,10 @@ def _repository(forge: Forge, repo: str) -> str:
 
 def _label(config: Config, forge: Forge, repo: str) -> str:
     label = config.routing.label
-    if not (count := len(forge.labelled(repo, label))):
-        raise _Warning(f"no open item has `{label}`")
-    return f"`{label}` is on {count} open item{'s' * (count > 1)}"
+    count = len(forge.labelled(repo, label))
+    if not (count or forge.has_label(repo, label)):  # one in use may be the organization's
+        raise LoopError(f"there is no label `{label}`")
+    return f"`{label}` is on {count} open item{'s' * (count != 1)}"
 
 
 class _Rehearsal(Cache):
@@ -193,7 +194,7 @@ def _sandbox(space: Workspace) -> str:
     has_claude = any(spec.kind == "claude" for spec in (config.agent, *config.agent.others.values()))
     if has_claude and sys.platform == "linux" and not shutil.which("socat", path=search_path()):
         raise LoopError("Claude Code's sandbox also needs socat: `apt install socat`, `dnf install socat`")
-    return "a program in it could not write outside"
+    return "a program in it could neither write outside nor read local/. An agent's own sandbox was not tried"
 
 
 def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:

@@ -32,7 +32,9 @@ _CARRIED = {
     *("HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE"),
     *("SSH_AUTH_SOCK", "XAUTHORITY"),
 }
-_WORD = r"""(?:[^\s;&|<>()'"\\]|\\.|'[^']*'|"[^"]*")+"""
+_SUBSTITUTION = r"\$\((?:[^()]|\([^()]*\))*+\)|`[^`]*`"
+_WORD = rf"""(?:{_SUBSTITUTION}|\\.|'[^']*'|"(?:{_SUBSTITUTION}|\\.|[^"])*+"|[^\s;&|<>()'"\\])++"""
+_PERCENT = r"cron cuts the line at a %, so write each as \%"
 
 
 class Schedule(Report, frozen=True):
@@ -110,24 +112,28 @@ def read_crontab() -> str:
 def cron_setting(config: Config, crontab: str) -> tuple[dict[str, str], str] | None:
     """The environment that cron gives this config's job, and shell code for what its line adds to that.
 
-    Of the line, only assignments and `. FILE` are kept, since the rest could do anything. None for no job.
+    Of the line, only assignments, with any `$(…)` in them, and `. FILE` are kept. None for no job.
     """
     user = pwd.getpwuid(os.getuid())
     env = {"HOME": user.pw_dir, "LOGNAME": user.pw_name, "PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
-    for line in map(str.strip, crontab.replace(r"\%", "%").splitlines()):
+    for line in map(str.strip, crontab.splitlines()):
         if setting := re.fullmatch(r"""(\w+)\s*=\s*(["']?)(.*)\2""", line):
             env[setting[1]] = setting[3]
             continue
-        words = re.findall(_WORD, line)
+        is_cut = re.search(r"(?<!\\)%", line.partition(" #")[0])
+        words = re.findall(_WORD, line := line.replace(r"\%", "%"))
         at = next((at for at, word in enumerate(words) if re.search(r"(^|/)poll-once['\"]?$", word)), 0)
         named = re.search(rf"(?:--config[= ]+|THE_LOOP_CONFIG=)({_WORD})", line)
         file = shlex.split(named[1])[0] if named else env.get("THE_LOOP_CONFIG")
         if at and not line.startswith("#") and _is_file(config, file, env["HOME"]):
             steps = [f". {words[i + 1]}" for i in range(at) if words[i] == "."]
             steps += [f"export {word}" for word in words[:at] if re.match(r"\w+=", word)]
-            program = words[at - 1] if words[at] == "poll-once" else words[at]
-            if program != "the_loop":
-                steps.append(f"{{ command -v {program} >/dev/null || ! echo {program}: not found >&2; }}")
+            # The last of these is `the-loop`, `poll-once` by its own name, or the Python of `-m the_loop`.
+            named_by = words[:at] if words[at] == "poll-once" else words[: at + 1]
+            program = [word for word in named_by if word != "the_loop" and not word.startswith("-")][-1]
+            steps.append(f"{{ command -v {program} >/dev/null || ! echo {program}: not found >&2; }}")
+            if is_cut:
+                steps = [f"! printf %s {shlex.quote(_PERCENT)} >&2"]
             return env, "".join(f"{step} && " for step in steps)
     return None
 

@@ -139,16 +139,19 @@ def sandbox_problem(space: Workspace) -> str | None:
     """Try the sandbox on this machine, even if it is switched off: None if it confines, else what to do."""
     cell = _cell(space, *build_walls(space, (), read_only=False), "allowed")
     # The scratch folder itself lies outside the walls; only two folders in it are within.
-    outside = space.scratch / f"probe-{os.getpid()}"
-    job = _job(space, Invocation(("/bin/sh", "-c", ': > "$0"', str(outside))), cell)
+    outside, canary = (space.scratch / f"{name}-{os.getpid()}" for name in ("probe", "canary"))
+    script, out = 'read -r line < "$1" && echo "$line"; : > "$0"', Tail(100)
+    job = _job(space, Invocation(("/bin/sh", "-c", script, str(outside), str(canary))), cell)
     try:
-        supervise(space, job, False, Tail(0).add, Tail(0).add, lambda: False, math.inf)
+        canary.write_text("canary\n")
+        supervise(space, job, False, out.add, Tail(0).add, lambda: False, math.inf)
+        breach = "write outside it" if outside.exists() else "read local/" if "canary" in str(out) else None
     except NotStarted as error:
         return _explain(space, error, False, cell)
-    if not outside.exists():
-        return None
-    outside.unlink()
-    return f"the sandbox let a program write outside it. {GET_A_SANDBOX}"
+    finally:
+        for path in (outside, canary):
+            path.unlink(missing_ok=True)
+    return breach and f"the sandbox let a program {breach}. {GET_A_SANDBOX}"
 
 
 def _protections(
