@@ -14,7 +14,8 @@ from the_loop.rules.shape import to_data
 AGENTS = ("claude", "codex")
 # As git and browsers write it: with a scheme, or in scp's form. Whatever precedes an @ may be a password.
 _ADDRESS = (
-    r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::[0-9]+)?/|(?:[^/]*@)?([^/:]+):/?)(?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?"
+    r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::[0-9]+)?/|(?:[^/]*@)?([^/:]+):/?)"
+    r"([^/?#]+/[^/?#][^?#]*)(?:[?#].*)?"
 )
 
 
@@ -26,16 +27,21 @@ def find_repository(given: str | None, api_url: str | None) -> str:
         if given is None:
             raise InputError("this folder has no git remote on a forge. Name one: `the-loop init OWNER/NAME`")
         return text
-    host = (found[1] or found[2]).lower()
+    host, path = (found[1] or found[2]).lower(), f"/{found[3].rstrip('/')}"
+    # A page's address goes on after the name. Before it, there is only the forge's own folder.
+    is_page = text.lower().startswith("http") and found[1] and not path.endswith(".git")
+    folder = re.sub(r"^\w+://[^/]*|(/api/v[0-9]+)?/*$", "", api_url or "")
+    steps = path.removeprefix(f"{folder}/").removeprefix("/").split("/")
+    repo = "/".join(steps[:2] if is_page else steps[-2:]).removesuffix(".git")
     usual = (urlsplit(ForgeSettings().api_url).hostname or "").removeprefix("api.")
     # A guess would send the token to whichever host the repository happened to be cloned from.
     if not api_url and host.removeprefix("ssh.").removeprefix("www.") != usual:
         raise InputError(
-            f"{found[3]} is on {host}, so say where the token may go: `--api-url https://{host}/api/v3` for "
+            f"{repo} is on {host}, so say where the token may go: `--api-url https://{host}/api/v3` for "
             f"Enterprise Server, or `--forge gitea --api-url https://{host}/api/v1`. "
-            f"If it is on {usual} after all, run `the-loop init {found[3]}`"
+            f"If it is on {usual} after all, run `the-loop init {repo}`"
         )
-    return found[3]
+    return repo
 
 
 def _remote() -> str:
