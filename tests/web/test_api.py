@@ -177,6 +177,7 @@ def test_another_instance_is_read_and_steered_and_one_that_is_down_says_so(serve
 def test_bad_options_are_refused_before_serving(loop):
     for args, cause in [
         (["--port", 70_000], "--port"),
+        (["--host", "é" * 70], "--host"),
         (["--allow-host", "https://loop.example"], "--allow-host"),
         (["--instance", "http://far.example", "token"], "unencrypted"),
         (["--instance", "https://far.example/#token=hush", "token"], "plain address"),
@@ -211,4 +212,12 @@ def test_without_the_extra_there_is_help_and_advice(loop):
         )
 
     assert b"Example:" in run("--help").stdout
-    assert (done := run()).returncode == 2 and b"the-loop-toolkit[web]" in done.stderr
+    assert (done := run()).returncode == 2 and b"pipx install --force '.[web]'" in done.stderr
+
+
+def test_the_events_of_a_pull_request_are_those_of_its_item(serve, loop, repo, issue):
+    issue.comment("the-loop do\n$ touch a; echo Done.")
+    loop.poll()
+    server = serve(loop)
+    of_pull, of_issue = (server.get("events", ref=loop.ref(each))["events"] for each in (*repo.pulls, issue))
+    assert of_pull == of_issue != []

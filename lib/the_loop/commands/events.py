@@ -17,7 +17,6 @@ from the_loop.rules.decision import Decision
 from the_loop.rules.narration import narrate
 from the_loop.state.files import now
 from the_loop.state.history import LEVELS, search
-from the_loop.state.items import owner_of
 
 SHAPES = {"decision": Decision}
 SCREENFUL = 50
@@ -57,7 +56,7 @@ def run(arguments: Namespace) -> int:
     limit = SCREENFUL if arguments.limit is None and not (as_json or arguments.since) else arguments.limit
     for decision in search(
         config.root,
-        ref=None if arguments.ref is None else owner_of(config.root, ref_of(config, arguments.ref)),
+        ref=None if arguments.ref is None else ref_of(config, arguments.ref),
         event=arguments.event,
         level=arguments.level or (None if as_json or arguments.event else "info"),
         since=arguments.since,

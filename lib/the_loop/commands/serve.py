@@ -52,7 +52,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     if not (find_spec("flask") and find_spec("waitress")):
-        raise InputError("`serve` needs the extra `web`: pip install 'the-loop-toolkit[web]'")
+        raise InputError(
+            "`serve` needs the extra `web`. In the-loop's checkout: pipx install --force '.[web]'"
+        )
     import logging
     import socket
     import threading
@@ -79,6 +81,8 @@ def run(arguments: Namespace) -> int:
         listener = socket.create_server((host, arguments.port), family=family)
     except OSError as error:
         raise LoopError(f"cannot listen: {error.strerror}. Give another --port or --host.") from None
+    except (TypeError, ValueError):  # how `socket` says that it cannot encode a name
+        raise InputError("--host must be an address, or a host's name") from None
 
     token, bell = own_token(config.root), Bell(config.file, warn)
     hosts = frozenset({host, *map(host_name, arguments.allow_host)})

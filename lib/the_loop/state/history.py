@@ -17,6 +17,7 @@ from the_loop.rules.errors import InputError
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Time, decode
 from the_loop.rules.vocabulary import Log
+from the_loop.state.items import owner_of
 from the_loop.state.log import Tail
 
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -48,7 +49,9 @@ def search(
 
     `event` is a name or a pattern such as `turn.*`, and `level` the lowest that counts. `limit` keeps the
     newest so many, and reads no further back than they lie. With `follow`, new lines come for ever.
+    The ref of a pull request stands for the item that it delivers.
     """
+    ref = ref and owner_of(root, ref)
     names, levels = _names(event), LEVELS[LEVELS.index(level or "debug") :]
     glance_at = msgspec.json.Decoder(_Glance).decode
 

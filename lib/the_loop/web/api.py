@@ -64,12 +64,8 @@ def _route(method: str, name: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def is_ours(config: Config, ref: Ref) -> bool:
-    return ref.forge == config.forge.kind and ref.repo in config.repositories
-
-
 def _ours(config: Config, ref: Ref) -> Ref:
-    if not is_ours(config, ref):
+    if not config.owns(ref):
         raise Refusal(404, f"{ref} is not in one of this instance's repositories")
     return ref
 

@@ -21,7 +21,7 @@ from the_loop.rules.errors import InputError, LoopError
 from the_loop.rules.quoting import printable
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import decode, encode
-from the_loop.web.api import PREFIX, ROUTES, Refusal, Route, is_ours
+from the_loop.web.api import PREFIX, ROUTES, Refusal, Route
 from the_loop.web.metrics import metrics
 from the_loop.web.openapi import description
 from the_loop.web.others import Other
@@ -94,7 +94,7 @@ def make_app(
             raise Refusal(403, str(error)) from None
         except LoopError:  # the caller is a stranger as yet
             raise Refusal(503, "this instance is not set up right; run `the-loop doctor` there") from None
-        if ref and is_ours(settings, ref):
+        if ref and settings.owns(ref):
             ring(ref)
             return _json(Rung(ref), 202)
         return _json(Rung(None), 202)
