@@ -266,13 +266,13 @@ def test_a_resumed_pull_request_is_a_review_unless_the_peers_log_says_otherwise(
         put(path, {"ref": ref, "control": {"ref": ref, "command": "resume"}, "lifecycle": {"startedAt": ""}})
     event = {"event": "control.command", "pid": 1, "work_item": loop.ref(logged), "command": "contribute"}
     put(loop.root / "logs/events.jsonl", event)
-    loop.configure(graph={"enabled": True})
-    loop.route()
+    loop.poll()
     modes = [loop.record(each)["run"]["mode"] for each in (unknown, logged, issue)]
     assert modes == ["review", "contribute", "start"]
 
 
 def test_an_item_that_ran_without_a_command_goes_on_while_its_session_lives(loop, repo):
+    loop.configure(graph={"enabled": False})
     issues = {status: repo.open_issue(status, labels=[LABEL]) for status in ("active", "paused", "closed")}
     for status, issue in issues.items():
         ref, seen = loop.ref(issue), issue.comment("$ echo Replayed.")

@@ -13,12 +13,14 @@ import sys
 from argparse import ArgumentParser, Namespace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from the_loop.commands._io import add_config, emit
 from the_loop.config.load import config_from, find_config
-from the_loop.config.migrate import Change, migrate
+from the_loop.config.migrate import migrate
+from the_loop.config.migrate_draft import Change
 from the_loop.config.yaml_file import read_yaml
 from the_loop.cycle.census import OLD_POLLS
 from the_loop.rules.errors import InputError
@@ -75,7 +77,7 @@ def run(arguments: Namespace) -> int:
     path = find_config(arguments.config)
     if not path.is_file():
         raise InputError(f"{path}: there is no config here. Give it with --config.")
-    old = read_yaml(path)
+    old: Any = read_yaml(path)
     new, changes = migrate(old, path)
     if new and isinstance(polling := old.get("polling"), dict) and polling.get("stateFile"):
         _check_state_file(path, str(polling["stateFile"]), config_from(new, path).root)
