@@ -315,9 +315,10 @@ def test_a_conflict_without_markers_is_never_committed_for_the_agent(loop, repo,
 def test_a_check_whose_log_cannot_be_had_arrives_and_the_reply_goes_to_the_person(
     loop, hub, repo, issue, pull
 ):
-    issue.comment("$ echo The answer.")
     repo.check_run(pull.sha, "tests", "failure", log="boom")
     hub.fail("GET", "^/logs/", status=503, times=None)
+    loop.poll()
+    issue.comment("$ echo The answer.")
     loop.poll()
     assert "A check failed" in loop.prompts()[1] and replies(issue)[-1] == "The answer."
 

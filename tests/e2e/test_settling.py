@@ -368,3 +368,11 @@ def test_what_a_conversation_cost_before_it_overflowed_still_counts(loop, issue)
         issue.comment(body)
         loop.poll()
     assert loop.record(issue)["usage"]["usd"] == 17
+
+
+def test_a_stranger_who_claims_an_authorized_login_is_not_authorized(loop, hub, running):
+    hub.users.pop("alice").login = "alice-renamed"
+    running.comment("the-loop stop")
+    loop.poll()
+    assert loop.record(running)["control"]["command"] == "do"
+    assert "another account" in loop.log("poll.comment_dropped")[-1]["actor"]

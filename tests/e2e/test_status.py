@@ -77,7 +77,7 @@ def test_each_kind_of_trouble_is_named_and_exits_1(loop, hub, repo, issue):
     (parked,) = (loop.root / "local/parked").iterdir()
     waiting = parked.rename(loop.root / "local/outbox" / parked.name)
     assert overview(loop)["healthy"]
-    os.utime(waiting, (0, 0))
+    waiting.write_text(json.dumps(json.loads(waiting.read_text()) | {"queuedAt": "2000-01-01T00:00:00Z"}))
     assert "is stuck" in problem()
     refusal.times = 0
     loop.poll()

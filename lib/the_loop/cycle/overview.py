@@ -132,18 +132,15 @@ def _rows(config: Config, unreadable: list[str]) -> list[Row]:
 
 
 def _unsent(root: Path, unreadable: list[str]) -> list[Unsent]:
-    found, long_ago = [], (now() - PATIENCE).timestamp()
+    found, long_ago = [], now() - PATIENCE
     for place in (PARKED, OUTBOX):
         for key in place.keys(root):
             try:
-                is_old, parcel = place.path(root, key).stat().st_mtime < long_ago, place.read(root, key)
-            except FileNotFoundError:  # sent meanwhile
-                continue
+                parcel = place.read(root, key)
             except (Unreadable, OSError) as error:
                 unreadable.append(str(error))
                 continue
-            # Each attempt at a post writes its file anew, so one that has failed never looks old.
-            if parcel and (place is PARKED or is_old or (parcel.attempted and not parcel.in_flight_until)):
+            if parcel and (place is PARKED or parcel.queued_at < long_ago):
                 kind, file = type(parcel.write).__name__.lower(), str(place.path(root, key))
                 found.append(Unsent(parcel.ref, kind, file, parcel.refused if place is PARKED else None))
     return found

@@ -202,18 +202,23 @@ class Reading:
             return
         if checks is None:
             return
-        self._wind(number, checks_tag=tag, checks_running=any(each.state == "running" for each in checks))
+        self._wind(number, checks_running=any(each.state == "running" for each in checks))
         self.stirred.add(number)
         seen = self._record.poll.seen_comments if self._record.poll else ()
-        for check in checks:
-            if check.state == "failed" and check_id(check) not in seen:
-                self.events.append(CheckEvent(self.ref, number, check, self._log(check)))
+        failed = [check for check in checks if check.state == "failed" and check_id(check) not in seen]
+        logs = [self._log(check) for check in failed]
+        # A missing log gets one more cycle, and no more: it comes from another host, which may be blocked.
+        waits = None in logs and not self._clock(number).log_missed
+        self._wind(number, log_missed=waits, checks_tag="" if waits else tag)
+        if not waits:
+            pairs = zip(failed, logs, strict=True)
+            self.events += [CheckEvent(self.ref, number, check, log or "") for check, log in pairs]
 
-    def _log(self, check: Check) -> str:
+    def _log(self, check: Check) -> str | None:
         try:
             return self._forge.check_log(self.ref.repo, check)
-        except ForgeError:  # logs come from another host, which a firewall may block
-            return ""
+        except ForgeError:
+            return None
 
     def _heard(self, items: Mapping[int, Item]) -> None:
         self._wind(self.ref.number, last_polled_at=self._now)

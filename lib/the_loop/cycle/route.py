@@ -20,6 +20,7 @@ from the_loop.rules.routing import route
 from the_loop.rules.thread import Thread
 from the_loop.rules.vocabulary import Log
 from the_loop.state import log
+from the_loop.state.accounts import vet_authors
 from the_loop.state.files import now
 from the_loop.state.items import ask_reread, change, peek
 from the_loop.state.paths import CURSOR, LOCK, RECORD, REREAD, SESSION, THREAD
@@ -94,6 +95,7 @@ class Router:
 
     def _route_item(self, ref: Ref, events: list[Event]) -> list[Decision]:
         config, root = self._config, self._config.root
+        events = vet_authors(config, events, remember=not self._dry_run)
 
         def fold(ledger: Ledger) -> bool:
             has_session = SESSION.path(root, ref.slug).exists()

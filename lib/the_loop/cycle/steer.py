@@ -18,6 +18,7 @@ from the_loop.rules.record import STARTS
 from the_loop.rules.refs import Ref
 from the_loop.rules.routing import route
 from the_loop.rules.scope import Mode
+from the_loop.state.accounts import vet_authors
 from the_loop.state.items import ask_reread, change, forge_now, owner_of
 from the_loop.state.paths import SESSION
 from the_loop.state.views import ClockedRecord, clocked_record
@@ -53,7 +54,7 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
         forge, cursor = connect(config), read_cursor(config, ref.repo)
         at = forge.scan(ref.repo, cursor.scan if cursor else {}).now
         reading = Reading(config, forge, ref, {}, at).read(News(ref, whole=True))
-        ref, events = reading.ref, reading.events
+        ref, events = reading.ref, vet_authors(config, reading.events)
         if any(isinstance(event, GoneEvent) for event in events):
             raise NotSteered(ref, command, "the forge has no such item")
     with change(config, ref) as ledger:

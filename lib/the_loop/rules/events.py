@@ -66,6 +66,7 @@ class Clock(Shape, frozen=True):
     checks_tag: str = ""
     head: str = ""
     checks_running: bool = False
+    log_missed: bool = False
 
 
 class Advance(Shape, frozen=True):

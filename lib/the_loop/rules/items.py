@@ -66,6 +66,7 @@ class Message(Shape, frozen=True):
     updated_at: Time
     body: str = ""
     editors: tuple[str, ...] = ()  # who last edited the body or a note; Forge.with_editors fills it in
+    author_id: int | None = None  # unlike a login, it can never become someone else's
     by_token: bool = False  # a post of ours, from an account that is not itself authorized
     verdict: Literal["approved", "changes-requested", "commented"] | None = None  # None: not a review
     commit: str | None = None  # the head that was reviewed

@@ -11,6 +11,7 @@ class Parcel(Shape, frozen=True):
     ref: Ref
     order: int  # an item's writes are sent in this order
     write: Write
+    queued_at: Time
     attempted: bool = False  # so a retry looks for it first
     in_flight_until: Time | None = None  # an attempt that nobody saw end may land until then
     refused: str | None = None

@@ -7,6 +7,7 @@ from the_loop.rules.outbox import Parcel
 from the_loop.rules.quoting import digest
 from the_loop.rules.refs import Ref
 from the_loop.rules.writes import Write
+from the_loop.state.files import now
 from the_loop.state.paths import OUTBOX
 
 
@@ -20,7 +21,7 @@ def enqueue(root: Path, ref: Ref, writes: Sequence[Write]) -> None:
         key = parcel_key(ref, write)
         # A repeat must not wipe out the mark that the first was attempted.
         if not OUTBOX.path(root, key).exists():
-            OUTBOX.write(root, Parcel(ref, order, write), key)
+            OUTBOX.write(root, Parcel(ref, order, write, now()), key)
 
 
 def waiting_items(root: Path) -> list[Ref]:

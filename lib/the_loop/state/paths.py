@@ -56,6 +56,13 @@ CENSUS = JsonPlace(
     why="It holds this machine's file times.",
     if_lost="Every record is opened once.",
 )
+ACCOUNTS = JsonPlace(
+    pattern="local/accounts.json",
+    shape=dict[str, int],
+    holds="The account that was first seen behind each authorized login.",
+    why="It is this machine's own observation.",
+    if_lost="The next account to comment under each login is taken for its owner.",
+)
 SESSION = JsonPlace(
     pattern="local/*.json",
     shape=Session,

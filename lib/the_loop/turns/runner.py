@@ -4,6 +4,7 @@ A turn is journalled in the session: started, answered, then committed by one wr
 crash, `_step` picks up where the journal stands, so an agent is never asked twice for a saved answer.
 """
 
+import traceback
 from contextlib import ExitStack
 
 from msgspec.structs import replace
@@ -81,6 +82,9 @@ class Runner:
             delay = Delay(Wait.AGENT_UNAVAILABLE, str(error))
         except Delay as error:
             delay = error
+        except Exception as error:  # a fault of ours must not be met afresh on every cycle, unseen
+            traceback.print_exc()
+            delay = Delay(Wait.AGENT_UNAVAILABLE, f"a fault in the-loop itself: {error!r}")
         report = RunReport(desk.ref, tuple(self._reports))
         if delay:
             self._wait(delay)

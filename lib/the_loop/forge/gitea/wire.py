@@ -85,6 +85,7 @@ class Said(Signed, frozen=True, kw_only=True):
             on=on,
             url=self.html_url,
             author=self.author,
+            author_id=self.user.id if self.user else None,
             created_at=self.created_at,
             updated_at=self.updated_at,
             body=self.body,

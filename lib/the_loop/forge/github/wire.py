@@ -17,6 +17,7 @@ SUMMARY_LENGTH = 2000
 
 class User(Wire, frozen=True):
     login: str
+    id: int | None = None
 
 
 def login(user: User | None) -> str:
@@ -95,6 +96,7 @@ class Comment(Entry, frozen=True):
             on=parent(self.issue_url),
             url=self.html_url,
             author=login(self.user),
+            author_id=self.user.id if self.user else None,
             created_at=self.created_at,
             updated_at=self.updated_at,
             body=self.body or "",
@@ -143,6 +145,7 @@ class Review(Post, frozen=True, kw_only=True):
             on=on,
             url=self.html_url,
             author=login(self.user),
+            author_id=self.user.id if self.user else None,
             created_at=self.submitted_at,
             updated_at=self.submitted_at,
             body=self.body or "",
