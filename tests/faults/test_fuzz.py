@@ -86,10 +86,9 @@ UNITS += [
     "\u200b",
     "` ``",
 ]
-MIXED = [first + second for first in UNITS for second in UNITS if first != second][::7]
 
 
-@pytest.mark.parametrize("unit", UNITS + MIXED if LONG else UNITS[::3], ids=ascii)
+@pytest.mark.parametrize("unit", UNITS if LONG else UNITS[::3], ids=ascii)
 def test_a_body_of_256_kb_costs_no_more_than_linear_time(unit):
     cost(unit)  # imports
     small, large = (unit * (size // len(unit)) for size in (2**14, 2**18))

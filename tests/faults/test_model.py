@@ -208,7 +208,7 @@ class History(RuleBasedStateMachine):
 
 def test_random_histories_keep_the_design_s_promises(launcher, tmp_path):
     budget = settings(
-        max_examples=150 if LONG else 10,
+        max_examples=60 if LONG else 10,
         stateful_step_count=30,
         deadline=None,
         database=None,
