@@ -29,7 +29,7 @@ def test_an_installed_copy_carries_a_comment_to_a_pull_request(loop, repo, issue
         cwd=tree,
     )
 
-    # The dependencies and the build backend are borrowed from our own environment, so that no network is needed.
+    # The dependencies and the build backend are borrowed from our environment, so no network is needed.
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     site = Path(sysconfig.get_path("purelib", vars={"base": venv}))
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
