@@ -90,6 +90,7 @@ class History(RuleBasedStateMachine):
     @rule(item=ITEMS, by_outsider=st.booleans())
     def edit(self, item, by_outsider):
         """An outsider spoils an unheard comment, or its author turns a heard one into `stop`."""
+        self.say(item, 0, "alice", then=not by_outsider)
         item = self.items[item]
         self.machine.let_pass(2)
         for said in item.unheard[-1:] if by_outsider else item.recorded[-1:]:

@@ -124,3 +124,11 @@ def test_a_second_run_turn_leaves_a_busy_item_alone(machine, running):
     eventually(once.exists)
     assert "session-occupied" in machine.launch("run-turn", machine.ref(running)).wait()
     assert len(machine.turns()) == 2
+
+
+def test_an_edit_does_not_bring_a_delivered_comment_back(machine, running):
+    comment = running.comment("$ echo Once.")
+    machine.recover()
+    comment.edit("$ echo Twice.")
+    machine.recover()
+    assert replies(running) == ["Done.", "Once."]
