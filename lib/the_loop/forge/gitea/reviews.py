@@ -51,6 +51,7 @@ def messages(on: int, reviews: Inline, timeline: Iterable[Event]) -> list[Messag
                 on=on,
                 url=review.html_url,
                 author=review.author,
+                author_id=review.user.id if review.user else None,
                 created_at=at,
                 updated_at=at,
                 body=review.body,
