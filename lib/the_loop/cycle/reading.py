@@ -17,8 +17,7 @@ from the_loop.rules.inputs import check_id
 from the_loop.rules.items import Check, Item, Message
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
-from the_loop.rules.routing import is_command, is_plainly_ours
-from the_loop.rules.snapshot import is_own
+from the_loop.rules.snapshot import is_command, is_own, is_plainly_ours
 from the_loop.state.items import read_record
 from the_loop.state.paths import THREAD
 from the_loop.state.place import Unreadable

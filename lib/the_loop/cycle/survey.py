@@ -11,8 +11,8 @@ from the_loop.rules.events import Advance, Cursor
 from the_loop.rules.items import Item
 from the_loop.rules.quoting import digest
 from the_loop.rules.refs import Ref, repository_slug
-from the_loop.rules.routing import is_command
 from the_loop.rules.shape import encode
+from the_loop.rules.snapshot import is_command
 from the_loop.state.items import owner_of, read_record
 from the_loop.state.paths import CURSOR, RECORD, REREAD, THREAD
 from the_loop.state.place import Unreadable

@@ -146,20 +146,16 @@ def _stop(ledger: Ledger, order: Order) -> Rejection | None:
 
 
 def _execute(ledger: Ledger, order: Order) -> Rejection | None:
-    held = ledger.facts.held
+    held, position = ledger.facts.held, ledger.facts.graph
     if ledger.is_running and held:
         if order.at < held.at:
             return Rejection.CHANGED
         ledger.set(held=replace(held, released=True))
-    elif is_at_gate(ledger):
+    elif ledger.is_running and position and position.needs_person:
         ledger.queue(Cue.EXECUTE.id(order.id))  # `run-turn` judges it, since that takes the commits
     else:
         return Rejection.PAUSED if ledger.is_active and not ledger.is_running else Rejection.NO_GATE
     return None
-
-
-def is_at_gate(ledger: Ledger) -> bool:
-    return ledger.is_running and ledger.facts.graph is not None and ledger.facts.graph.needs_person
 
 
 def _add_collaborators(ledger: Ledger, order: Order) -> None:

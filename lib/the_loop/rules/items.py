@@ -51,7 +51,8 @@ class Note(Shape, frozen=True):
     body: str
     line: int | None = None
     hunk: str = ""
-    touched: bool = False  # if any note is, the review's `editors` are of those notes alone
+    # It may have been edited. If any note is touched, the review's `editors` are of those notes alone.
+    touched: bool = False
 
 
 class Message(Shape, frozen=True):

@@ -7,40 +7,24 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from the_loop.rules.closure import close, note_item, note_pull
-from the_loop.rules.control import Order, Rejection, is_at_gate, obey, why_not_start
+from the_loop.rules.control import Order, Rejection, obey, why_not_start
 from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
 from the_loop.rules.grammar import Parsed, parse
 from the_loop.rules.inputs import Cue, check_id
 from the_loop.rules.items import Message
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.policy import Policy
-from the_loop.rules.posting import marker
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import STARTS, Record
 from the_loop.rules.scope import judge_scope
-from the_loop.rules.snapshot import is_own, remember, voice_of
+from the_loop.rules.snapshot import is_command, is_own, is_spoilt, is_status, parts_of, remember, voice_of
 from the_loop.rules.thread import Elsewhere, Failure, Said, Voice
 from the_loop.rules.vocabulary import Drop, Log, Notice, Outcome
-from the_loop.rules.writes import STATUS_KEY, Post, React
+from the_loop.rules.writes import Post, React
 
 OLDEST_COMMAND = timedelta(days=1)
 _NOT_MANAGED = (Outcome.INSTANCE_LOCKED, Outcome.UNADDRESSED)
 _BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
-
-
-def is_command(message: Message, policy: Policy) -> bool:
-    trusted = policy.admits(message.author) and not is_own(message)
-    return trusted and bool(parse(message.body, policy.keywords).commands)
-
-
-def _is_status(message: Message) -> bool:
-    return message.body.startswith(marker(STATUS_KEY))
-
-
-def is_plainly_ours(message: Message) -> bool:
-    """So that nobody need ask who edited it: it is dropped, and at most quoted."""
-    return _is_status(message) or (is_own(message) and message.updated_at == message.created_at)
 
 
 def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *, has_session: bool) -> bool:
@@ -66,7 +50,7 @@ def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *,
             note_pull(ledger, event.item)
     for message in messages:
         close(ledger, before=message.created_at)
-        for part in _parts(ledger, message):
+        for part in parts_of(ledger, message):
             _hear(ledger, part, first_polled_at - OLDEST_COMMAND, has_session)
     close(ledger, gone=gone)
     for failure in events:
@@ -86,42 +70,19 @@ def _pass_over(ledger: Ledger, messages: Sequence[Message]) -> None:
             ledger.drop(message.id, why, message.author)
 
 
-def _is_spoilt(ledger: Ledger, message: Message) -> bool:
-    """Whether it would be heard but for who may have edited it."""
-    unedited = voice_of(ledger, replace(message, editors=())) if message.editors else None
-    return unedited in (Voice.MAINTAINER, Voice.COLLABORATOR) and voice_of(ledger, message) is Voice.OUTSIDER
-
-
-def _parts(ledger: Ledger, message: Message) -> list[Message]:
-    """Touched notes must not cost a review the rest. Once it has been heard, they are no news."""
-    touched = tuple(note for note in message.notes if note.touched)
-    if not touched or ledger.knows(message.id) or not _is_spoilt(ledger, message):
-        return [message]
-    rest = replace(message, editors=(), notes=tuple(note for note in message.notes if not note.touched))
-    apart = replace(message, id=f"{message.id}-touched", body="", verdict="commented", notes=touched)
-    return [rest, apart] if rest.body or rest.notes or rest.verdict != "commented" else [message]
-
-
 def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool) -> None:
     voice = voice_of(ledger, message)
     speaks = voice in (Voice.MAINTAINER, Voice.COLLABORATOR)
     parsed = parse(message.body, ledger.policy.keywords) if speaks else None
-    if not _is_status(message):
+    if not is_status(message):
         remember(ledger, Said(replace(message, body=parsed.message) if parsed else message, voice))
-    since = ledger.facts.run.since
-    if (
-        ledger.is_mine
-        and since
-        and message.created_at > since
-        and ledger.fates.get(message.id) in _NOT_MANAGED
-    ):
-        del ledger.fates[message.id]  # refused while the item's record was still on its way here
+    _lift_early_refusal(ledger, message)
     if ledger.knows(message.id):
         return
     if is_own(message):
         ledger.drop(message.id, Drop.SELF_COMMENT, message.author)
         return
-    parsed = parsed or Parsed(commands=(), message=message.body)
+    parsed = parsed or Parsed(message=message.body)
     if voice is Voice.OUTSIDER or (parsed.commands and voice is not Voice.MAINTAINER):
         ledger.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
         _say_if_spoilt(ledger, message)
@@ -135,9 +96,16 @@ def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool
         _converse(ledger, message, voice)
 
 
+def _lift_early_refusal(ledger: Ledger, message: Message) -> None:
+    """It may have been refused while the item's record was still on its way here."""
+    since, was_refused = ledger.facts.run.since, ledger.fates.get(message.id) in _NOT_MANAGED
+    if was_refused and ledger.is_mine and since and message.created_at > since:
+        del ledger.fates[message.id]
+
+
 def _say_if_spoilt(ledger: Ledger, message: Message) -> None:
     since = ledger.facts.run.since or message.created_at
-    if ledger.is_active and message.created_at >= since and _is_spoilt(ledger, message):
+    if ledger.is_active and message.created_at >= since and is_spoilt(ledger, message):
         in_part = any(note.touched for note in message.notes)
         what = "Each edited or outdated inline comment [here]" if in_part else "[This comment]"
         why = "was ignored, since someone who is not authorized may have edited it. Please post it again."
@@ -159,12 +127,8 @@ def _judge_scope(ledger: Ledger, parsed: Parsed, has_session: bool) -> Outcome |
 
 def _let_go(ledger: Ledger, message: Message, parsed: Parsed) -> None:
     """Only for a start that the other instance will accept, as far as can be told from here."""
-    if (
-        len(parsed.commands) != 1
-        or parsed.commands[0] not in STARTS
-        or not parsed.addresses
-        or parsed.problem
-    ):
+    is_start = len(parsed.commands) == 1 and parsed.commands[0] in STARTS
+    if not (is_start and parsed.addresses) or parsed.problem:
         return
     control = ledger.facts.control
     order = Order(message.id, parsed.commands[0], "comment", message.author, message.created_at)
@@ -234,7 +198,7 @@ def _converse(ledger: Ledger, message: Message, voice: Voice) -> None:
 
 def _approves(ledger: Ledger, message: Message, voice: Voice) -> bool:
     """A review passes a human gate. It does not wave a failed one through, or sign off on a risk."""
-    waits = is_at_gate(ledger) and ledger.facts.graph is not None and ledger.facts.graph.status == "waiting"
+    waits = ledger.is_running and ledger.facts.graph is not None and ledger.facts.graph.status == "waiting"
     return waits and voice is Voice.MAINTAINER and message.verdict == "approved"
 
 

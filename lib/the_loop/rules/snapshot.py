@@ -6,11 +6,15 @@ write or edit later matches no digest, on this machine or the next, and so reach
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
+from the_loop.rules.grammar import parse
 from the_loop.rules.items import Item, Message
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.policy import Policy
-from the_loop.rules.posting import is_ours
+from the_loop.rules.posting import is_ours, marker
 from the_loop.rules.thread import TICKET, Said, Ticket, Voice
+from the_loop.rules.writes import STATUS_KEY
 
 
 def is_own(message: Message) -> bool:
@@ -18,6 +22,20 @@ def is_own(message: Message) -> bool:
     if message.notes and not message.body:
         return all(is_ours(note.body) for note in message.notes)
     return is_ours(message.body)
+
+
+def is_command(message: Message, policy: Policy) -> bool:
+    trusted = policy.admits(message.author) and not is_own(message)
+    return trusted and bool(parse(message.body, policy.keywords).commands)
+
+
+def is_status(message: Message) -> bool:
+    return message.body.startswith(marker(STATUS_KEY))
+
+
+def is_plainly_ours(message: Message) -> bool:
+    """So that nobody need ask who edited it: it is dropped, and at most quoted."""
+    return is_status(message) or (is_own(message) and message.updated_at == message.created_at)
 
 
 def voice_of(ledger: Ledger, message: Message) -> Voice:
@@ -31,6 +49,22 @@ def voice_of(ledger: Ledger, message: Message) -> Voice:
         return Voice.COLLABORATOR
     on_pull = message.on != ledger.ref.number or (ledger.item is not None and ledger.item.is_pull)
     return Voice.BOT if on_pull and author in policy.review_bots else Voice.OUTSIDER
+
+
+def is_spoilt(ledger: Ledger, message: Message) -> bool:
+    """Whether it would be heard but for who may have edited it."""
+    unedited = voice_of(ledger, replace(message, editors=())) if message.editors else None
+    return unedited in (Voice.MAINTAINER, Voice.COLLABORATOR) and voice_of(ledger, message) is Voice.OUTSIDER
+
+
+def parts_of(ledger: Ledger, message: Message) -> list[Message]:
+    """Touched notes must not cost a review the rest. Once it has been heard, they are no news."""
+    touched = tuple(note for note in message.notes if note.touched)
+    if not touched or ledger.knows(message.id) or not is_spoilt(ledger, message):
+        return [message]
+    rest = replace(message, editors=(), notes=tuple(note for note in message.notes if not note.touched))
+    apart = replace(message, id=f"{message.id}-touched", body="", verdict="commented", notes=touched)
+    return [rest, apart] if rest.body or rest.notes or rest.verdict != "commented" else [message]
 
 
 def remember(ledger: Ledger, said: Said) -> None:
