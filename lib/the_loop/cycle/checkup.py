@@ -25,7 +25,7 @@ from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Report, decode
 from the_loop.state.files import make_folder
 from the_loop.state.paths import SCRATCH
-from the_loop.turns.cache import Cache, GitError, Remote, remote_of
+from the_loop.turns.cache import Cache, remote_of
 from the_loop.turns.run import sandbox_problem
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment, search_path
 from the_loop.turns.workspace import Workspace
@@ -128,24 +128,10 @@ def _label(config: Config, forge: Forge, repo: str) -> str:
     return f"`{label}` is on {count} open item{'s' * (count != 1)}"
 
 
-class _Rehearsal(Cache):
-    """An empty cache will do: the forge judges the right to push before it hears what is to be pushed."""
-
-    def push_dry(self, remote: Remote) -> None:
-        make_folder(self.path)
-        self.git("init", "--quiet", "--bare", "--template=")
-        identity = ("-c", "user.name=the-loop", "-c", "user.email=the-loop@localhost")
-        commit = self.git(*identity, "commit-tree", "-m", "A dry run", self.git("mktree"))
-        refspec = f"{commit}:refs/heads/the-loop/doctor"
-        done = self._run("push", "--dry-run", "--", remote.url, refspec, remote=remote)
-        if done.returncode:
-            raise GitError(done.stderr.decode(errors="replace").strip()[-500:])
-
-
 def _push(space: Workspace, forge: Forge, repo: str) -> str:
     config = replace(space.config, state=replace(space.config.state, root=str(space.scratch)))
     remote = remote_of(config, forge.repository(repo).clone_url)
-    _Rehearsal(config, Ref.of(config.forge.kind, repo, 1)).push_dry(remote)
+    Cache(config, Ref.of(config.forge.kind, repo, 1)).rehearse_push(remote)
     return f"a dry run to {remote.url} was accepted"
 
 

@@ -104,12 +104,15 @@ class Cache:
             finally:
                 self._held = ()
 
+    def _create(self) -> None:
+        make_folder(self.path)
+        self.git("init", "--quiet", "--bare", "--template=")
+
     def fetch(self, remote: Remote, default_branch: str, extra: Sequence[str] = ()) -> None:
         with self._writing():
             head, wanted = self.path / "HEAD", f"refs/heads/{default_branch}"
             if not (head.exists() and (self.path / "objects").is_dir()):
-                make_folder(self.path)
-                self.git("init", "--quiet", "--bare", "--template=")
+                self._create()
             if head.read_text() != f"ref: {wanted}\n":
                 self.git("symbolic-ref", "HEAD", wanted)
             refspecs = ("+refs/heads/*:refs/heads/*", *(f"+{ref}:{ref}" for ref in extra))
@@ -151,6 +154,16 @@ class Cache:
         if "[remote rejected]" in said or re.search(r"(error:|HTTP) 4(?!01|04|08|29)\d\d", said):
             raise PushRefused(said)
         raise Offline(f"git push failed: {said}")
+
+    def rehearse_push(self, remote: Remote) -> None:
+        """An empty cache will do: the forge judges the right to push before it hears what is to be pushed."""
+        self._create()
+        identity = ("-c", "user.name=the-loop", "-c", "user.email=the-loop@localhost")
+        commit = self.git(*identity, "commit-tree", "-m", "A dry run", self.git("mktree"))
+        refspec = f"{commit}:refs/heads/the-loop/doctor"
+        done = self._run("push", "--dry-run", "--", remote.url, refspec, remote=remote)
+        if done.returncode:
+            raise GitError(_complaint(done)[-500:])
 
     def shas(self, *refs: str) -> dict[str, str]:
         """Those of the refs that exist; with none, every ref."""
