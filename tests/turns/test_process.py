@@ -12,10 +12,10 @@ from the_loop.agents.protocol import Answer, Ending, Request
 from the_loop.config.model import AgentSpec
 from the_loop.rules.errors import InputError, LoopError
 from the_loop.state.files import is_locked
+from the_loop.turns.process import end_survivors
 from the_loop.turns.run import (
     OUTPUT_LIMIT,
     TRANSCRIPT_LIMIT,
-    end_survivors,
     run_agent,
     run_confined,
     run_interactive,

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
     if config and arguments.ref:
         ref = owner_of(config.root, ref_of(config, arguments.ref))
         ledger = peek(config, ref)
-        if ledger.item is None or any(map(ledger.lacks_text, ledger.pending)):
+        if ledger.is_unread:
             raise InputError(
                 f"this machine has not read {ref}. If it has the label, run `the-loop poll-once`"
             )

@@ -94,7 +94,7 @@ class Dispatcher:
             return self._release(ref) if release else self._open(ref, ledger.facts.turns)
         if ledger.is_active and wake.holds_back(now()):
             return Action(ref, "waiting", wake.waiting)
-        if ledger.is_running and (ledger.item is None or any(map(ledger.lacks_text, ledger.pending))):
+        if ledger.is_running and ledger.is_unread:
             ask_reread(root, ref)
             return self._wait(ref, Wait.THREAD_UNREAD)
         if self._free_slots < 1:

@@ -92,6 +92,11 @@ class Ledger:
     def lacks_text(self, id: str) -> bool:
         return comes_from_forge(id) and id not in self.said and id not in self.failures
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether the thread must be read before a turn can be given its input."""
+        return self.item is None or any(map(self.lacks_text, self.pending))
+
     def queue(self, id: str, actor: str | None = None) -> None:
         self.pending[id] = None
         if comes_from_forge(id):

@@ -1,6 +1,7 @@
 """The first half of a turn: ready the checkout, ask the agent, and journal its answer."""
 
 import os
+import sys
 
 from msgspec.structs import replace
 
@@ -19,12 +20,12 @@ from the_loop.rules.wanted import is_wanted
 from the_loop.state import log
 from the_loop.state.items import change
 from the_loop.state.sessions import end_wait
+from the_loop.state.shipped import shipped
 from the_loop.state.transcripts import new_transcript
 from the_loop.turns.branch import Branch, NoBase
 from the_loop.turns.checkout import workspace
 from the_loop.turns.concluding import move_on
 from the_loop.turns.desk import BLAMELESS, Delay, Desk
-from the_loop.turns.hooks import hooks_for
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.run import run_agent
 from the_loop.turns.secrets import known_secrets
@@ -45,9 +46,9 @@ def take_turn(desk: Desk, ledger: Ledger, prompts: Prompts) -> None:
         ledger, branch = _prepare(desk, ledger)
         if not (ledger.unparked and is_wanted(turn.run, ledger)):
             return
-        if not old and (
-            (record.run.mode in WORKFLOWS and move_on(desk, ledger, branch)) or _is_spent(desk, ledger)
-        ):
+        if not old and record.run.mode in WORKFLOWS and move_on(desk, ledger, branch):
+            return
+        if not old and _pause_if_spent(desk, ledger):
             return
         turn, answer = _ask(desk, ledger, turn, prompts)
     except BLAMELESS:
@@ -91,7 +92,7 @@ def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
     return ledger, branch
 
 
-def _is_spent(desk: Desk, ledger: Ledger) -> bool:
+def _pause_if_spent(desk: Desk, ledger: Ledger) -> bool:
     if ledger.facts.usage.usd < ledger.budget_usd:
         return False
     with change(desk.config, desk.ref) as ledger:
@@ -117,7 +118,7 @@ def _ask(desk: Desk, ledger: Ledger, turn: Turn, prompts: Prompts) -> tuple[Turn
         spent=Usage() if critic else desk.session.spent,
         budget_usd=max(ledger.budget_usd - ledger.facts.usage.usd - turn.usage.usd, 0.01),
         read_only=bool(critic) or context.mode is Command.REVIEW,
-        hooks=hooks_for(config, ref) if context.phase and not critic else {},
+        hooks=_hooks(desk) if context.phase and not critic else {},
     )
     turn = replace(turn, shown=() if critic else context.shown, interruptions=turn.interruptions + 1)
     desk.save(turn=turn)
@@ -134,6 +135,15 @@ def _ask(desk: Desk, ledger: Ledger, turn: Turn, prompts: Prompts) -> tuple[Turn
         on_conversation=lambda id: None if critic else desk.save(conversation=id),
         should_stop=desk.watch(turn.run),
     )
+
+
+def _hooks(desk: Desk) -> dict[str, tuple[str, ...]]:
+    """What an agent is handed in a workflow. They only advise: the toolkit judges the gate itself."""
+
+    def argv(name: str) -> tuple[str, ...]:
+        return (sys.executable, "-I", str(shipped("hooks") / name), str(desk.config.file), str(desk.ref))
+
+    return {"SessionStart": argv("session_start.py"), "Stop": argv("stop.py")}
 
 
 def _journal(desk: Desk, turn: Turn, answer: Answer, *, is_new: bool) -> None:

@@ -1,21 +1,19 @@
-"""Start a program, follow its output, and see to it that nothing of it is left."""
+"""Start a program, hold it to its limits, and see to it that nothing of it is left."""
 
-import codecs
 import hashlib
 import marshal
 import math
 import os
 import re
-import selectors
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Literal, TypedDict
+from typing import Literal, TypedDict
 
 import the_loop
 from the_loop.agents.protocol import Ending
@@ -23,6 +21,7 @@ from the_loop.rules.errors import LoopError
 from the_loop.rules.tail import Tail
 from the_loop.state.files import make_folder
 from the_loop.turns import keeper
+from the_loop.turns.pipes import follow
 from the_loop.turns.sandbox import bubblewrap
 from the_loop.turns.sandbox.environment import Token, search_path
 from the_loop.turns.workspace import Workspace
@@ -46,7 +45,6 @@ ANNOUNCE = [
     f'then printf "{STARTED}"; exec "$@"; fi; printf "{MISSING}"',
     "the-loop",
 ]
-LINE_LIMIT = 16_000_000
 
 
 class Cell(TypedDict):
@@ -114,7 +112,7 @@ def supervise(
         else:
             argv, data = [*KEEPER, "0"], _pack(_under_launcher(space, job, env, note) if launched else job)
         with _started(argv, env) as process:
-            for stream, lines in _follow(process, data or b"", hold_stdin=not direct):
+            for stream, lines in follow(process, data or b"", hold_stdin=not direct):
                 now = time.monotonic()
                 if stream == "out" and launched:
                     lines, status = _before_end(lines, env[keeper.MARK]) if status is None else ("", status)
@@ -226,7 +224,9 @@ def _started(argv: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[
     pipe = subprocess.PIPE
     try:
         # In its own session, to outlast a kill of our process group.
-        process = subprocess.Popen(argv, 0, None, pipe, pipe, pipe, env=env, cwd="/", start_new_session=True)
+        process = subprocess.Popen(
+            argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd="/", start_new_session=True
+        )
     except OSError as error:
         raise NotStarted(f"{argv[0]}: {error.strerror}") from None
     with process:
@@ -235,64 +235,3 @@ def _started(argv: list[str], env: dict[str, str]) -> Iterator[subprocess.Popen[
         except BaseException:
             process.terminate()
             raise
-
-
-def _follow(
-    process: subprocess.Popen[bytes], data: bytes, hold_stdin: bool
-) -> Iterator[tuple[str | None, str]]:
-    """Feed the process, and yield ("out" or "err", whole lines) as they come, and (None, "") as a tick."""
-    assert process.stdin and process.stdout and process.stderr
-    unsent, tick, last_call = memoryview(data), time.monotonic() + 0.1, math.inf
-    streams = {process.stdout: _Lines("out"), process.stderr: _Lines("err")}
-    os.set_blocking(process.stdin.fileno(), False)
-    with selectors.PollSelector() as selector:
-        selector.register(process.stdin, selectors.EVENT_WRITE)
-        for pipe in streams:
-            selector.register(pipe, selectors.EVENT_READ)
-        feeding = process.stdin.fileno()
-        while streams and time.monotonic() < last_call:
-            if feeding >= 0 and (not unsent or process.stdin.closed):
-                selector.unregister(feeding)
-                feeding = -1
-                if not hold_stdin:
-                    process.stdin.close()
-            for key, _ in selector.select(0.1):
-                ready: IO[bytes] = key.fileobj  # type: ignore[assignment]
-                if ready is not process.stdin:
-                    chunk = os.read(key.fd, 65536)
-                    yield streams[ready].name, streams[ready].take(chunk)
-                    if not chunk:
-                        selector.unregister(ready)
-                        del streams[ready]
-                elif not ready.closed:
-                    try:
-                        with suppress(BlockingIOError):
-                            unsent = unsent[os.write(key.fd, unsent) :]
-                    except BrokenPipeError:
-                        unsent = unsent[:0]
-            if time.monotonic() >= tick:
-                yield None, ""
-                tick = time.monotonic() + 0.2
-                # Something that got away from a killed keeper may hold the pipes open for ever.
-                if process.poll() is not None:
-                    last_call = min(last_call, time.monotonic() + 1)
-    process.wait()
-
-
-class _Lines:
-    """Turns chunks of bytes into runs of whole lines. An endless line is broken up."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self.held = bytearray()
-
-    def take(self, chunk: bytes) -> str:
-        self.held += chunk
-        if not chunk or len(self.held) > LINE_LIMIT:
-            end = len(self.held)
-        else:
-            end = self.held.rfind(b"\n", len(self.held) - len(chunk)) + 1
-        text = self.decoder.decode(self.held[:end], final=not chunk)
-        del self.held[:end]
-        return text

@@ -12,7 +12,7 @@ from the_loop.state.paths import SESSION
 from the_loop.state.sessions import open_session
 from the_loop.state.transcripts import prune_transcripts
 from the_loop.turns.checkout import Checkout
-from the_loop.turns.run import end_survivors
+from the_loop.turns.process import end_survivors
 
 
 def release(config: Config, ref: Ref) -> bool:

@@ -13,7 +13,6 @@ from the_loop.rules.shape import Shape
 from the_loop.rules.tail import Tail
 from the_loop.state.files import make_folder
 from the_loop.turns.process import Cell, Job, Lost, Missing, Network, NotStarted, attend, supervise
-from the_loop.turns.process import end_survivors as end_survivors
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment, scratch_variables
 from the_loop.turns.sandbox.outside import Unsafe, start_outside
 from the_loop.turns.sandbox.walls import build_walls, links, own_folders

@@ -29,8 +29,8 @@ from the_loop.turns.checkout import workspace
 from the_loop.turns.concluding import conclude, push_released
 from the_loop.turns.courier import Courier
 from the_loop.turns.desk import Delay, Desk
+from the_loop.turns.process import end_survivors
 from the_loop.turns.prompt import Prompts
-from the_loop.turns.run import end_survivors
 
 
 class TurnReport(Report, frozen=True):
@@ -121,7 +121,7 @@ class Runner:
             desk.save(turn=replace(turn, ending=Ending.STOPPED))
         elif not wants_turn(ledger, desk.session):
             return False
-        elif ledger.item is None or any(map(ledger.lacks_text, ledger.pending)):
+        elif ledger.is_unread:
             ask_reread(desk.config.root, desk.ref)
             raise Delay(Wait.THREAD_UNREAD, "the next cycle reads the thread")
         elif not turn and ledger.facts.held and ledger.facts.held.released:
