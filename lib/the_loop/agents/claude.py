@@ -49,7 +49,6 @@ _NOT_THE_INPUTS_FAULT = ("authentication_failed", "billing_error", "overloaded",
 
 class ClaudeAgent:
     confines_itself = True
-    remembers = True
 
     def __init__(self, spec: AgentSpec) -> None:
         self.spec = spec

@@ -41,7 +41,6 @@ _TRY_AGAIN = re.compile(r"ry again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [A
 
 class CodexAgent:
     confines_itself = True
-    remembers = True
 
     def __init__(self, spec: AgentSpec) -> None:
         self.spec = spec

@@ -1,6 +1,6 @@
 """Run cycles in the foreground, and print each decision in plain words.
 
-Turns go on in the background if you end it with Ctrl-C.
+Turns go on in the background if you end it with Ctrl-C. As JSON, it prints the event log's lines.
 
 Example:
   the-loop watch --interval 30
@@ -14,6 +14,7 @@ from contextlib import suppress
 import msgspec
 
 from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
+from the_loop.commands._table import add_json, wants_json
 from the_loop.config.policy import policy_of
 from the_loop.cycle.once import poll_once
 from the_loop.forge.token import find_token
@@ -31,10 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument("--interval", type=float, default=10, metavar="SECONDS", help="default: 10")
     parser.add_argument("--cycles", type=int, metavar="N", help="stop after so many")
-    parser.add_argument(
-        "--json", action="store_true", help="print the event log's lines; the default in a pipe"
-    )
-    parser.add_argument("--plain", action="store_true", help="print words, even in a pipe")
+    add_json(parser)
 
 
 def _show(tail: Tail, as_json: bool) -> None:
@@ -53,7 +51,7 @@ def run(arguments: Namespace) -> int:
         raise InputError("--interval must be more than 0 seconds, and at most a day")
     config = config_of(arguments)
     find_token(config)
-    as_json = arguments.json or not (arguments.plain or sys.stdout.isatty())
+    as_json = wants_json(arguments)
     hint = policy_of(config).word("Give an issue the label {label}, then comment {start}.")
     print(f"Watching {', '.join(config.repositories)}. {hint}", file=sys.stderr)
     tail, cycles = Tail(config.root), 0

@@ -8,10 +8,7 @@ from typing import Any
 
 import yaml
 
-from the_loop.config.validation import validate
 from the_loop.rules.errors import InputError
-
-__all__ = ["parse_yaml", "read_yaml", "validate"]
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

@@ -23,8 +23,6 @@ from the_loop.state.items import ask_reread, change, forge_now, owner_of
 from the_loop.state.paths import SESSION
 from the_loop.state.views import ClockedRecord, clocked_record
 
-STEERS = (Command.START, Command.DO, Command.STOP, Command.PAUSE, Command.RESUME, Command.CLEANUP)
-
 _REASONS = {
     Rejection.CLOSED: "it is closed; reopen it first",
     Rejection.EDITED: "someone who is not authorized has just edited it; read it, then try again",

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from the_loop.agents.protocol import Ending
-from the_loop.config.harness import HARNESS_FILE
+from the_loop.config.harness import HARNESS_FILE, Harness
+from the_loop.config.model import Config
 from the_loop.rules.control import Rejection
 from the_loop.rules.errors import InputError
 from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
@@ -31,6 +32,7 @@ from the_loop.workflow import wording
 from the_loop.workflow.documents import boxes, count_criteria, risk_tier
 from the_loop.workflow.gates import judge
 from the_loop.workflow.graph import graph_of
+from the_loop.workflow.phase import spec_folder
 from the_loop.workflow.walk import Setting, Walk, unplaced
 
 _UNANSWERED = ("delivered", Outcome.SESSION_PAUSED, Outcome.AWAITING_START)
@@ -40,18 +42,11 @@ class Move:
     def __init__(self, desk: Desk, ledger: Ledger, branch: Branch, should_stop: Callable[[], bool]) -> None:
         self._desk, self._ledger, self._branch, self._should_stop = desk, ledger, branch, should_stop
         self._before, self._run = ledger.facts.graph, ledger.facts.run
-        graph, reviews = graph_of(desk.config, self._run.mode), branch.harness.reviews
-        for name in branch.harness.hooks:
-            if not any(name in graph_of(desk.config, mode).nodes for mode in WORKFLOWS):
-                raise InputError(f"{HARNESS_FILE}: hooks.{name} is no node of the workflow")
-        agents = desk.config.agent
-        critics = [name for name in reviews.critics or (agents.kind, *agents.others) if agents.named(name)]
-        others = tuple(
-            name for name in dict.fromkeys(critics) if agents.named(name) is not agents.named(self._run.agent)
+        graph = graph_of(desk.config, self._run.mode)
+        _check_hooks(desk.config, branch.harness)
+        self.walk = Walk(
+            graph, self._before or unplaced(graph), _setting(desk.config, ledger, branch.harness)
         )
-        stated = [said.message.body for said in ledger.said.values() if said.voice is Voice.MAINTAINER]
-        setting = Setting(ledger.now, reviews, others, ledger.policy.max_retries, count_criteria(stated))
-        self.walk = Walk(graph, self._before or unplaced(graph), setting)
         # The operator's graph may have changed under the item.
         self._is_placed = self._before is not None and graph.holds(self._before)
         self.notes = ""  # for the agent's next turn
@@ -131,12 +126,9 @@ class Move:
             walk.approve(message.author, commit.files)
 
     def _digest_at(self, sha: str) -> str | None:
-        known = self._branch.cache.contains(sha, sha)
-        return (
-            Commit(self._branch, sha, self.walk, self._should_stop).digest(self.walk.position.node)
-            if known
-            else None
-        )
+        if not self._branch.cache.contains(sha, sha):  # the cache lacks the commit
+            return None
+        return Commit(self._branch, sha, self.walk, self._should_stop).digest(self.walk.position.node)
 
     def _choose(self, execute: Message, shown: Shown, key: str) -> None:
         forge, ref, policy = self._desk.forge, self._ledger.ref, self._ledger.policy
@@ -227,14 +219,13 @@ class Move:
 
     def write_log(self) -> bool:
         """Into the checkout, when a person is to look and there is work for it to go with."""
-        position = self.walk.position
-        before = self._before
-        is_news = (
-            before and position.status != "working" and (position.facts != before.facts or self.walk.asks)
-        )
+        position, before = self.walk.position, self._before
+        if before is None or position.status == "working":
+            return False
+        is_news = position.facts != before.facts or self.walk.asks
         if not (is_news and self._sha and self._branch.has_own_commits(self._sha)):
             return False
-        path = f"{self._at(self._sha).spec}/{wording.LOG_FILE}"
+        path = f"{spec_folder(self._branch.harness, self._ledger.ref)}/{wording.LOG_FILE}"
         self._branch.checkout.write(path, wording.execution_log(self._ledger.facts, position))
         return True
 
@@ -279,6 +270,20 @@ class Move:
         known = len(before.facts) if before and before.ends_at and before.node == position.node else 0
         text = wording.request(walk, links, self.notes, ledger.policy.word, known)
         ledger.writes.append(Post(key, None if "briefing" in walk.node.entry else ledger.ref.number, text))
+
+
+def _check_hooks(config: Config, harness: Harness) -> None:
+    for name in harness.hooks:
+        if not any(name in graph_of(config, mode).nodes for mode in WORKFLOWS):
+            raise InputError(f"{HARNESS_FILE}: hooks.{name} is no node of the workflow")
+
+
+def _setting(config: Config, ledger: Ledger, harness: Harness) -> Setting:
+    agents, own = config.agent, config.agent.named(ledger.facts.run.agent)
+    names = dict.fromkeys(harness.reviews.critics or (agents.kind, *agents.others))
+    critics = tuple(name for name in names if (spec := agents.named(name)) and spec is not own)
+    stated = [said.message.body for said in ledger.said.values() if said.voice is Voice.MAINTAINER]
+    return Setting(ledger.now, harness.reviews, critics, ledger.policy.max_retries, count_criteria(stated))
 
 
 def _calls_agent(id: str) -> bool:

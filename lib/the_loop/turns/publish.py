@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from the_loop.rules.inputs import Cue
+from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import block, code, defuse, fit, title
@@ -50,7 +50,7 @@ def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
     )
     if text:
         is_review = ledger.facts.run.mode is Command.REVIEW and any(
-            id.startswith(Cue.START.id("")) for id in turn.inputs
+            cue_of(id) is Cue.START for id in turn.inputs
         )
         ledger.writes.append(
             Post(REPLY_PREFIX + turn.id, asked_on(ledger, turn), _safe(ledger, text), is_review)
