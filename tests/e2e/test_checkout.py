@@ -1,5 +1,6 @@
 """The sandbox around a turn, the checkout, and the promise that work is never destroyed."""
 
+import json
 import os
 
 import pytest
@@ -174,3 +175,13 @@ def test_a_push_or_pull_request_that_is_refused_for_good_is_reported(
     loop.poll()
     assert loop.record(running)["notice"] == notice and replies(running)[1] == "My answer."
     assert len(replies(running)) == 3
+
+
+def test_setup_has_the_whole_network_only_on_the_base_s_own_code(sandboxed, hub, repo, issue):
+    port = hub.origin.rpartition(":")[2]
+    probe = f"bash -c ': </dev/tcp/127.0.0.1/{port}' && echo open > net || echo closed > net"
+    repo.commit("main", {".the-loop/harness-config.yaml": json.dumps({"setup": probe})})
+    for body in ("the-loop do\n$ touch work; cat net", "the-loop cleanup", "the-loop do\n$ cat net"):
+        issue.comment(body)
+        sandboxed.poll()
+    assert replies(issue) == ["open", "closed"]

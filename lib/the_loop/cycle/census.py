@@ -22,7 +22,7 @@ _GRAIN_NS = 20_000_000
 # `cp` over a record leaves its folder as it was. So every cycle looks at this many, and now and then at all.
 GLANCE = 100
 RECOUNT_NS = 600 * 10**9
-# Where the peer once kept its state, under the same root.
+# Where the-loopy-one once kept its state, under the same root.
 OLD_CONTROL = "sessions/control"
 OLD_POLLS = ("sessions/poll-state.json", "poll-state.json")
 

@@ -6,10 +6,11 @@ from the_loop.config.model import Config
 from the_loop.cycle.dispatch import Action, Dispatcher
 from the_loop.cycle.fetch import Fetch, Progress
 from the_loop.cycle.flush import flush
-from the_loop.cycle.route import Router, cycle_lock
+from the_loop.cycle.route import Router
 from the_loop.forge.connect import connect
 from the_loop.rules.shape import Report
 from the_loop.state.files import lock
+from the_loop.state.sessions import cycle_lock
 
 
 class Summary(Report, frozen=True):

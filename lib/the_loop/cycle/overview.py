@@ -17,8 +17,9 @@ from the_loop.rules.vocabulary import Wait
 from the_loop.state import history
 from the_loop.state.files import is_locked, now
 from the_loop.state.items import owner_of, peek
-from the_loop.state.paths import LOCK, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
+from the_loop.state.paths import OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
 from the_loop.state.place import Unreadable
+from the_loop.state.sessions import cycle_lock
 
 PATIENCE = timedelta(minutes=5)
 """How late a cycle or a write may be before something is taken to be wrong."""
@@ -64,7 +65,7 @@ def overview(config: Config) -> Overview:
     rows, unsent = _rows(config, unreadable), _unsent(root, unreadable)
     status = POLL_STATUS.read(root)
     errors = status.errors if status else ()
-    lateness = _lateness(status, LOCK.path(root, "cycle"))
+    lateness = _lateness(status, cycle_lock(root))
     failing = (*FAULTS, Wait.BACKING_OFF)
     problems = (
         *filter(None, [instance.warning, lateness]),

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from datetime import datetime
 from functools import cache
-from pathlib import Path
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
@@ -23,15 +22,11 @@ from the_loop.state import log
 from the_loop.state.accounts import vet_authors
 from the_loop.state.files import now
 from the_loop.state.items import ask_reread, change, peek
-from the_loop.state.paths import CURSOR, LOCK, RECORD, REREAD, SESSION, THREAD
+from the_loop.state.paths import CURSOR, RECORD, REREAD, SESSION, THREAD
 from the_loop.state.place import Unreadable
 
 BATCH = 10_000
 """Events are gathered by item, so that a record is written once; past this many, they are routed."""
-
-
-def cycle_lock(root: Path) -> Path:
-    return LOCK.path(root, "cycle")
 
 
 class Router:

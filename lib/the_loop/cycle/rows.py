@@ -11,12 +11,12 @@ from the_loop.rules.refs import Ref
 from the_loop.rules.session import Wake
 from the_loop.rules.shape import Report, Time
 from the_loop.rules.standing import Standing, standing
-from the_loop.rules.thread import Elsewhere
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Notice, Wait
 from the_loop.state.files import is_locked
+from the_loop.state.heading import Heading, read_heading
 from the_loop.state.items import read_record
-from the_loop.state.paths import THREAD, WAKE
+from the_loop.state.paths import WAKE
 from the_loop.state.sessions import turn_lock
 
 FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE)
@@ -47,34 +47,10 @@ class Row(Report, frozen=True):
     notice: Notice | None
 
 
-class _Item(msgspec.Struct, rename="camel"):
-    url: str
-    title: str
-    updated_at: Time
-    is_closed: bool = False
-
-
-class _Heading(msgspec.Struct):
-    """The little of a thread that a row needs. The decoder skips the rest without building it."""
-
-    item: _Item | None = None
-    elsewhere: Elsewhere | None = None
-
-
-def _heading(root: Path, slug: str) -> _Heading:
-    try:
-        return msgspec.json.decode(THREAD.path(root, slug).read_bytes(), type=_Heading)
-    except FileNotFoundError:
-        return _Heading()
-    except (ValueError, RecursionError):
-        THREAD.read(root, slug)  # raises the error that names the file and the cause
-        return _Heading()
-
-
 def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     """Raises Unreadable. `awake` is False if the item is known to have no note to `dispatch`."""
     slug = ref.slug
-    record, heading = read_record(root, ref) or Record(ref), _heading(root, slug)
+    record, heading = read_record(root, ref) or Record(ref), read_heading(root, slug)
     item, control = heading.item, record.control
     wake = WAKE.read(root, slug) if awake else None
     running = wake is not None and is_locked(turn_lock(root, ref))
@@ -102,12 +78,10 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     )
 
 
-def _standing(record: Record, heading: _Heading, policy: Policy, wait: Wake | None) -> Standing:
+def _standing(record: Record, heading: Heading, policy: Policy, wait: Wake | None) -> Standing:
     """The record's own standing, unless this machine knows better."""
-    owner = record.control.instance if record.control else None
-    if heading.elsewhere or policy.instance.is_other(owner):
-        name = heading.elsewhere.instance if heading.elsewhere else owner
-        return Standing("nobody", "Elsewhere", f"It was started on the instance `{name}`.")
+    if owner := policy.instance.other_owner(record.control, heading.elsewhere):
+        return Standing("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
     if heading.item is None and record == Record(record.ref):
         advice = "No cycle has seen the label {label} on it, nor a command from an authorized user."
         return Standing("nobody", "Not watched", policy.word(advice))

@@ -1,4 +1,4 @@
-"""This machine's sessions, and the notes on why one waits."""
+"""This machine's sessions, the locks around them, and the notes on why one waits."""
 
 import os
 from datetime import datetime, timedelta
@@ -18,6 +18,10 @@ from the_loop.state.paths import CHECKOUT, LOCK, SESSION, WAKE
 from the_loop.state.place import Unreadable
 
 LONGEST_BACKOFF = timedelta(minutes=15)
+
+
+def cycle_lock(root: Path) -> Path:
+    return LOCK.path(root, "cycle")
 
 
 def turn_lock(root: Path, ref: Ref) -> Path:

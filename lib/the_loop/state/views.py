@@ -1,7 +1,6 @@
 """What people are shown: records joined with this machine's clocks, and the instance with what it manages."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 from msgspec.structs import asdict
 
@@ -10,10 +9,10 @@ from the_loop.config.policy import policy_of
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.scope import Mode
-from the_loop.rules.shape import Report, Shape, Time, decode
-from the_loop.rules.thread import Elsewhere
+from the_loop.rules.shape import Report, Time
+from the_loop.state.heading import read_heading
 from the_loop.state.items import read_record
-from the_loop.state.paths import CLOCKS, RECORD, SESSION, THREAD
+from the_loop.state.paths import CLOCKS, RECORD, SESSION
 from the_loop.state.place import Unreadable
 
 
@@ -37,19 +36,6 @@ class InstanceView(Report, frozen=True):
     managed: tuple[Ref, ...]
 
 
-class _ThreadHead(Shape, frozen=True, forbid_unknown_fields=False):
-    """The one part of a thread that is needed here; its text is skipped."""
-
-    elsewhere: Elsewhere | None = None
-
-
-def _elsewhere(root: Path, ref: Ref) -> Elsewhere | None:
-    try:
-        return decode(THREAD.path(root, ref.slug).read_bytes(), _ThreadHead).elsewhere
-    except (FileNotFoundError, ValueError):
-        return None  # a damaged thread is the cycle's to report
-
-
 def _reader(config: Config) -> Callable[[Ref], ClockedRecord | None]:
     root, instance = config.root, policy_of(config).instance
     clocks = CLOCKS.read(root) or {}
@@ -63,7 +49,8 @@ def _reader(config: Config) -> Callable[[Ref], ClockedRecord | None]:
             last_polled_at=clock.last_polled_at if clock else None,
             closure_checked_at=clock.closure_checked_at if clock else None,
         )
-        return ClockedRecord(**fields, elsewhere=instance.other_owner(record.control, _elsewhere(root, ref)))
+        owner = instance.other_owner(record.control, read_heading(root, ref.slug).elsewhere)
+        return ClockedRecord(**fields, elsewhere=owner)
 
     return read
 

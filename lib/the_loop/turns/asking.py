@@ -83,7 +83,7 @@ def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
     conflict = branch.sync(tips)
     reviews = ledger.facts.run.mode is Command.REVIEW
     if not (desk.session.set_up or reviews):
-        branch.set_up(desk.watch(ledger.facts.run.id))
+        branch.set_up(tips, desk.watch(ledger.facts.run.id))
         desk.save(set_up=True)
     with change(desk.config, desk.ref) as ledger:
         if conflict and ledger.unparked and not reviews:

@@ -72,16 +72,18 @@ class Branch:
         )
         return self.checkout.sync(tips, start_over=merged)
 
-    def set_up(self, should_stop: Callable[[], bool]) -> None:
+    def set_up(self, tips: Tips, should_stop: Callable[[], bool]) -> None:
         if command := self.harness.setup:
-            # A fork's code is a stranger's, so it gets the registries and no more.
-            network: Network = "allowed" if self.is_fork else "open"
+            # It runs the checkout's code, which an agent or a stranger may have written.
+            is_base = tips.published is None and self.checkout.is_untouched
+            network: Network = "open" if is_base else "allowed"
             space = self.checkout.space
             done = run_confined(space, ["/bin/sh", "-ec", command], network=network, should_stop=should_stop)
             if done.exit_code or done.cut_short:
                 how = done.cut_short or f"exit {done.exit_code}"
+                hint = "" if is_base else "\nOn a changed checkout it can reach only sandbox.allowedDomains."
                 raise GitError(
-                    f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}"
+                    f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}{hint}"
                 )
         self.checkout.ignore_untracked()
 

@@ -54,12 +54,18 @@ class Checkout:
         self.space = workspace(config, ref)
         self.last_seen_ref = f"refs/the-loop/seen/{ref.number}"
         self.collected_ref = f"refs/the-loop/collected/{ref.number}"
+        self._untouched = self.space.scratch / "untouched"  # beside the folders that the sandbox can write
         # Made and removed under another name, so that a crash leaves the checkout whole or absent.
         self._aside = CHECKOUT.path(config.root, f"{ref.slug}~")
 
     @property
     def exists(self) -> bool:
         return self.space.checkout.is_dir()
+
+    @property
+    def is_untouched(self) -> bool:
+        """No agent has run here: `setup` has yet to succeed."""
+        return self._untouched.exists()
 
     def _script(self, *args: str, stdin: str = "", folder: Path | None = None) -> str:
         space = replace(self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,))
@@ -73,10 +79,14 @@ class Checkout:
         make_folder(self._aside / ".git/info")
         (self._aside / ".git/info/exclude").write_text("".join(f"{pattern}\n" for pattern in PLACEHOLDERS))
         self._script("begin", branch, tips.published or tips.base, folder=self._aside)
+        self._untouched.touch()
         self._aside.rename(self.space.checkout)
 
     def ignore_untracked(self) -> None:
-        self._script("ignore_untracked")
+        """What `setup` left is no part of the work. After an agent's run, the two cannot be told apart."""
+        if self.is_untouched:
+            self._script("ignore_untracked")
+            self._untouched.unlink()
 
     def write(self, path: str, text: str) -> None:
         """Commit one file of our own, and nothing else."""

@@ -12,13 +12,13 @@ from the_loop.config.load import load_config
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
 from the_loop.cycle.once import poll_once
-from the_loop.cycle.route import cycle_lock
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import ForgeError
 from the_loop.rules.refs import Ref
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, owner_of
 from the_loop.state.paths import RECORD, THREAD
+from the_loop.state.sessions import cycle_lock
 
 # Anyone who can comment can make the forge ring. So rings spend an allowance of charged requests, which grows
 # back at a fifth of GitHub's 5,000 an hour; while it is overdrawn they wait, and cron's cycles go on.

@@ -30,7 +30,6 @@ begin() {
     git update-ref --no-deref -d refs/remotes/origin/HEAD
     git symbolic-ref HEAD "refs/heads/$1"
     git reset --quiet --hard "$2"
-    : >.git/the-loop-untouched
 }
 
 # sync CACHE BASE PUBLISHED LAST_SEEN START_OVER MESSAGE; the three in the middle may be empty.
@@ -81,12 +80,9 @@ write() {
 head_if_clean() { if is_surely_clean; then git rev-parse HEAD; fi; }
 restore() { git reset --quiet --hard "$1" && git clean --quiet --force -d; }
 
-# What `setup` left behind is no part of the work. Once an agent has been here, the two cannot be told apart.
 ignore_untracked() {
-    [ -e .git/the-loop-untouched ] || return 0
     git -c core.quotePath=false ls-files --others --exclude-standard --directory |
         sed 's/[][*?\\]/\\&/g; s,^,/,' >>.git/info/exclude
-    rm .git/the-loop-untouched
 }
 
 # Prints "saved" only if deleting the checkout loses nothing. Stdin lists, as ^SHA, what the forge has or had.

@@ -1,0 +1,31 @@
+"""The little of a thread that a list of items needs. The decoder skips the rest without building it."""
+
+from pathlib import Path
+
+import msgspec
+
+from the_loop.rules.shape import Time
+from the_loop.rules.thread import Elsewhere
+from the_loop.state.paths import THREAD
+
+
+class _Item(msgspec.Struct, rename="camel"):
+    url: str
+    title: str
+    updated_at: Time
+    is_closed: bool = False
+
+
+class Heading(msgspec.Struct):
+    item: _Item | None = None
+    elsewhere: Elsewhere | None = None
+
+
+def read_heading(root: Path, slug: str) -> Heading:
+    try:
+        return msgspec.json.decode(THREAD.path(root, slug).read_bytes(), type=Heading)
+    except FileNotFoundError:
+        return Heading()
+    except (ValueError, RecursionError):
+        THREAD.read(root, slug)  # raises the error that names the file and the cause
+        return Heading()
