@@ -4,7 +4,7 @@ TOOLS := .tools
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @octokit/openapi@24.0.0 \
 	@octokit/graphql-schema@16.0.0 @octokit/webhooks-examples@7.6.1
 
-.PHONY: help setup run demo poll test lint types check generate test-real bench
+.PHONY: help setup run demo poll test lint types check generate test-real test-long bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -60,6 +60,10 @@ $(TOOLS)/gitea/bin/gitea:
 
 test-real: setup $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
+
+test-long: setup ## Every crash point, the soak, the model and ten breakages; about 45 minutes
+	THE_LOOP_TESTS=long $(BIN)/pytest --quiet -rP --numprocesses 3 --dist worksteal tests/faults
+	$(BIN)/python -m tests.faults.breakages
 
 bench: setup $(TOOLS)/peer/ready ## Time whole commands, beside the peer
 	tests/real/isolated $(BIN)/python -m tests.bench $(ONLY)

@@ -88,7 +88,8 @@ def comment():
 def commands():
     with rig() as it:
         issue = it.add_items(10)[0]
-        comment = issue.comment("the-loop do this")
+        issue.comment("the-loop do")
+        comments = iter([issue.comment("One more thing.").node_id for _ in range(20)])
         it.loop.route()
         peer = it.peer("the_loop", "status", runs=15, codes=(0, 1))
         for argv in (
@@ -97,7 +98,7 @@ def commands():
             ["status"],
             ["render-prompt", "--ref", "1"],
             ["classify-paths", "portable/github-octo-repo-1.json"],
-            ["settle-comment", "--ref", "1", "--comment", comment.node_id],
+            ["settle-comment", "--ref", "1", "--comment", comments],
         ):
             ours = it.ours(*argv)
             yield f"`{' '.join(argv[:2]) if '--help' in argv else argv[0]}`", ours, beside(ours.seconds, peer)

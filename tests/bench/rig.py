@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -59,14 +60,18 @@ class Rig:
         return json.dumps({"kind": "comment", "ref": f"github:octo/repo#{item}", "comment": comment}) + "\n"
 
     def time(self, argv, runs=15, stdin=None, env=None, codes=(0,), warm=True):
-        """GNU time reads the peak, since a child of this large process would inherit ours."""
+        """An argument may be an iterator, with a value for each run.
+
+        GNU time reads the peak, since a child of this large process would inherit ours.
+        """
         seconds, peaks, report = [], [], self.folder / "peak"
         for _ in range(runs + warm):
             self.hub.requests.clear()
+            words = [next(word) if isinstance(word, Iterator) else word for word in argv]
             with open(stdin or "/dev/null") as source:
                 began = time.perf_counter()
                 done = subprocess.run(
-                    ["/usr/bin/time", "-qf", "%M", "-o", report, *argv],
+                    ["/usr/bin/time", "-qf", "%M", "-o", report, *words],
                     stdin=source,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,

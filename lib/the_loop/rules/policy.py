@@ -1,5 +1,6 @@
 """The part of the config that the rules go by."""
 
+import re
 from collections.abc import Mapping
 
 from the_loop.rules.items import Item
@@ -28,7 +29,11 @@ class Policy(Shape, frozen=True):
 
     def word(self, text: str) -> str:
         """Fill in `{start}` and the like with this instance's keywords, as code, which commands nothing."""
-        words = {command.value: f"`{keyword(command, self.keywords)}`" for command in Command}
-        if name := self.instance.name:  # or an open instance would take the start as well
-            words["start"] = f"`{keyword(Command.START, self.keywords)} instance:{name}`"
-        return text.format_map({**words, "label": f"`{self.label}`"})
+        return re.sub(r"{([a-z-]+)}", lambda name: f"`{self._spell(name[1])}`", text)
+
+    def _spell(self, name: str) -> str:
+        if name == "label":
+            return self.label
+        # Without the address, an open instance would take the start as well.
+        address = f" instance:{self.instance.name}" if name == Command.START and self.instance.name else ""
+        return keyword(Command(name), self.keywords) + address
