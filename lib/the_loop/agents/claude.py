@@ -16,18 +16,18 @@ from the_loop.rules.shape import Json
 from the_loop.rules.usage import Usage
 
 # Where one of these is missing from the checkout, the sandbox mounts a device there, which git cannot add.
-_FILES = (
+PLACEHOLDER_FILES = (
     *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".mcp.json", ".profile", ".ripgreprc"),
-    *(".zprofile", ".zshrc", ".claude/launch.json", ".claude/loop.md", ".claude/scheduled_tasks.json"),
-    *(".claude/settings.json", ".claude/settings.local.json"),
+    *(".zprofile", ".zshrc", ".claude/launch.json", ".claude/loop.md", ".claude/settings.json"),
 )
+_OWN_FILES = (".claude/scheduled_tasks.json", ".claude/settings.local.json")  # never the repository's
 _FOLDERS = (
     *(".idea", ".vscode", ".claude/agents", ".claude/commands", ".claude/hooks", ".claude/output-styles"),
     *(".claude/routines", ".claude/skills", ".claude/workflows"),
 )
 # Git exclude patterns, in order. A placeholder is never a folder, so real folders are let back in.
 PLACEHOLDERS: tuple[str, ...] = (
-    *(f"/{name}" for name in _FILES + _FOLDERS),
+    *(f"/{name}" for name in PLACEHOLDER_FILES + _OWN_FILES + _FOLDERS),
     *(f"!/{name}/" for name in _FOLDERS),
     "/.claude/.cc-writes/",
 )

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.agents.claude import PLACEHOLDERS, temp_folder
+from the_loop.agents.claude import PLACEHOLDER_FILES, PLACEHOLDERS, temp_folder
 from the_loop.config.model import Config
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
@@ -68,7 +68,10 @@ class Checkout:
         return self._untouched.exists()
 
     def _script(self, *args: str, stdin: str = "", folder: Path | None = None) -> str:
-        space = replace(self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,))
+        env = {**self.space.env, "EXCLUDED": " ".join(PLACEHOLDER_FILES)}
+        space = replace(
+            self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,), env=env
+        )
         done = run_confined(space, ["/bin/sh", "-c", _SCRIPT.read_text(), "checkout.sh", *args], stdin=stdin)
         if done.exit_code:
             raise GitError(f"git failed in the checkout: {done.stderr.strip()[-2000:]}")

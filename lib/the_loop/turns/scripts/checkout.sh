@@ -3,7 +3,15 @@
 set -eu
 git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c commit.gpgSign=false -c gc.auto=0 "$@"; }
 contains() { git merge-base --is-ancestor "$2" "$1" 2>/dev/null; }
-is_clean() { [ -z "$(git status --porcelain --untracked-files=all --ignore-submodules=none || echo failed)" ]; }
+is_clean() {
+    # We exclude the names of Claude Code's empty placeholders. With content, such a file is work like any other.
+    for name in $EXCLUDED; do
+        if [ -s "$name" ] && [ "$(git ls-files --others --exclude-per-directory=.gitignore -- "$name")" ]; then
+            git add --force -- "$name" || return
+        fi
+    done
+    [ -z "$(git status --porcelain --untracked-files=all --ignore-submodules=none || echo failed)" ]
+}
 # `git status` passes over a file that is marked skip-worktree or assume-unchanged.
 is_surely_clean() { is_clean && ! git ls-files -v | grep -q '^[^H]'; }
 
