@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import time
 from contextlib import suppress
 
@@ -18,7 +19,8 @@ SRUN = [word.strip('"') for word in DOCUMENTED.split(", ") if not word.startswit
 WHERE = "$ echo on $SLURMD_NODENAME"
 BUSY = "$ echo half; echo $SLURMD_NODENAME > ready; sleep 600"
 # The scripted agent, which leaves the file `told` and exits 0 if it is asked to end.
-POLITE = ["sh", "-c", """trap ': > told; exit 0' TERM; exec 3<&0; "$@" <&3 & wait $!""", "sh", *AGENT]
+TRAP = f"""trap ': > told; exit 0' TERM; exec 3<&0; {shlex.join(AGENT[:-1])} "$0" <&3 & wait $!"""
+POLITE = ["sh", "-c", TRAP, AGENT[-1]]
 
 
 @pytest.fixture

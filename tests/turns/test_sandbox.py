@@ -192,7 +192,8 @@ def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(hom
     script = put(root / "agent.sh")
     monkeypatch.setenv("PATH", f"{root}/bin:{os.environ['PATH']}")
     walls, _ = build_walls(space, ["sh", str(script)], read_only=False)
-    assert walls.readable == (script,) and {root, root / "bin/token"} <= set(walls.hidden)
+    assert [path for path in walls.readable if path.is_relative_to(root)] == [script]
+    assert {root, root / "bin/token"} <= set(walls.hidden)
     assert walls.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
 
 

@@ -59,8 +59,8 @@ def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> tu
         # A name that passes through the agent's own folders could be bent towards a secret.
         if not any(within(step, own) for step in (real, *(links(name) if real != name else ()))):
             names.append(name)
-            # `readable` wins over `hidden`, so it must hold nothing that is to stay hidden.
-            if within(real, hidden) and not any(within(path, (real,)) for path in hidden):
+            # `readable` wins over `hidden` and a private /tmp, so it must hold nothing hidden.
+            if within(real, (*hidden, "/tmp")) and not any(within(path, (real,)) for path in hidden):
                 readable.add(real)
     writable = tuple(map(Path, scratch if read_only else own))
     domains = space.config.sandbox.allowed_domains
