@@ -50,6 +50,19 @@ def repositories():
         it.loop.quiesce()
         it.hub.latency = LATENCY
         yield "quiet cycle, 50 repositories, 50 ms", it.ours("poll-once", runs=7), ""
+        watch = it.ours("watch", "--cycles", "3", "--interval", "1", runs=1, warm=False)
+        rate = watch.requests * 2 / 3 / watch.seconds * 60  # two whole intervals
+        yield "`watch --interval 1`, 50 repositories", f"{rate:.0f} requests a minute", "GitHub allows 900"
+
+
+def sweep():
+    with rig() as it:
+        it.add_items(200)
+        it.hub.advance(90_000)
+        it.loop.quiesce()  # the first sweep learns the ETags
+        it.hub.advance(90_000)
+        it.hub.latency = LATENCY
+        yield "a cycle that sweeps 20 items, 50 ms", it.ours("poll-once", runs=7), ""
 
 
 def until_the_agent_starts(it, issue, ring):
@@ -125,7 +138,7 @@ def streams():
             events = it.folder / "events.jsonl"
             events.write_text("".join(it.event(1 + n * 1000 // count, 10_000 + n) for n in range(count)))
             ours = it.ours("route-events", stdin=events, runs=1, warm=False)
-            yield f"`route-events`, {count:,} events on 1,000 items", ours, ""
+            yield f"`route-events`, {count:,} events, grouped by item", ours, ""
             log = it.loop.root / "logs/events.jsonl"
             log.write_text(log.read_text().splitlines(keepends=True)[0] * (10 * count))
             yield f"`events`, all of {10 * count:,} lines", it.ours("events", "--json", runs=3), ""
@@ -172,7 +185,7 @@ def checkout():
 
 
 print("| work | the-loop | against |\n| --- | --- | --- |")
-for case in (quiet, repositories, comment, commands, thread, streams, records, checkout):
+for case in (quiet, repositories, sweep, comment, commands, thread, streams, records, checkout):
     if len(sys.argv) < 2 or case.__name__ in sys.argv:
         for row in case():
             print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -79,7 +79,7 @@ class Rig:
                     cwd=self.loop.home,
                 )
                 seconds.append(time.perf_counter() - began)
-            assert done.returncode in codes, done.stderr
+            assert done.returncode in codes and b"Traceback" not in done.stderr, done.stderr
             peaks.append(int(report.read_text()) / 1024)
         requests = self.hub.requests
         median = statistics.median(seconds[warm:])

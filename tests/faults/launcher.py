@@ -73,6 +73,7 @@ def set_clock(file):
     files.datetime = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(seconds=ahead()))
     census.time = SimpleNamespace(time_ns=time_ns)  # it compares with file times, which we cannot move
     time.time_ns = lambda: time_ns() + ahead() * 10**9
+    time.time = lambda: time.time_ns() / 10**9
     time.sleep = lambda seconds: sleep(seconds) if seconds < 1 else slept.append(int(seconds))
 
 

@@ -20,6 +20,8 @@ from tests.faults.machine import LONG, Machine, assert_no_post_is_doubled
 from tests.loop import eventually, validator
 from tests.standin import GitHub
 
+DELAYS, TIMERS = itertools.cycle([0.002, 0.02, 0.04, 0.06]), []
+
 
 def kill(machine, command):
     # A request does not say whose it is, so it ends the newest command.
@@ -41,7 +43,8 @@ def kill_with_children(machine, command):
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
 
-    threading.Timer(random.choice([0.002, 0.02, 0.04, 0.06]), strike).start()
+    TIMERS.append(threading.Timer(next(DELAYS), strike))
+    TIMERS[-1].start()
 
 
 FAULTS = {
@@ -70,6 +73,8 @@ class Trap:
 
     def mend(self):
         machine, hub = self.machine, self.machine.hub
+        while TIMERS:
+            TIMERS.pop().join()
         machine.on_event, hub.on_request = lambda *_: None, None
         machine.disk_is_full, hub.token = False, machine.env["GH_TOKEN"]
 

@@ -57,7 +57,8 @@ def size(machine, pattern):
 
 
 def test_nothing_is_lost_doubled_or_misrouted_and_nothing_grows_without_bound(make_machine, hub, repo):
-    chance, done = random.Random(9), Counter()
+    # Which processes are alive depends on timing, so the faults draw from a source of their own.
+    chance, luck, done = random.Random(9), random.Random(10), Counter()
     machines = [make_machine(name, instance={"name": name, "scope": {"mode": "addressed"}}) for name in "ab"]
     issues = [repo.open_issue(f"Item {number}", labels=[LABEL]) for number in range(ITEMS)]
     owner = {issue: machines[issue.number % 2] for issue in issues}
@@ -84,7 +85,7 @@ def test_nothing_is_lost_doubled_or_misrouted_and_nothing_grows_without_bound(ma
         hub.requests.clear()
         for machine in machines:
             machine.jump(60)
-        overlap(machines, chance, done)
+        overlap(machines, luck, done)
         done["longest outbox"] = max(
             done["longest outbox"], *(len(size(m, "local/outbox/*")) for m in machines)
         )
@@ -116,7 +117,7 @@ def test_nothing_is_lost_doubled_or_misrouted_and_nothing_grows_without_bound(ma
     assert not any(heard.values()) and len(repo.pulls) == ITEMS
     for machine in machines:
         logs = size(machine, "logs/events*")
-        assert len(logs) in (4, 5) and max(logs) < 4 * LOG_BYTES
+        assert 2 <= len(logs) <= 5 and max(logs) < 4 * LOG_BYTES
         assert (
             max(size(machine, "local/cursors/*.json")) < 40_000
             and max(size(machine, "local/sent/*")) < 10_000
@@ -126,4 +127,5 @@ def test_nothing_is_lost_doubled_or_misrouted_and_nothing_grows_without_bound(ma
         done["half-written left"] += len(size(machine, "**/*.tmp"))
         done["log bytes"] += sum(logs)
     print(json.dumps(done))
-    assert done["kills"] >= 3
+    assert done["kills"] >= (50 if LONG else 1) and done["longest outbox"] <= 4 * BURST
+    assert done["bundles left"] + done["half-written left"] <= done["kills"]

@@ -132,3 +132,16 @@ def test_an_edit_does_not_bring_a_delivered_comment_back(machine, running):
     comment.edit("$ echo Twice.")
     machine.recover()
     assert replies(running) == ["Done.", "Once."]
+
+
+def test_a_clock_that_jumps_past_the_time_limits_does_not_end_a_running_turn(make_machine, issue):
+    machine = make_machine()
+    gate = machine.folder / "gate"
+    issue.comment(f"the-loop do\n$ touch {gate}; while test -e {gate}; do sleep 0.05; done; sleep 1; echo Ok")
+    machine.launch("poll-once").wait()
+    (turn,) = machine.start_turns()
+    eventually(gate.exists)
+    machine.jump(7200)
+    gate.unlink()
+    turn.wait()
+    assert replies(issue) == ["Ok"]
