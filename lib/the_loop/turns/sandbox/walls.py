@@ -12,7 +12,7 @@ import the_loop
 from the_loop.agents.protocol import Walls
 from the_loop.rules.errors import LoopError
 from the_loop.state.files import make_folder
-from the_loop.turns.sandbox.bubblewrap import within
+from the_loop.turns.sandbox.bubblewrap import PRIVATE, within
 from the_loop.turns.sandbox.environment import CERTIFICATES, search_path
 from the_loop.turns.workspace import Workspace
 
@@ -60,7 +60,7 @@ def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> tu
         if not any(within(step, own) for step in (real, *(links(name) if real != name else ()))):
             names.append(name)
             # `readable` wins over `hidden` and a private /tmp, so it must hold nothing hidden.
-            if within(real, (*hidden, "/tmp")) and not any(within(path, (real,)) for path in hidden):
+            if within(real, (*hidden, *PRIVATE)) and not any(within(path, (real,)) for path in hidden):
                 readable.add(real)
     writable = tuple(map(Path, scratch if read_only else own))
     domains = space.config.sandbox.allowed_domains
