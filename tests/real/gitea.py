@@ -198,6 +198,16 @@ class GiteaWorld:
     def push(self, branch, text="one\ntwo\nthree\n"):
         return self.commit(branch, {"a.txt": text})
 
+    def await_push(self, ref):
+        """A push reaches its pull request from a queue, seconds later, and changes it once more."""
+        sha = self.call("alice", "GET", f"/pulls/{ref.number}")["head"]["sha"]
+        eventually(
+            lambda: any(
+                event["type"] == "pull_push" and sha in event["body"]
+                for event in self.call("alice", "GET", f"/issues/{ref.number}/timeline")
+            )
+        )
+
     def pull(self, branch="topic"):
         self.push(branch)
         return self._open(branch)

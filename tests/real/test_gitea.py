@@ -111,6 +111,7 @@ def test_neither_a_crash_of_gitea_nor_a_rename_loses_or_doubles_anything(scene, 
     }
 
     # The pull request is still asked about, and so is each item that the sweep comes to.
+    world.await_push(pull)
     loop.quiesce()
     clocks = loop.root / "local/poll-clocks.json"
     for _ in ("a sweep that reads threads whole", "one that holds their tags"):
@@ -252,11 +253,13 @@ def test_in_a_browser_claude_code_takes_an_issue_through_the_workflow_to_its_mer
         comment("the-loop execute")
         assert scene.phase == "needs-review"
 
+        world.await_push(pull)
         head = world.call("alice", "GET", f"/pulls/{pull.number}")["head"]["sha"]
         world.status(head, "changelog", "failure", "No entry for this change")
         loop.poll()
         assert "No entry for this change" in model.prompts[-1]
 
+        world.await_push(pull)
         page.goto("/octo/repo/pulls/2/files")
         line = page.locator('[data-new-filename="greet.py"] tr.add-code')
         line.hover()
@@ -271,6 +274,7 @@ def test_in_a_browser_claude_code_takes_an_issue_through_the_workflow_to_its_mer
         assert "Nearly there." in model.prompts[turns] and "greet.py:2" in model.prompts[turns]
         assert [note["user"]["login"] for note in world.notes(pull)] == ["alice", BOT]
 
+        world.await_push(pull)
         page.goto("/octo/repo/pulls/2/files")
         page.screenshot(path=tmp_path / "files.png", full_page=True)
         review("Approve", "")
