@@ -56,6 +56,18 @@ def test_pause_resume_stop_and_cleanup_act_at_once_without_the_forge(loop, hub, 
     assert "Stopped" in status(running)
 
 
+def test_each_cleanup_looks_again_even_if_it_bears_the_time_of_the_last(loop, running):
+    record = loop.record(running)
+    record["control"]["requestedAt"] = "2999-01-01T00:00:00Z"  # no later command is given an earlier time
+    loop.record_path(running).write_text(json.dumps(record))
+    (work := loop.checkout(running) / "unpushed").touch()
+    for _ in range(2):
+        assert "not pushed" in loop.run("sessions", "cleanup", running.number, code=1).stderr
+    work.unlink()
+    sessions(loop, "cleanup", running)
+    assert not loop.checkout(running).exists()
+
+
 def test_a_resume_gives_the_agent_what_was_said_during_the_pause(loop, running):
     sessions(loop, "pause", running)
     said = running.comment("Use French.")

@@ -3,6 +3,9 @@
 import os
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.cycle.reading import News, Reading
@@ -19,8 +22,10 @@ from the_loop.rules.refs import Ref
 from the_loop.rules.routing import route
 from the_loop.rules.scope import Mode
 from the_loop.state.accounts import vet_authors
-from the_loop.state.items import ask_reread, change, forge_now, owner_of
+from the_loop.state.files import lock
+from the_loop.state.items import ask_reread, change, forge_now, owner_of, wake
 from the_loop.state.paths import SESSION
+from the_loop.state.sessions import read_session, turn_lock
 from the_loop.state.views import ClockedRecord, clocked_record
 
 _REASONS = {
@@ -66,9 +71,19 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
             raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
         if command in STARTS:
             ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
+        elif command is Command.CLEANUP:
+            _look_again(root, ref)
     record = clocked_record(config, ref)
     assert record, "a command that was obeyed is recorded"
     return record
+
+
+def _look_again(root: Path, ref: Ref) -> None:
+    """A cleanup is known by its time, so this one might pass for the last, which kept the checkout."""
+    with lock(turn_lock(root, ref), patience=0.2) as held:
+        if held and (session := read_session(root, ref)) and session.kept_for:
+            SESSION.write(root, replace(session, kept_for=None), ref.slug)
+            wake(root, ref)
 
 
 def _after_all_heard(ledger: Ledger, at: datetime) -> datetime:
