@@ -15,12 +15,6 @@ from tests.standin.git import environment
 
 
 @pytest.fixture
-def hub(tmp_path):
-    with GitHub(tmp_path / "hub") as hub:
-        yield hub
-
-
-@pytest.fixture
 def repo(hub):
     return hub.add_repo("octo/repo", files={"README.md": "one\n"})
 

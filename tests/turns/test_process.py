@@ -299,10 +299,11 @@ def test_an_interactive_agent_has_the_terminal_and_its_ctrl_c_but_not_the_token(
     script = f"""#!/bin/sh\n{STRAY}\ntrap 'exit 7' INT; read line < /dev/tty; echo "$line$GH_TOKEN" > ready
         while :; do sleep 0.02; done"""
     code = """if True:
-        import os, sys
+        import os, signal, sys
         from tests.turns.spaces import AgentSpec, workspace
         from the_loop.turns.run import run_interactive
         os.login_tty(0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         sys.exit(run_interactive(workspace(), AgentSpec("claude", (sys.argv[1],)), "c1"))"""
     space, (keyboard, terminal) = workspace(), os.openpty()
     argv = [sys.executable, "-c", code, put(home / "claude", script, 0o755)]
