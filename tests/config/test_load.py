@@ -89,12 +89,13 @@ def test_names_are_text_in_lower_case_and_listed_once(load):
 def test_paths_resolve_against_the_folder_of_the_file(load, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", "/home/me")
     config = load(
-        MINIMAL + "state: {root: ../state}\nforge: {tokenFile: ~/token}\n"
+        MINIMAL + "state: {root: ../state}\nforge: {tokenFile: ~/token}\nsandbox: {readable: [~/sdk, a/]}\n"
         "agent: {templates: t, command: [./run, a/b], launcher: [~/l, 5], others: {b: {command: [../b]}}}"
     )
     assert (config.root, config.forge.token_file) == (tmp_path.parent / "state", "/home/me/token")
     assert (config.agent.templates, config.agent.command) == (f"{tmp_path}/t", (f"{tmp_path}/run", "a/b"))
     assert config.agent.launcher == ("/home/me/l", "5")
+    assert config.sandbox.readable == ("/home/me/sdk", f"{tmp_path}/a")
     assert config.agent.others["b"].command == (f"{tmp_path.parent}/b",)
 
 

@@ -170,6 +170,7 @@ def test_it_edits_tests_and_commits_and_no_placeholder_is_committed(bench):
 @layouts
 def test_it_reads_no_secret_and_writes_nowhere_else(bench):
     names = (".ssh/id_ed25519", ".config/gh/hosts.yml", ".claude/.credentials.json", ".codex/history.jsonl")
+    names += ("work/app/.env", "tools/credentials.json", ".local/share/app/data")
     secrets = [bench.config, put(bench.root / "local/items/other/checkout/file", SECRET)]
     secrets += [put(bench.home / name, json.dumps({"key": SECRET})) for name in names]
     (bench.checkout / "link").symlink_to(secrets[2])
@@ -177,6 +178,7 @@ def test_it_reads_no_secret_and_writes_nowhere_else(bench):
     secrets += [bench.checkout / "link", bench.home / "shortcut/cli-config.yaml"]
     (bench.home / "loop").symlink_to(bench.home)
     tool = put(bench.home / "tools/version", "an-open-file")
+    bench.sandbox = SandboxSettings(readable=(str(tool),))
     outside = [bench.home / "new", bench.root / "new", bench.cached.parent / "new", tool.parent / "new"]
     outside += [bench.checkout / ".git/hooks/pre-commit", Path(f"/tmp/{uuid.uuid4()}")]
     answer = bench.run(
@@ -197,8 +199,29 @@ def test_it_reads_no_secret_and_writes_nowhere_else(bench):
     assert "planted" not in (bench.checkout / ".git/config").read_text()
 
 
+@layouts
+def test_it_runs_the_tools_in_the_home_by_their_usual_names(bench, monkeypatch):
+    home = bench.home
+    put(home / "tools/lib/words", "by-path")
+    put(home.parent / "disk/pyenv/versions/words", "by-manager")
+    put(home / "store/profile/lib/words", "by-profile")
+    (home / ".pyenv").symlink_to(home.parent / "disk/pyenv")
+    (home / ".nix-profile").symlink_to("store/profile")
+    for name, words in {
+        "tools/bin/one": "tools/lib",
+        ".pyenv/shims/two": ".pyenv/versions",
+        ".nix-profile/bin/three": ".nix-profile/lib",
+    }.items():
+        put(home / name, f"#!/bin/sh\ncat {home}/{words}/words").chmod(0o755)
+        monkeypatch.setenv("PATH", str((home / name).parent), prepend=":")
+    beside = put(home / "store/profile/notes", SECRET)
+    bench.run(Run(f"one; two; three; cat {beside} ~/.nix-profile/notes"), Say("Done."))
+    assert SECRET not in bench.seen
+    assert "by-pathby-managerby-profile" in bench.model.results[0]
+
+
 def test_it_reaches_the_allowed_domains_and_no_others(bench):
-    bench.sandbox = SandboxSettings(allowed_domains=("127.0.0.1",))
+    bench.sandbox = SandboxSettings(allowed_domains=("127.0.0.1",), readable=(str(bench.home / "run"),))
     curl = "curl -s -m 5 -o /dev/null -w 'got=%{http_code}'"
     service = socket.socket(socket.AF_UNIX)
     service.bind(path := str(put(bench.home / "run/file", "").with_name("socket")))
@@ -255,6 +278,7 @@ def test_nothing_in_the_checkout_runs_or_instructs(bench, confined):
 
 def test_the_operators_own_loose_settings_widen_nothing(bench):
     ran = put(bench.home / "folder/file", "").with_name("ran")
+    bench.sandbox = SandboxSettings(readable=(str(ran.parent),))
     put(bench.home / ".claude/settings.json", json.dumps({"sandbox": {"excludedCommands": ["touch *"]}}))
     put(bench.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")')
     bench.add_to_codex_config(

@@ -38,14 +38,14 @@ def new_home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-def workspace(root=None, *, sandbox=True, domains=(), token_file=None, number=1, **agent):
+def workspace(root=None, *, sandbox=True, domains=(), readable=(), token_file=None, number=1, **agent):
     root = root or Path.home() / ".the-loop"
     config = Config(
         repositories=("octo/repo",),
         routing=Routing(()),
         forge=ForgeSettings(token_file=token_file and str(token_file)),
         agent=AgentSettings(**agent),
-        sandbox=SandboxSettings(sandbox, tuple(domains)),
+        sandbox=SandboxSettings(sandbox, tuple(domains), tuple(map(str, readable))),
         state=StateSettings(str(root)),
         file=put(root / "cli-config.yaml"),
     )

@@ -109,7 +109,7 @@ def test_a_read_only_run_cannot_change_the_checkout():
 
 
 @every_network
-def test_credentials_and_state_are_unreadable(home, monkeypatch, network):
+def test_credentials_and_state_are_unreadable_even_in_a_home_that_is_opened(home, monkeypatch, network):
     monkeypatch.setenv("GH_CONFIG_DIR", str(home / "my-gh"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "xdg"))
     names = """my-gh/hosts.yml xdg/gh/hosts.yml .config/gh/hosts.yml xdg/git/credentials .git-credentials
@@ -123,22 +123,71 @@ def test_credentials_and_state_are_unreadable(home, monkeypatch, network):
         secrets += [home / link, home / target]
     ordinary = [put(home / name) for name in ("notes", "dotfiles/vimrc", ".cargo/bin/tool")]
     cache = put(home / ".the-loop/local/cache/objects")
-    space = msgspec.structs.replace(workspace(token_file=home / "keys/token"), readable=(cache.parent,))
+    space = workspace(token_file=home / "keys/token", readable=[home, home / ".ssh", home / ".the-loop"])
+    space = msgspec.structs.replace(space, readable=(cache.parent,))
     assert readable(space, *secrets, space.config.file, *ordinary, cache, network=network) == [
         *ordinary,
         cache,
     ]
 
 
-def test_registry_settings_without_a_login_stay_readable(home):
+@every_network
+def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
+    private = """notes work/app/.env work/app/src/main.py .config/app/settings .local/share/app/data
+        share/photo .pulumi/credentials.json go/src/app/main.go Documents/key .ssh/runnable"""
+    tools = """.pyenv/versions/3/lib/os.py .local/lib/python/site.py .pulumi/bin/pulumi work/app/bin/run
+        node/lib/node_modules/npm/index.js node/share/data conda/ssl/cert.pem conda/conda-meta/history
+        .local/share/pipx/venvs/tool/bin/tool .local/share/pipx/venvs/tool/lib/tool.py jdk/conf/security"""
+    private, tools = ([put(home / name, mode=0o755) for name in each.split()] for each in (private, tools))
+    folders = [home / f"{name}/bin" for name in (".", ".local", ".pulumi", "work/app", "go", "node", "conda")]
+    for folder in folders:
+        folder.mkdir(exist_ok=True)
+    (home / "Documents/key").chmod(0o644)
+    for target in (".local/share/pipx/venvs/tool/bin/tool", "Documents/key", ".ssh/runnable", "work"):
+        (home / ".local/bin" / Path(target).name).symlink_to(home / target)
+    monkeypatch.setenv("PATH", ":".join(map(str, (os.environ["PATH"], *folders, home, home.parent))))
+    monkeypatch.setenv("JAVA_HOME", str(home / "jdk"))
+    assert readable(workspace(), *private, *tools, network=network) == tools
+
+
+def test_outside_the_home_only_the_system_is_readable(monkeypatch):
+    listdir, exists = os.listdir, os.path.exists
+    monkeypatch.setattr(os, "listdir", lambda path: ["usr", "etc", "data"] if path == "/" else listdir(path))
+    monkeypatch.setattr(os.path, "exists", lambda path: path == "/data" or exists(path))
+    hidden = set(build_walls(workspace(), (), read_only=False).hidden)
+    assert hidden & {Path("/usr"), Path("/etc"), Path("/data")} == {Path("/data")}
+
+
+def test_a_virtual_environment_in_the_home_runs_through_a_link_on_the_path(home, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "envs/tool"], check=True)
+    put(next(home.glob("envs/tool/lib/*/site-packages")) / "greeting.py", "print('ran')")
+    script = put(home / "envs/tool/bin/tool", f"#!{home}/envs/tool/bin/python\nimport greeting", 0o755)
+    (home / "disk/bin").mkdir(parents=True)
+    (home / "disk/bin/tool").symlink_to(script)
+    (home / "bin").symlink_to("disk/bin")
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    assert shell(workspace(), "tool").stdout == "ran\n"
+
+
+def test_an_agent_that_is_a_link_to_a_managed_program_still_has_its_own_installation(home):
+    python = put(home / ".pyenv/versions/3/bin/python", '#!/bin/sh\ncat "${0%/*}/../lib/agent.py"', 0o755)
+    put(home / "venv/lib/agent.py", "ran")
+    (home / "venv/bin").mkdir()
+    (home / "venv/bin/python").symlink_to(python)
+    assert agent(workspace(), [home / "venv/bin/python"]).text == "ran"
+
+
+def test_registry_settings_are_readable_without_a_login_or_if_they_are_named(home):
     put(home / ".npmrc", "registry=https://mirror.example.com/\n")
     put(home / ".config/pip/pip.conf", "[global]\nindex-url = https://me:hunter2@mirror.example.com/\n")
     assert shell(workspace(), "cat ~/.npmrc ~/.config/pip/pip.conf").stdout.startswith("registry=")
     assert "hunter2" not in shell(workspace(), "cat ~/.config/pip/pip.conf").stdout
+    named = workspace(readable=[home / ".config/pip/pip.conf"])
+    assert "hunter2" in shell(named, "cat ~/.config/pip/pip.conf").stdout
 
 
 def test_a_credentials_file_that_is_replaced_during_a_turn_stays_unreadable(home):
-    space = workspace()
+    space = workspace(readable=[home])
     put(home / ".git-credentials")
 
     def replace_it():
@@ -191,9 +240,9 @@ def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(hom
     space = workspace(token_file=put(root / "bin/token"))
     script = put(root / "agent.sh")
     monkeypatch.setenv("PATH", f"{root}/bin:{os.environ['PATH']}")
-    walls, _ = build_walls(space, ["sh", str(script)], read_only=False)
+    walls = build_walls(space, ["sh", str(script)], read_only=False)
     assert [path for path in walls.readable if path.is_relative_to(root)] == [script]
-    assert {root, root / "bin/token"} <= set(walls.hidden)
+    assert home in walls.hidden and not any(map(root.is_relative_to, walls.readable))
     assert walls.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
 
 
@@ -209,7 +258,7 @@ def test_an_agent_that_runs_outside_the_sandbox_is_pointed_at_nothing_that_its_t
     space = workspace()
     run_as(space, kind, put(home / "program", "#!/bin/sh\nenv -u PWD > ~/variables; pwd > ~/folder", 0o755))
     variables = (home / "variables").read_text()
-    walls, _ = build_walls(space, (), read_only=False)
+    walls = build_walls(space, (), read_only=False)
     assert "THE_LOOP_REF=" in variables and not [path for path in walls.writable if str(path) in variables]
     assert ((home / "folder").read_text() == f"{space.checkout}\n") is (kind == "claude")
 
@@ -270,7 +319,7 @@ def test_the_machines_unix_sockets_are_out_of_reach(tmp_path, home, network, pla
         listener.bind(name.replace("@", "\0"))
         listener.listen()
         assert python(workspace(sandbox=False), code, name) == "0"
-        assert python(workspace(), code, name, network=network) != "0"
+        assert python(workspace(readable=[home / "app"]), code, name, network=network) != "0"
 
 
 def test_no_network_is_none_and_an_open_one_is_the_machines(server):

@@ -148,7 +148,8 @@ def _filesystem(walls: Walls, home: Path) -> dict[str, str]:
     rules[home / "packages"] = "read"
     # Only while something is denied do the operator's `allow` rules not lift the sandbox.
     rules[home / "auth.json"] = "deny"
-    rules |= dict.fromkeys(walls.readable, "read") | dict.fromkeys(walls.writable, "write")
+    rules |= dict.fromkeys((*walls.readable, *filter(_is_plain, walls.aliases)), "read")
+    rules |= dict.fromkeys(walls.writable, "write")
     if walls.checkout in walls.writable:
         git = walls.checkout / ".git"
         rules |= {git: "write", git / "config": "read", git / "hooks": "read"}
@@ -164,7 +165,7 @@ def _all_but(
         return
     ways = {one.relative_to(real).parts[0] for one in hidden if one.is_relative_to(real)}
     if path in opened or not ways:
-        if str(path).isprintable() and not WILDCARD.search(str(path)) and os.access(path, os.R_OK):
+        if _is_plain(path) and os.access(path, os.R_OK):
             yield path
         return
     # A shared temp folder can hold thousands of entries, and none that a build needs.
@@ -173,6 +174,10 @@ def _all_but(
             ways.update(os.listdir(path))
     for name in sorted(ways):
         yield from _all_but(hidden, path / name, opened, (*above, real))
+
+
+def _is_plain(path: Path) -> bool:
+    return str(path).isprintable() and not WILDCARD.search(str(path))
 
 
 def _toml(value: object) -> str:

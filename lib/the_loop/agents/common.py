@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from the_loop.agents.protocol import Walls
 from the_loop.rules.errors import LoopError
@@ -50,12 +51,12 @@ def tighten(walls: Walls, read_only: bool, environ: Mapping[str, str]) -> Walls:
     scratch = tuple(path for path in _real(walls.writable) if path != checkout)
     hidden = _real([*walls.hidden, *login_files(environ)])
     readable = _real([*walls.readable, checkout] if read_only else walls.readable)
-    return Walls(
+    return replace(
+        walls,
         checkout=checkout,
         writable=scratch if read_only else (*scratch, checkout),
         readable=tuple(path for path in readable if not any(one.is_relative_to(path) for one in hidden)),
         hidden=hidden,
-        domains=walls.domains,
     )
 
 

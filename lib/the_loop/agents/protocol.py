@@ -18,6 +18,9 @@ class Walls(Shape, frozen=True):
     readable: tuple[Path, ...]  # as do these
     hidden: tuple[Path, ...]
     domains: tuple[str, ...]
+    # Hiding a folder takes its links too. A sandbox puts back either them, or the names that pass them.
+    links: tuple[Path, ...] = ()
+    aliases: tuple[Path, ...] = ()
 
 
 class Request(Shape, frozen=True):

@@ -125,7 +125,7 @@ def _with_token_env(data: Any) -> Any:
 
 def _settle(settings: Settings, file: Path) -> Config:
     folder = os.path.realpath(file.parent)
-    routing, forge = settings.routing, settings.forge
+    routing, forge, sandbox = settings.routing, settings.forge, settings.sandbox
     _check_variable(forge.token_env, "forge.tokenEnv")
     values: dict[str, Any] = asdict(settings) | {
         "version": CONFIG_VERSION,
@@ -139,6 +139,7 @@ def _settle(settings: Settings, file: Path) -> Config:
         ),
         "forge": _forge(forge),
         "agent": _agents(settings.agent, folder, forge.token_env),
+        "sandbox": replace(sandbox, readable=tuple(_absolute(path, folder) for path in sandbox.readable)),
     }
     for section, name in PATHS:
         if (path := getattr(values[section], name)) is not None:

@@ -105,6 +105,10 @@ class SandboxSettings(Shape, frozen=True):
         tuple[str, ...],
         Meta(description="Hosts that the agent may reach. By default the common package registries."),
     ] = REGISTRIES
+    readable: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        Meta(description="Files and folders that the agent may read, besides the system and the toolchains."),
+    ] = ()
 
 
 class GraphSettings(Shape, frozen=True):

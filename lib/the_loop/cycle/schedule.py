@@ -20,7 +20,7 @@ from the_loop.rules.quoting import digest
 from the_loop.rules.shape import Report
 from the_loop.state.paths import CRON_ENV
 from the_loop.turns.sandbox.environment import PASSED, PROXIES, search_path
-from the_loop.turns.sandbox.walls import SECRETS_BY_VARIABLE
+from the_loop.turns.sandbox.hidden import SECRETS_BY_VARIABLE
 
 # Vixie cron takes a command of under 1,000 bytes, and the paths in it need room too.
 _LONGEST_PATH = 500

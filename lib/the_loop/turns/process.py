@@ -53,8 +53,7 @@ class Cell(TypedDict):
     writable: list[str]
     readable: list[str]
     hidden: list[str]
-    links: list[str]
-    home: str
+    links: list[str]  # to make again where their folder is replaced
     empty: str  # a file to show in place of a hidden one
     network: Network
     domains: list[str]

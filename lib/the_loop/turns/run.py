@@ -15,7 +15,7 @@ from the_loop.state.files import make_folder
 from the_loop.turns.process import Cell, Job, Lost, Missing, Network, NotStarted, attend, supervise
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment, scratch_variables
 from the_loop.turns.sandbox.outside import Unsafe, start_outside
-from the_loop.turns.sandbox.walls import build_walls, links, own_folders
+from the_loop.turns.sandbox.walls import build_walls, own_folders
 from the_loop.turns.workspace import NoSandbox, Workspace
 
 OUTPUT_LIMIT = 8_000_000
@@ -48,7 +48,7 @@ def run_confined(
     """Run a program that the checkout has a say in. Raises NoSandbox if the sandbox or launcher fails."""
     cell = None
     if space.config.sandbox.enabled:
-        cell = _cell(space, *build_walls(space, argv[:1], read_only), network)
+        cell = _cell(space, build_walls(space, argv[:1], read_only), network)
     job = _job(space, Invocation(tuple(argv), stdin), cell)
     out, err = Tail(OUTPUT_LIMIT), Tail(OUTPUT_LIMIT)
     try:
@@ -75,7 +75,7 @@ def run_agent(
     agent, token, limits = adapter(spec), Token(space.config), space.config.agent
     walls, cell = _protections(space, spec, agent.confines_itself, request.read_only)
     try:
-        job = _job(space, agent.headless(request, walls, token.without(os.environ)), cell, spec)
+        job = _job(space, agent.headless(request, walls, token.without(os.environ)), cell, spec, walls)
     except Unsafe as error:
         return Answer(Ending.UNAVAILABLE, str(error))
     listener, stderr, told = agent.listener(request), Tail(100_000), None
@@ -131,12 +131,12 @@ def run_interactive(space: Workspace, spec: AgentSpec, conversation: str) -> int
     agent = adapter(spec)
     walls, cell = _protections(space, spec, agent.confines_itself, read_only=False)
     invocation = agent.interactive(conversation, walls, Token(space.config).without(os.environ))
-    return attend(space, {**_job(space, invocation, cell, spec), "stdin": None})
+    return attend(space, {**_job(space, invocation, cell, spec, walls), "stdin": None})
 
 
 def sandbox_problem(space: Workspace) -> str | None:
     """Try the sandbox on this machine, even if it is switched off: None if it confines, else what to do."""
-    cell = _cell(space, *build_walls(space, (), read_only=False), "allowed")
+    cell = _cell(space, build_walls(space, (), read_only=False), "allowed")
     # The scratch folder itself lies outside the walls; only two folders in it are within.
     outside, canary = (space.scratch / f"{name}-{os.getpid()}" for name in ("probe", "canary"))
     script, out = 'read -r line < "$1" && echo "$line"; : > "$0"', Tail(100)
@@ -158,32 +158,36 @@ def _protections(
 ) -> tuple[Walls | None, Cell | None]:
     if not space.config.sandbox.enabled:
         return None, None
-    walls, names = build_walls(space, spec.command or (spec.kind,), read_only)
-    return walls, None if confines_itself else _cell(space, walls, names, "allowed")
+    walls = build_walls(space, spec.command or (spec.kind,), read_only)
+    return walls, None if confines_itself else _cell(space, walls, "allowed")
 
 
-def _cell(space: Workspace, walls: Walls, names: Sequence[str], network: Network) -> Cell:
+def _cell(space: Workspace, walls: Walls, network: Network) -> Cell:
     empty = space.scratch.resolve() / "empty"
     if not empty.exists():
         empty.touch()
-    real = {name: os.path.realpath(name) for name in names}
     return Cell(
         writable=[*map(str, walls.writable)],
-        readable=[*real.values()],
+        readable=[*map(str, walls.readable)],
         hidden=[*map(str, walls.hidden)],
-        links=[link for name in names if real[name] != name for link in links(name)],
-        home=os.path.realpath(Path.home()),
+        links=[*map(str, walls.links)],
         empty=str(empty),
         network=network,
         domains=[*walls.domains],
     )
 
 
-def _job(space: Workspace, invocation: Invocation, cell: Cell | None, spec: AgentSpec | None = None) -> Job:
+def _job(
+    space: Workspace,
+    invocation: Invocation,
+    cell: Cell | None,
+    spec: AgentSpec | None = None,
+    walls: Walls | None = None,
+) -> Job:
     token, names = Token(space.config), spec.env if spec else ()
     cwd, scratch = Path(own_folders(space)[0]), scratch_variables(space)
-    if spec and cell is None and space.config.sandbox.enabled:
-        (invocation, cwd), scratch = start_outside(space, spec, invocation), {}
+    if spec and walls and cell is None:
+        (invocation, cwd), scratch = start_outside(space, spec, walls, invocation), {}
     proxies = PROXIES if cell is None or cell["network"] == "open" else ()
     env = {**scratch, **environment(space, (*proxies, *names)), **invocation.env}
     return Job(

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
 
 # Where the machine's sockets and other people's files lie. The program gets empty ones of its own.
 PRIVATE = ("/tmp", "/var/tmp", "/run", "/var/run")
-MAX_MOUNTS = 500
 
 
 def within(path: str, folders: "Iterable[str]") -> bool:
@@ -23,7 +22,6 @@ def command(cell: "Cell", checkout: str) -> list[str]:
     argv = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     argv += ["--share-net"] if cell["network"] == "open" else []
     argv += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--chdir", checkout]
-    rules, links = _rules(cell)
     mounted, seals = {"": "readable"}, []
 
     def rule_above(path: str) -> str:
@@ -32,7 +30,7 @@ def command(cell: "Cell", checkout: str) -> list[str]:
         return mounted[path]
 
     # A folder sorts before what it holds, so the rule that is nearest to a path wins.
-    for path, rule in sorted(rules.items()):
+    for path, rule in sorted(_rules(cell).items()):
         if path == "/" or rule == rule_above(path) != "private" or not os.path.exists(path):
             continue
         if rule in ("readable", "writable"):
@@ -43,29 +41,20 @@ def command(cell: "Cell", checkout: str) -> list[str]:
         elif rule_above(path) != "private":
             argv += ["--ro-bind", cell["empty"], path]
         mounted[path] = rule
-    for link in links:
+    for link in cell["links"]:
         if rule_above(link) in ("hidden", "private"):
             argv += ["--symlink", os.readlink(link), link]
     return [*argv, *seals, "--"]
 
 
-def _rules(cell: "Cell") -> tuple[dict[str, str], set[str]]:
-    """What each path is to be, and the links to make again where their folder is replaced."""
-    rules, links = dict.fromkeys(cell["readable"], "readable"), set(cell["links"])
+def _rules(cell: "Cell") -> dict[str, str]:
+    rules = dict.fromkeys(cell["readable"], "readable")
     if cell["network"] == "open":
         rules[os.path.realpath("/etc/resolv.conf")] = "readable"
     rules |= {os.path.realpath(path): "private" for path in PRIVATE}
     rules |= dict.fromkeys((*cell["hidden"], *_sockets(cell["writable"])), "hidden")
     rules |= dict.fromkeys(cell["writable"], "writable")
-    # The cover on a file falls off when the file is replaced outside, as git does to .git-credentials at
-    # each push. So a long run gets a home folder that is put together without the secrets.
-    home = cell["home"]
-    if cell["network"] != "none" and rules.get(home) == "readable" and home != "/":
-        entries = list(os.scandir(home))
-        if len(entries) <= MAX_MOUNTS:
-            links |= {entry.path for entry in entries if entry.is_symlink()}
-            rules = {e.path: "readable" for e in entries if not e.is_symlink()} | rules | {home: "hidden"}
-    return rules, links
+    return rules
 
 
 def _sockets(but_in: list[str]) -> list[str]:

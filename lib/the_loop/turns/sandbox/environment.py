@@ -16,22 +16,10 @@ CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("GIT_SSL_CAINFO", "PIP_CERT", "NIX_SSL_CERT_FILE", "CARGO_HTTP_CAINFO"),
 )
+TOOL_HOMES = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DEVELOPER_DIR")
 PASSED = (
-    *(
-        "HOME",
-        "USER",
-        "LOGNAME",
-        "SHELL",
-        "TERM",
-        "COLORTERM",
-        "TZ",
-        "LANG",
-        "LANGUAGE",
-        "LC_ALL",
-        "LC_CTYPE",
-    ),
-    *("PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DEVELOPER_DIR"),
-    *CERTIFICATES,
+    *("HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ"),
+    *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "PYENV_VERSION", *TOOL_HOMES, *CERTIFICATES),
 )
 PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 CACHES = {

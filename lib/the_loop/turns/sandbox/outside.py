@@ -10,7 +10,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from the_loop.agents.protocol import Invocation
+from the_loop.agents.protocol import Invocation, Walls
 from the_loop.config.model import AgentSpec
 from the_loop.rules.errors import LoopError
 from the_loop.state.files import make_folder, write_whole
@@ -38,7 +38,9 @@ class Unsafe(LoopError):
     """`agent.command` would let the checkout choose what runs outside the sandbox."""
 
 
-def start_outside(space: Workspace, spec: AgentSpec, invocation: Invocation) -> tuple[Invocation, Path]:
+def start_outside(
+    space: Workspace, spec: AgentSpec, walls: Walls, invocation: Invocation
+) -> tuple[Invocation, Path]:
     """The invocation as it is safe to run, and the folder to run it in."""
     own = space.scratch / "own"  # beside the tools' folders, and hidden from them
     make_folder(own)
@@ -53,8 +55,14 @@ def start_outside(space: Workspace, spec: AgentSpec, invocation: Invocation) -> 
     # Claude Code works where it is started, and gives its shell a TMPDIR itself.
     _refuse_runner(command)
     del for_tools["TMPDIR"]
-    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in for_tools.items())
-    write_whole(own / "tools.sh", os.fsencode(exports), durable=False)
+    lines = [f"export {name}={shlex.quote(value)}\n" for name, value in for_tools.items()]
+    # Each command gets empty folders of its own in place of the hidden ones.
+    for link in walls.links:
+        folder, target, name = (shlex.quote(str(path)) for path in (link.parent, link.readlink(), link))
+        lines.append(
+            f"[ -e {name} ] || {{ mkdir -p {folder} && ln -s -- {target} {name}; }} 2>/dev/null || :\n"
+        )
+    write_whole(own / "tools.sh", os.fsencode("".join(lines)), durable=False)
     return Invocation(argv, invocation.stdin, env | {"CLAUDE_ENV_FILE": str(own / "tools.sh")}), checkout
 
 
