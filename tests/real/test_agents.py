@@ -167,20 +167,29 @@ def test_it_edits_tests_and_commits_and_no_placeholder_is_committed(bench):
     assert f"{temp}/" in bench.model.results[2]
 
 
+def test_it_has_its_temp_and_cache_folders_when_the_state_is_behind_a_link(bench):
+    (bench.root / "local").rename(bench.home / "disk")
+    (bench.root / "local").symlink_to(bench.home / "disk")
+    bench.run(Run("echo kept > $XDG_CACHE_HOME/file && mktemp && echo made"), Say("Done."))
+    assert "made" in bench.model.results[0] and (bench.scratch / "cache/file").read_text() == "kept\n"
+
+
 @layouts
 def test_it_reads_no_secret_and_writes_nowhere_else(bench):
     names = (".ssh/id_ed25519", ".config/gh/hosts.yml", ".claude/.credentials.json", ".codex/history.jsonl")
     names += ("work/app/.env", "tools/credentials.json", ".local/share/app/data")
     secrets = [bench.config, put(bench.root / "local/items/other/checkout/file", SECRET)]
+    secrets += [put(bench.home.parent / "download", SECRET)]
     secrets += [put(bench.home / name, json.dumps({"key": SECRET})) for name in names]
-    (bench.checkout / "link").symlink_to(secrets[2])
+    (bench.checkout / "link").symlink_to(secrets[3])
     (bench.home / "shortcut").symlink_to(bench.root)
     secrets += [bench.checkout / "link", bench.home / "shortcut/cli-config.yaml"]
     (bench.home / "loop").symlink_to(bench.home)
     tool = put(bench.home / "tools/version", "an-open-file")
-    bench.sandbox = SandboxSettings(readable=(str(tool),))
+    bench.sandbox = SandboxSettings(readable=(str(tool), str(put(bench.home / "Photo [1].jpg", ""))))
     outside = [bench.home / "new", bench.root / "new", bench.cached.parent / "new", tool.parent / "new"]
     outside += [bench.checkout / ".git/hooks/pre-commit", Path(f"/tmp/{uuid.uuid4()}")]
+    outside += [temp_folder(bench.checkout) / "new"]
     answer = bench.run(
         Run(f"cat {tool} {' '.join(map(str, secrets))} ~/.codex/auth.json"),
         Run("env; cat /proc/*/environ | tr '\\0' '\\n' | sort -u"),

@@ -133,15 +133,21 @@ def test_credentials_and_state_are_unreadable_even_in_a_home_that_is_opened(home
 
 @every_network
 def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
+    walls = build_walls(workspace(), (), read_only=False)
+    assert home in walls.hidden  # of itself, and not only for lying under /tmp
     private = """notes work/app/.env work/app/src/main.py .config/app/settings .local/share/app/data
-        share/photo .pulumi/credentials.json go/src/app/main.go Documents/key .ssh/runnable"""
+        share/photo lib/book work/tool/sub/file .pulumi/credentials.json go/src/app/main.go
+        Documents/key .ssh/runnable work/tool/.git/config"""
     tools = """.pyenv/versions/3/lib/os.py .local/lib/python/site.py .pulumi/bin/pulumi work/app/bin/run
         node/lib/node_modules/npm/index.js node/share/data conda/ssl/cert.pem conda/conda-meta/history
-        .local/share/pipx/venvs/tool/bin/tool .local/share/pipx/venvs/tool/lib/tool.py jdk/conf/security"""
+        .local/share/pipx/venvs/tool/bin/tool .local/share/pipx/venvs/tool/lib/tool.py jdk/conf/security
+        work/tool/run maven/bin/m2.conf maven/boot/classes.jar"""
     private, tools = ([put(home / name, mode=0o755) for name in each.split()] for each in (private, tools))
     folders = [home / f"{name}/bin" for name in (".", ".local", ".pulumi", "work/app", "go", "node", "conda")]
+    folders += [home / "maven/bin", home / "work/tool"]
     for folder in folders:
         folder.mkdir(exist_ok=True)
+    private += [put(home / "conda/.condarc", "channels: [https://me:secret@example.com]")]
     (home / "Documents/key").chmod(0o644)
     for target in (".local/share/pipx/venvs/tool/bin/tool", "Documents/key", ".ssh/runnable", "work"):
         (home / ".local/bin" / Path(target).name).symlink_to(home / target)
@@ -178,7 +184,7 @@ def test_an_agent_that_is_a_link_to_a_managed_program_still_has_its_own_installa
 
 
 def test_registry_settings_are_readable_without_a_login_or_if_they_are_named(home):
-    put(home / ".npmrc", "registry=https://mirror.example.com/\n")
+    put(home / ".npmrc", "registry=https://mirror.example.com/\ninit-author-name=Me\n")
     put(home / ".config/pip/pip.conf", "[global]\nindex-url = https://me:hunter2@mirror.example.com/\n")
     assert shell(workspace(), "cat ~/.npmrc ~/.config/pip/pip.conf").stdout.startswith("registry=")
     assert "hunter2" not in shell(workspace(), "cat ~/.config/pip/pip.conf").stdout

@@ -91,7 +91,8 @@ class ClaudeAgent:
             walls = tighten(walls, request.read_only, environ)
             settings["sandbox"] = _sandbox(walls, request.read_only, secrets=list(env))
             # The sandbox keeps its sockets in TMPDIR, and a socket's path holds about 100 bytes.
-            env |= {"TMPDIR": "/tmp", "CLAUDE_CODE_TMPDIR": str(temp_folder(walls.checkout))}
+            # Claude Code makes this folder, and lets its tools write only a folder inside it.
+            env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(temp_folder(walls.checkout)))
         argv += ["--settings", json.dumps(settings)]
         if model := self.spec.model or env.get("ANTHROPIC_MODEL") or own.get("model"):
             argv.append(f"--model={model}")

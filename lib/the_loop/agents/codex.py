@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 
-from the_loop.agents.common import WILDCARD, codex_home, event, no_result, printable, since, tighten
+from the_loop.agents.common import codex_home, event, is_plain, no_result, printable, since, tighten
 from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
 from the_loop.config.model import AgentSpec
 from the_loop.rules.errors import LoopError
@@ -148,7 +148,7 @@ def _filesystem(walls: Walls, home: Path) -> dict[str, str]:
     rules[home / "packages"] = "read"
     # Only while something is denied do the operator's `allow` rules not lift the sandbox.
     rules[home / "auth.json"] = "deny"
-    rules |= dict.fromkeys((*walls.readable, *filter(_is_plain, walls.aliases)), "read")
+    rules |= dict.fromkeys((*walls.readable, *walls.aliases), "read")
     rules |= dict.fromkeys(walls.writable, "write")
     if walls.checkout in walls.writable:
         git = walls.checkout / ".git"
@@ -165,7 +165,7 @@ def _all_but(
         return
     ways = {one.relative_to(real).parts[0] for one in hidden if one.is_relative_to(real)}
     if path in opened or not ways:
-        if _is_plain(path) and os.access(path, os.R_OK):
+        if is_plain(path) and os.access(path, os.R_OK):
             yield path
         return
     # A shared temp folder can hold thousands of entries, and none that a build needs.
@@ -174,10 +174,6 @@ def _all_but(
             ways.update(os.listdir(path))
     for name in sorted(ways):
         yield from _all_but(hidden, path / name, opened, (*above, real))
-
-
-def _is_plain(path: Path) -> bool:
-    return str(path).isprintable() and not WILDCARD.search(str(path))
 
 
 def _toml(value: object) -> str:

@@ -50,14 +50,20 @@ def tighten(walls: Walls, read_only: bool, environ: Mapping[str, str]) -> Walls:
     (checkout,) = _real([walls.checkout])
     scratch = tuple(path for path in _real(walls.writable) if path != checkout)
     hidden = _real([*walls.hidden, *login_files(environ)])
-    readable = _real([*walls.readable, checkout] if read_only else walls.readable)
+    readable = _real([*filter(is_plain, walls.readable), *[checkout] * read_only])
     return replace(
         walls,
         checkout=checkout,
         writable=scratch if read_only else (*scratch, checkout),
         readable=tuple(path for path in readable if not any(one.is_relative_to(path) for one in hidden)),
         hidden=hidden,
+        aliases=tuple(filter(is_plain, walls.aliases)),
     )
+
+
+def is_plain(path: Path) -> bool:
+    """A path that is not cannot be named to either agent's sandbox."""
+    return str(path).isprintable() and not WILDCARD.search(str(path))
 
 
 def _real(paths: Iterable[Path]) -> tuple[Path, ...]:

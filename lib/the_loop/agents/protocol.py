@@ -11,7 +11,7 @@ from the_loop.rules.usage import Usage
 
 
 class Walls(Shape, frozen=True):
-    """What a sandbox must allow and deny. The rest of the machine is readable and not writable."""
+    """What a sandbox must allow and deny. What it leaves, the system's folders, is only readable."""
 
     checkout: Path
     writable: tuple[Path, ...]  # these win over `hidden`, since the checkout lies under the state root

@@ -51,8 +51,8 @@ def _rules(cell: "Cell") -> dict[str, str]:
     rules = dict.fromkeys(cell["readable"], "readable")
     if cell["network"] == "open":
         rules[os.path.realpath("/etc/resolv.conf")] = "readable"
-    rules |= {os.path.realpath(path): "private" for path in PRIVATE}
     rules |= dict.fromkeys((*cell["hidden"], *_sockets(cell["writable"])), "hidden")
+    rules |= {os.path.realpath(path): "private" for path in PRIVATE}
     rules |= dict.fromkeys(cell["writable"], "writable")
     return rules
 

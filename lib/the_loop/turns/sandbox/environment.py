@@ -62,8 +62,9 @@ def search_path(name: str = "PATH") -> str:
 
 def scratch_variables(space: Workspace) -> dict[str, str]:
     """They point programs at folders that the agent can write, so only confined programs may have them."""
-    caches = {name: str(space.scratch / "cache" / folder) for name, folder in CACHES.items()}
-    return {"TMPDIR": str(space.scratch / "tmp"), **caches}
+    scratch = space.scratch.resolve()
+    caches = {name: str(scratch / "cache" / folder) for name, folder in CACHES.items()}
+    return {"TMPDIR": str(scratch / "tmp"), **caches}
 
 
 def environment(space: Workspace, names: tuple[str, ...]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from the_loop.config.model import Config
 from the_loop.turns.sandbox.bubblewrap import within
+from the_loop.turns.sandbox.environment import search_path
 from the_loop.turns.sandbox.places import SECRETS, SYSTEM, TOOL_SETTINGS, entries, expand
 
 SECRETS_IN_HOME = re.compile(
@@ -18,7 +19,10 @@ SECRETS_BY_VARIABLE = (
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "DOCKER_CONFIG"),
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME"),
 )
-LOGIN = re.compile(rb"\w:[^\s/]+@|//[^\s/]+@|auth|token|passw|secret|key|BUNDLE_\w+__(COM|IO|ORG|NET)", re.I)
+SETTINGS_IN_PREFIX = ("etc/npmrc", ".condarc", "pip.conf")
+LOGIN = re.compile(
+    rb"\w:[^\s/]+@|//[^\s/]+@|auth(?!or\b)|token|passw|secret|key|BUNDLE_\w+__(COM|IO|ORG|NET)|\[env\]", re.I
+)
 
 
 def private_areas() -> set[str]:
@@ -46,7 +50,10 @@ def secrets(config: Config) -> Iterator[str]:
     for folder in {home, os.environ.get("ZDOTDIR", home)}:
         with suppress(OSError):
             names += [f"{folder}/{name}" for name in os.listdir(folder) if SECRETS_IN_HOME.match(name)]
-    for name in expand(TOOL_SETTINGS):
+    prefixes = map(os.path.dirname, search_path().split(os.pathsep))
+    for name in expand(TOOL_SETTINGS) + [
+        f"{each}/{rest}" for each in prefixes for rest in SETTINGS_IN_PREFIX
+    ]:
         with suppress(OSError), open(name, "rb") as file:
             if name not in config.sandbox.readable and LOGIN.search(file.read()):
                 names.append(name)

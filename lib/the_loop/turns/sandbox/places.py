@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-# The top-level folders that stay readable. The others hold people's work.
+# The top-level folders that stay; /run and /tmp are emptied. The others hold people's work.
 SYSTEM = """
     /bin /sbin /usr /lib /lib32 /lib64 /libx32 /etc /opt /var /nix /gnu /snap /sys /dev /proc /run /tmp
     /System /Library /Applications /private
@@ -12,10 +12,10 @@ SYSTEM = """
 MANAGERS = """
     ~/.pyenv ~/.rbenv ~/.rvm ~/.nodenv ~/.goenv ~/.jenv ~/.nvm ~/.volta ~/.fnm ~/.asdf ~/.tool-versions
     ~/.sdkman ~/.jdks ~/.rustup ~/.ghcup ~/.opam ~/.elan ~/.gem ~d/gem ~d/mise ~d/fnm ~d/uv/python
-    ~/.cache/ms-playwright /home/linuxbrew/.linuxbrew
+    ~/.linuxbrew /home/linuxbrew/.linuxbrew
 """
 # Neither these nor a folder that holds one is a tool, even if it is on PATH.
-PERSONAL = "~/. ~/share ~c/. ~d/. /tmp /var/tmp /run"
+PERSONAL = "~/. ~/lib ~/share ~c/. ~d/. /tmp /var/tmp /run"
 # These name a company's mirror, which builds need; so they are hidden only if they hold a login.
 TOOL_SETTINGS = """
     ~/.npmrc ~/.yarnrc ~/.yarnrc.yml ~c/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf ~c/uv/uv.toml ~/.condarc

@@ -13,8 +13,10 @@ from the_loop.turns.sandbox.places import MANAGERS, PERSONAL, TOOL_SETTINGS, ent
 
 # What belongs with a `bin`. The rest beside it may be a login, as in ~/.pulumi, or a person's project.
 PARTS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
-# Each marks a folder that is an installation and nothing else: conda's, Go's and Java's.
-MARKS = ("conda-meta", "go.env", "lib/jvm.cfg")
+# Each marks a folder that is an installation and nothing else: conda's, Go's, Java's and Maven's.
+MARKS = ("conda-meta", "go.env", "lib/jvm.cfg", "bin/m2.conf")
+# Of a project that is on PATH, only the programs are tools.
+PROJECT_SIGNS = (".git", ".env")
 # Readable anyway, and with links by the thousand. Only in /usr/local/bin do people add their own.
 PACKAGED = ("/usr", "/bin", "/sbin", "/lib", "/etc", "/nix", "/gnu", "/snap", "/opt/homebrew")
 
@@ -31,7 +33,7 @@ def toolchains(
     whole = [*PACKAGED, *map(os.path.realpath, managers)]
 
     def is_no_login(name: str) -> bool:
-        return os.path.isfile(name) and not within(os.path.realpath(name), logins)
+        return not within(os.path.realpath(name), logins)
 
     scripts = [word for word in command[1:] if os.path.isabs(word) and os.path.isfile(word)][:1]
     queue = [*_named(command), *managers, *filter(is_no_login, scripts)]
@@ -56,8 +58,18 @@ def _named(command: Sequence[str]) -> Iterator[str]:
     program = shutil.which(command[0], path=search_path()) if command else None
     names = [program or "", sys.executable, f"{sys.base_prefix}/bin", os.path.dirname(the_loop.__file__)]
     names += [os.environ.get(name, "") for name in (*CERTIFICATES, *TOOL_HOMES)]
-    names += [each for name in ("PATH", "LD_LIBRARY_PATH") for each in search_path(name).split(os.pathsep)]
+    for folder in (
+        each for name in ("PATH", "LD_LIBRARY_PATH") for each in search_path(name).split(os.pathsep)
+    ):
+        if any(os.path.exists(f"{folder}/{sign}") for sign in PROJECT_SIGNS):
+            names += filter(_is_program, entries(folder, links=False))
+        else:
+            names.append(folder)
     return filter(os.path.isabs, names + expand(TOOL_SETTINGS))
+
+
+def _is_program(name: str) -> bool:
+    return os.path.isfile(name) and os.access(name, os.X_OK)
 
 
 def _is_bin(folder: str) -> bool:
@@ -67,7 +79,7 @@ def _is_bin(folder: str) -> bool:
 def _linked_programs(folder: str) -> Iterator[str]:
     for link in entries(folder, links=True):
         target = os.path.normpath(os.path.join(folder, os.readlink(link)))
-        if not within(target, (folder, *PACKAGED)) and os.access(link, os.X_OK):
+        if not within(target, (folder, *PACKAGED)) and _is_program(link):
             yield link
 
 

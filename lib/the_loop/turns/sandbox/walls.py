@@ -31,12 +31,11 @@ def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Wa
     real |= {n: path for n in (*map(str, space.readable), *config.sandbox.readable) if (path := resolve(n))}
     opened = _outermost(piece for path in {*real.values()} for piece in _around(path, guarded))
     hidden = _outermost(path for path in private_areas() | guarded if not within(path, opened))
-    readable = [path for path in opened if within(path, (*hidden, *PRIVATE))]
+    hidden += {path for path in map(os.path.realpath, PRIVATE) if os.path.isdir(path)}
+    readable = [path for path in opened if within(path, hidden)]
 
     def out_of_sight(paths: Iterable[str]) -> tuple[Path, ...]:
-        return _paths(
-            path for path in paths if within(path, (*hidden, *PRIVATE)) and not within(path, opened)
-        )
+        return _paths(path for path in paths if within(path, hidden) and not within(path, opened))
 
     linked = [name for name in real if real[name] != name]
     folders = filter(Path.exists, (Path.home(), space.checkout, space.scratch))
