@@ -61,7 +61,7 @@ $(TOOLS)/gitea/bin/gitea:
 test-real: setup $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
 
-test-long: setup ## Every crash point, the soak, the model and ten breakages; about 45 minutes
+test-long: setup ## Every crash point, the soak, the model and ten breakages; about 20 minutes
 	THE_LOOP_TESTS=long $(BIN)/pytest --quiet -rP --numprocesses 3 --dist worksteal tests/faults
 	$(BIN)/python -m tests.faults.breakages
 
