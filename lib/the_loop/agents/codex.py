@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import stat
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -168,10 +167,8 @@ def _all_but(
         if is_plain(path) and os.access(path, os.R_OK):
             yield path
         return
-    # A shared temp folder can hold thousands of entries, and none that a build needs.
     with suppress(OSError):
-        if not path.stat().st_mode & stat.S_ISVTX:
-            ways.update(os.listdir(path))
+        ways.update(os.listdir(path))
     for name in sorted(ways):
         yield from _all_but(hidden, path / name, opened, (*above, real))
 

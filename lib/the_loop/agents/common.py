@@ -50,19 +50,23 @@ def tighten(walls: Walls, read_only: bool, environ: Mapping[str, str]) -> Walls:
     (checkout,) = _real([walls.checkout])
     scratch = tuple(path for path in _real(walls.writable) if path != checkout)
     hidden = _real([*walls.hidden, *login_files(environ)])
-    readable = _real([*filter(is_plain, walls.readable), *[checkout] * read_only])
+    readable = dict.fromkeys([*map(Path.resolve, walls.readable), *[checkout] * read_only])
+
+    def may_open(path: Path) -> bool:
+        return is_plain(path) and not any(one.is_relative_to(path.resolve()) for one in hidden)
+
     return replace(
         walls,
         checkout=checkout,
         writable=scratch if read_only else (*scratch, checkout),
-        readable=tuple(path for path in readable if not any(one.is_relative_to(path) for one in hidden)),
+        readable=tuple(filter(may_open, readable)),
         hidden=hidden,
-        aliases=tuple(filter(is_plain, walls.aliases)),
+        aliases=tuple(filter(may_open, walls.aliases)),
     )
 
 
 def is_plain(path: Path) -> bool:
-    """A path that is not cannot be named to either agent's sandbox."""
+    """Whether an agent's sandbox would take it as it is written."""
     return str(path).isprintable() and not WILDCARD.search(str(path))
 
 

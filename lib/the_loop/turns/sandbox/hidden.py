@@ -51,9 +51,8 @@ def secrets(config: Config) -> Iterator[str]:
         with suppress(OSError):
             names += [f"{folder}/{name}" for name in os.listdir(folder) if SECRETS_IN_HOME.match(name)]
     prefixes = map(os.path.dirname, search_path().split(os.pathsep))
-    for name in expand(TOOL_SETTINGS) + [
-        f"{each}/{rest}" for each in prefixes for rest in SETTINGS_IN_PREFIX
-    ]:
+    installed = (f"{prefix}/{rest}" for prefix in prefixes for rest in SETTINGS_IN_PREFIX)
+    for name in (*expand(TOOL_SETTINGS), *installed):
         with suppress(OSError), open(name, "rb") as file:
             if name not in config.sandbox.readable and LOGIN.search(file.read()):
                 names.append(name)
