@@ -13,10 +13,13 @@ _GAP = "  "
 _NARROWEST = 4
 
 
-def add_json(parser: ArgumentParser) -> None:
+def add_json(parser: ArgumentParser, *, plain: bool = True) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON; the default in a pipe")
-    form.add_argument("--plain", action="store_true", help="print words, even in a pipe")
+    if plain:
+        form.add_argument("--plain", action="store_true", help="print words, even in a pipe")
+    else:
+        parser.set_defaults(plain=False)
 
 
 def wants_json(arguments: Namespace) -> bool:

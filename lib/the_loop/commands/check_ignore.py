@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
+from the_loop.commands._table import add_json, wants_json
 from the_loop.rules.quoting import printable
 from the_loop.state.ignoring import Finding, check_ignore, ignore_block, repository_of
 
@@ -25,7 +26,7 @@ _WORDS = {
 def add_arguments(parser: ArgumentParser) -> None:
     add_root(parser)
     parser.add_argument("--print", action="store_true", help="print the block for the top .gitignore")
-    parser.add_argument("--json", action="store_true", help="the default in a pipe")
+    add_json(parser, plain=False)
 
 
 def run(arguments: Namespace) -> int:
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> int:
         for each in check_ignore(top, root)
     ]
     for each in findings:
-        if sys.stdout.isatty() and not arguments.json:
+        if not wants_json(arguments):
             by = f" by {each.rule}" if each.rule else ""
             print(printable(f"{each.path} {_WORDS[each.problem]}{by}. {each.fix}"))
         else:

@@ -9,7 +9,6 @@ Example:
 
 import os
 import shutil
-import sys
 from argparse import ArgumentParser, Namespace
 from itertools import count
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import Any
 import yaml
 
 from the_loop.commands._io import add_config, emit
+from the_loop.commands._table import add_json, wants_json
 from the_loop.config.load import config_from, find_config
 from the_loop.config.migrate import migrate
 from the_loop.config.migrate_draft import Change
@@ -43,7 +43,7 @@ SHAPES = {"migrated": Migrated}
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument("--dry-run", action="store_true", help="only print the report and the new file")
-    parser.add_argument("--json", action="store_true", help="the default in a pipe")
+    add_json(parser, plain=False)
 
 
 def _replace(path: Path, text: str) -> str:
@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> int:
         _check_state_file(path, str(polling["stateFile"]), config_from(new, path).root)
     text = yaml.safe_dump(new, sort_keys=False, allow_unicode=True) if new else None
     backup = _replace(path, text) if text and not arguments.dry_run else None
-    if arguments.json or not sys.stdout.isatty():
+    if wants_json(arguments):
         emit(Migrated(str(path), bool(text), backup, changes, text))
         return 0
     for each in sorted(changes, key=lambda each: ("moved", "dropped", "narrowed").index(each.action)):

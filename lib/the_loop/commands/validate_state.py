@@ -16,6 +16,7 @@ from typing import Any
 
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
+from the_loop.commands._table import add_json, wants_json
 from the_loop.rules.quoting import printable
 from the_loop.rules.record import Record
 from the_loop.rules.shape import Report
@@ -34,7 +35,7 @@ SHAPES = {"state-finding": Invalid}
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_root(parser)
-    parser.add_argument("--json", action="store_true", help="the default in a pipe")
+    add_json(parser, plain=False)
 
 
 def _files(root: Path) -> Iterator[tuple[Path, JsonPlace[Any]]]:
@@ -77,7 +78,7 @@ def run(arguments: Namespace) -> int:
         if found := _problem(path, place):
             invalid += 1
             each = Invalid(shown(str(path)), *found)
-            if arguments.json or not sys.stdout.isatty():
+            if wants_json(arguments):
                 emit(each)
             else:
                 print(printable(f"{each.path}: {each.problem}. {each.fix}"))

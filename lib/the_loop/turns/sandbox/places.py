@@ -15,7 +15,7 @@ MANAGERS = """
     ~/.linuxbrew /home/linuxbrew/.linuxbrew
 """
 # Neither these nor a folder that holds one is a tool, even if it is on PATH.
-PERSONAL = "~/. ~/lib ~/share ~c/. ~d/. /tmp /var/tmp /run"
+PERSONAL = "~/. ~/lib ~/share ~c/. ~d/."
 # These name a company's mirror, which builds need; so they are hidden only if they hold a login.
 TOOL_SETTINGS = """
     ~/.npmrc ~/.yarnrc ~/.yarnrc.yml ~c/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf ~c/uv/uv.toml ~/.condarc

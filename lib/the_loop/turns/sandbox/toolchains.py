@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import the_loop
-from the_loop.turns.sandbox.bubblewrap import within
+from the_loop.turns.sandbox.bubblewrap import PRIVATE, within
 from the_loop.turns.sandbox.environment import CERTIFICATES, TOOL_HOMES, search_path
 from the_loop.turns.sandbox.places import MANAGERS, PERSONAL, TOOL_SETTINGS, entries, expand
 
@@ -28,7 +28,7 @@ def toolchains(
 
     Each name comes with its real path. `resolve` gives that, or None for a name that must stay closed.
     """
-    personal = [*map(os.path.realpath, expand(PERSONAL))]
+    personal = [*map(os.path.realpath, (*expand(PERSONAL), *PRIVATE))]
     managers = [*filter(os.path.exists, expand(MANAGERS))]
     whole = [*PACKAGED, *map(os.path.realpath, managers)]
 
