@@ -83,6 +83,12 @@ def test_commands_and_comments_count_in_their_true_order_though_the_clock_is_off
     hub.advance(skew)
     sessions(loop, "do", issue)
     loop.poll()
+
+    def knows_the_skew():  # an answer that is dated in one second and read in the next puts it a second off
+        loop.run("doctor", "--no-cron", code=None)
+        return json.loads((loop.root / "local/rate-limit.json").read_text())["forgeAhead"] == skew
+
+    eventually(knows_the_skew)
     issue.comment("the-loop do")
     time.sleep(2.1)  # stamps have a grain of one second, on each side
     sessions(loop, "pause", issue)
