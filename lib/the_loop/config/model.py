@@ -111,6 +111,19 @@ class SandboxSettings(Shape, frozen=True):
     ] = ()
 
 
+class CommitSettings(Shape, frozen=True):
+    name: Annotated[
+        str | None, Meta(description="The author's name; by default that of the token's account.")
+    ] = None
+    email: Annotated[
+        str | None, Meta(description="The author's address; by default the account's no-reply address.")
+    ] = None
+    signoff: Annotated[bool, Meta(description="Add a `Signed-off-by` line to each commit.")] = False
+    signing_key: Annotated[
+        str | None, Meta(description="The file of an SSH key that signs each commit, outside the sandbox.")
+    ] = None
+
+
 class GraphSettings(Shape, frozen=True):
     enabled: Annotated[bool, Meta(description="If false, `start` is a plain session, like `do`.")] = True
     file: Annotated[str | None, Meta(description="Your own workflow, in place of the full one.")] = None
@@ -144,6 +157,7 @@ class Settings(Shape, frozen=True):
     polling: Polling = Polling()
     agent: AgentSettings = AgentSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    commits: CommitSettings = CommitSettings()
     graph: GraphSettings = GraphSettings()
     instance: InstanceSettings = InstanceSettings()
     state: StateSettings = StateSettings()

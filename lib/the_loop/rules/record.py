@@ -34,6 +34,8 @@ class Run(Shape, frozen=True):
     mode: Command = Command.DO
     agent: str | None = None
     after_closure: Time | None = None  # a closure that came before the start, perhaps in the same second
+    base: str | None = None  # from `base:BRANCH`
+    closes: bool = True  # False after `closes:no`
 
 
 class Poll(Report, frozen=True):
@@ -48,6 +50,16 @@ class PullLink(Shape, frozen=True):
     url: str
     state: Literal["open", "closed", "merged"]
     last_sha: str | None = None  # its head when it closed, so that the same commits open no second one
+    base: str | None = None  # as the forge last reported it; a person may change it
+
+
+class Verification(Shape, frozen=True):
+    """What the repository's `checks` said about a pushed commit."""
+
+    commit: str
+    passed: bool
+    # Whether the checks fail with only the changed tests on the base. None if that was not tried.
+    fails_without_change: bool | None = None
 
 
 class Held(Shape, frozen=True):
@@ -81,6 +93,7 @@ class Record(Shape, frozen=True):
     budget_usd: float | None = None
     fixes: tuple[str, ...] = ()  # what started each automatic turn since a person last spoke
     held: Held | None = None
+    verification: Verification | None = None  # of the branch's head; None if no checks ran on it
     notice: Notice | None = None
     ended: Ended | None = None
 

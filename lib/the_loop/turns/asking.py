@@ -23,12 +23,12 @@ from the_loop.state.sessions import end_wait
 from the_loop.state.shipped import shipped
 from the_loop.state.transcripts import new_transcript
 from the_loop.turns.branch import Branch, NoBase
-from the_loop.turns.checkout import workspace
 from the_loop.turns.concluding import move_on
 from the_loop.turns.desk import BLAMELESS, Delay, Desk
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.run import run_agent
 from the_loop.turns.secrets import known_secrets
+from the_loop.turns.workspace import workspace
 
 # Something that kills every run, such as a lack of memory, must not be paid for without end.
 MOST_INTERRUPTIONS = 20

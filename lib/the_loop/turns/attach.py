@@ -13,9 +13,9 @@ from the_loop.state.files import is_locked, lock
 from the_loop.state.paths import CHECKOUT
 from the_loop.state.sessions import attach_lock, read_session, turn_lock
 from the_loop.state.transcripts import transcripts
-from the_loop.turns.checkout import workspace
 from the_loop.turns.process import end_survivors
 from the_loop.turns.run import run_interactive
+from the_loop.turns.workspace import workspace
 
 
 def _agent(config: Config, name: str | None) -> AgentSpec:

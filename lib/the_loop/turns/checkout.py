@@ -14,14 +14,13 @@ from the_loop.config.model import Config
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
 from the_loop.state.files import make_folder, remove_tree
-from the_loop.state.paths import CHECKOUT, SCRATCH
+from the_loop.state.paths import CHECKOUT
 from the_loop.turns.cache import Cache, GitError
 from the_loop.turns.run import run_confined
-from the_loop.turns.workspace import Workspace
+from the_loop.turns.workspace import workspace
 
 LEFTOVERS = "Commit the edits that the agent left"
 _SCRIPT = Path(__file__).with_name("scripts") / "checkout.sh"
-_IDENTITY = {"NAME": "the-loop", "EMAIL": "the-loop@localhost"}
 
 
 class Tips(Shape, frozen=True):
@@ -34,18 +33,6 @@ class Tips(Shape, frozen=True):
     @property
     def known(self) -> list[str]:
         return [sha for sha in (self.base, self.published, self.last_seen) if sha]
-
-
-def workspace(config: Config, ref: Ref, **variables: str) -> Workspace:
-    env = {"THE_LOOP_REF": str(ref), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_EDITOR": "true", **variables}
-    if config.instance.name:
-        env["THE_LOOP_INSTANCE"] = config.instance.name
-    for role in ("AUTHOR", "COMMITTER"):
-        for field, default in _IDENTITY.items():
-            env[f"GIT_{role}_{field}"] = os.environ.get(f"GIT_AUTHOR_{field}", default)
-    return Workspace(
-        config, ref, CHECKOUT.path(config.root, ref.slug), SCRATCH.path(config.root, ref.slug), env
-    )
 
 
 class Checkout:

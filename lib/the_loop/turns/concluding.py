@@ -19,7 +19,8 @@ from the_loop.state.items import change, forge_now
 from the_loop.turns.branch import Branch, Push
 from the_loop.turns.desk import BLAMELESS, Desk
 from the_loop.turns.phases import Move
-from the_loop.turns.publish import asked_on, is_released, note_push, post_answer, propose, reply_of
+from the_loop.turns.publish import asked_on, is_released, note_push, post_answer, reply_of
+from the_loop.turns.pull_request import propose
 
 _LIMITS = {
     Ending.TIMED_OUT: Notice.TIMED_OUT,

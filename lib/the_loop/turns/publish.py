@@ -5,14 +5,14 @@ from datetime import datetime
 from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.posting import block, code, defuse, fit, title
+from the_loop.rules.posting import block, code, defuse, fit
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import Held
 from the_loop.rules.reply import Reply, read_reply
 from the_loop.rules.session import Turn
 from the_loop.rules.vocabulary import Log, Notice
-from the_loop.rules.writes import REPLY_PREFIX, Describe, Post, Propose
-from the_loop.turns.branch import Branch, Push
+from the_loop.rules.writes import REPLY_PREFIX, Post
+from the_loop.turns.branch import Push
 
 
 def is_released(ledger: Ledger, changes: str) -> bool:
@@ -41,7 +41,7 @@ def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
     notes = _notes(ledger, turn)
     for number, text in reply.answers.items():
         ledger.writes.append(
-            Post(f"answer-{turn.id}-{number}", notes[number], _safe(ledger, text), in_reply_to=number)
+            Post(f"answer-{turn.id}-{number}", notes[number], safe_to_post(ledger, text), in_reply_to=number)
         )
     text = (
         reply.text
@@ -53,11 +53,11 @@ def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
             cue_of(id) is Cue.START for id in turn.inputs
         )
         ledger.writes.append(
-            Post(REPLY_PREFIX + turn.id, asked_on(ledger, turn), _safe(ledger, text), is_review)
+            Post(REPLY_PREFIX + turn.id, asked_on(ledger, turn), safe_to_post(ledger, text), is_review)
         )
 
 
-def _safe(ledger: Ledger, text: str) -> str:
+def safe_to_post(ledger: Ledger, text: str) -> str:
     return defuse(fit(text, 55_000), ledger.policy.keywords)
 
 
@@ -87,22 +87,3 @@ def note_push(ledger: Ledger, push: Push, turn: Turn, forge_time: datetime) -> N
                 "secrets. Comment {execute} to push them, or ask the agent to leave these alone."
             )
             ledger.post(f"held-{turn.id}", f"{warning}\n\n{paths}\n\n{block(push.diff)}", on)
-
-
-def propose(ledger: Ledger, branch: Branch, push: Push, reply: Reply, key: str) -> None:
-    """Open the item's one pull request, or bring its text up to date. A person's is left alone."""
-    head, link = push.head, ledger.facts.open_pull
-    if ledger.item is None or ledger.item.is_pull or not push.is_out or not head:
-        return
-    body = f"{_safe(ledger, reply.description or reply.text)}\n\nCloses #{ledger.ref.number}".strip()
-    if link:
-        if reply.title:
-            ledger.writes.append(Describe(f"describe-{key}", link.number, title(reply.title), body))
-    elif branch.has_own_commits(head) and all(old.last_sha != head for old in ledger.facts.pull_requests):
-        subject = (
-            reply.title
-            or branch.first_subject(head)
-            or (ledger.ticket and ledger.ticket.title)
-            or branch.name
-        )
-        ledger.writes.insert(0, Propose(f"propose-{key}", branch.name, branch.base, title(subject), body))

@@ -25,12 +25,12 @@ from the_loop.state.items import ask_reread, change, peek
 from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock
 from the_loop.turns.asking import take_turn
 from the_loop.turns.cache import Offline
-from the_loop.turns.checkout import workspace
 from the_loop.turns.concluding import conclude, push_released
 from the_loop.turns.courier import Courier
 from the_loop.turns.desk import Delay, Desk
 from the_loop.turns.process import end_survivors
 from the_loop.turns.prompt import Prompts
+from the_loop.turns.workspace import workspace
 
 
 class TurnReport(Report, frozen=True):
