@@ -31,6 +31,5 @@ def test_a_comment_becomes_one_pull_request_and_one_reply(loop, repo, issue, san
         "commentAttempts": {},
         "gaveUp": {},
     }
-    assert record["pullRequests"] == [
-        {"number": 2, "url": record["url"].replace("issues/1", "pull/2"), "state": "open"}
-    ]
+    url = record["url"].replace("issues/1", "pull/2")
+    assert record["pullRequests"] == [{"number": 2, "url": url, "state": "open", "base": "main"}]

@@ -44,6 +44,11 @@ class Pull(Issue):
             git.run(self.repo.git_dir, "fetch", "-q", "--no-tags", self.head_repo.git_dir, f"+{sha}:{ref}")
         self.sha = sha
 
+    @changes
+    def change_base(self, base):
+        self.base, self.base_sha = base, self.repo.branches[base]
+        self.touch()
+
     def compare(self):
         """Its `tree` is that of the merge, or None if there is a conflict."""
         pair = base, head = self.base_sha, self.sha

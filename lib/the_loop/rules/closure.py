@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from the_loop.rules.events import ItemEvent
 from the_loop.rules.inputs import Cue
 from the_loop.rules.items import Item
@@ -27,9 +29,9 @@ def note_pull(ledger: Ledger, pull: Item) -> None:
     """A pull request that delivers the item ends only itself; the forge closes the issue if it should."""
     if not ledger.is_mine or pull.pull is None:
         return
-    link = PullLink(pull.number, pull.url, "open")
+    link = PullLink(pull.number, pull.url, "open", base=pull.pull.base)
     if pull.is_closed:
-        link = PullLink(pull.number, pull.url, "merged" if pull.pull.merged else "closed", pull.pull.sha)
+        link = replace(link, state="merged" if pull.pull.merged else "closed", last_sha=pull.pull.sha)
     bind(ledger, link)
 
 
@@ -41,6 +43,8 @@ def bind(ledger: Ledger, link: PullLink) -> None:
         ledger.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)
         if link.state == "merged":
             _complete(ledger)
+    elif link.base not in (None, old.base):
+        ledger.set(pull_requests=tuple((links | {old.number: replace(old, base=link.base)}).values()))
 
 
 def _complete(ledger: Ledger) -> None:

@@ -101,12 +101,13 @@ class Courier:
             case Post() as post:
                 self._post(parcel, post, look_first=parcel.attempted)
             case Propose(branch=branch, base=base, title=title, body=body):
-                opened = forge.find_pull(ref.repo, branch) or self._create(
+                found = forge.find_pull(ref.repo, branch)
+                opened = found or self._create(
                     parcel,
                     lambda: forge.open_pull(ref.repo, branch, base, self._clean(title), self._clean(body)),
                 )
                 with change(self._config, ref) as ledger:
-                    bind(ledger, PullLink(opened.number, opened.url, "open"))
+                    bind(ledger, PullLink(opened.number, opened.url, "open", base=None if found else base))
             case Status():
                 self._update_status(parcel)
             case Label():
