@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from the_loop.rules.branches import is_branch_name
 from the_loop.rules.grammar import Parsed, is_address, parse
 from the_loop.rules.keywords import Command, keyword
 
@@ -226,6 +227,27 @@ def test_tokens_are_read_in_any_order_and_leave_the_message():
     )
 
 
+@pytest.mark.parametrize(
+    ("rest", "base", "closes"),
+    [
+        ("base:Release/1.2", "Release/1.2", None),
+        ("`Base:v2`, closes:NO.", "v2", False),
+        ("closes:yes\nbase:next", "next", True),
+    ],
+)
+def test_a_base_keeps_its_letter_case_and_closes_is_yes_or_no(rest, base, closes):
+    assert parse(f"the-loop do {rest}", {}) == Parsed(commands=(Command.DO,), base=base, closes=closes)
+
+
+NAMES = r"main a/b.c é a@b HEAD -a a..b a/ /a a//b a. .a a/.b a.lock a.lock/b a@{1 a~ a^ a:b a? a* a[ a\b"
+
+
+@pytest.mark.parametrize("name", NAMES.split())
+def test_a_branch_name_is_judged_as_git_judges_it(name, tmp_path):
+    git = subprocess.run(["git", "check-ref-format", "--branch", name], cwd=tmp_path, capture_output=True)
+    assert is_branch_name(name) == (git.returncode == 0)
+
+
 def test_logins_follow_a_collaborator_command():
     parsed = parse("the-loop add-collaborator @Bob, @c-d and @bob. Welcome @eve", {})
     assert (parsed.logins, parsed.message, parsed.problem) == (("bob", "c-d"), "Welcome @eve", None)
@@ -241,6 +263,11 @@ def test_logins_follow_a_collaborator_command():
         ("start budget:1 budget:2", "one budget"),
         ("start agent:zzz agent:b", "one agent"),
         ("start agent:", "agent"),
+        *((f"do base:{bad}", "git branch") for bad in ["", "-zzz", "zzz..a", "zzz~1", "zzz/", "z" * 256]),
+        ("do base:zzz base:ZZZ", "one base"),
+        *((f"do closes:{bad}", "`closes:no`") for bad in ["", "zzz", "#12", "no closes:yes"]),
+        ("resume base:zzz", "beside {start}"),
+        ("review closes:no", "beside {start}"),
         ("add-collaborator", "login"),
         ("add-collaborator zzz", "login"),
         ("remove-collaborator @zzz/team", "login"),

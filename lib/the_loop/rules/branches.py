@@ -22,6 +22,12 @@ CI_PATHS = (
 """A push runs these with the repository's secrets, before anyone has reviewed them."""
 
 
+def is_branch_name(name: str) -> bool:
+    """By the rules of `git check-ref-format --branch`, and short enough to be a file's name."""
+    forbidden = r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|[./]$|(?:^|/)\.|\.lock(?:/|$)|^(?:@|HEAD)$"
+    return 0 < len(name) <= 255 and not re.search(forbidden, name)
+
+
 def branch_of_issue(number: int) -> str:
     return f"{_PREFIX}{number}"
 

@@ -24,6 +24,8 @@ class Order(Shape, frozen=True):
     agent: str | None = None
     budget: float | None = None
     logins: tuple[str, ...] = ()
+    base: str | None = None
+    closes: bool | None = None
 
 
 class Rejection(Term):
@@ -99,12 +101,18 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
     if not goes_on:
         ledger.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
     id, since = (before.run.id, before.run.since) if ledger.is_active and goes_on else (order.id, order.at)
+    # A base and `closes:no` are for one piece of work, which its merge ends.
+    merged = next((link.number for link in before.pull_requests[-1:] if link.state == "merged"), None)
+    kept = before.run if merged in (None, before.run.after_merge) else Run(after_merge=merged)
     run = Run(
         id=id,
         since=since,
         mode=mode,
         agent=order.agent or before.run.agent,
         after_closure=closure if closure and closure <= order.at else None,
+        base=order.base or kept.base,
+        closes=kept.closes if order.closes is None else order.closes,
+        after_merge=kept.after_merge,
     )
     _record_command(ledger, order)
     ledger.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())

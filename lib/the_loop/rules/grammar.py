@@ -1,9 +1,11 @@
 """What a comment commands: a line of top-level prose that opens with a keyword."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
+from the_loop.rules.branches import is_branch_name
 from the_loop.rules.keywords import (
     LOGIN_PATTERN,
     NAME_PATTERN,
@@ -15,6 +17,8 @@ from the_loop.rules.keywords import (
 )
 from the_loop.rules.shape import Shape
 
+_DELIVERS = (Command.START, Command.DO, Command.CONTRIBUTE)
+
 
 class Parsed(Shape, frozen=True):
     commands: tuple[Command, ...] = ()  # two or more: ambiguous
@@ -22,8 +26,10 @@ class Parsed(Shape, frozen=True):
     addresses: tuple[str, ...] = ()  # malformed ones too
     agent: str | None = None
     budget: float | None = None
+    base: str | None = None
+    closes: bool | None = None
     logins: tuple[str, ...] = ()
-    problem: str | None = None  # fixed words, so it is safe to post
+    problem: str | None = None  # fixed words, so it is safe to post; `{start}` stands for the keyword
 
 
 def is_address(name: str) -> bool:
@@ -93,10 +99,12 @@ def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
 
 
 # Patterns stay text, so that only a comment with a keyword pays to compile them.
-_NEXT_LINE = r"(?i)\s*+[`*(]*+instance\s*+[:=]\s*+\S*+\s*+$|\s*+(?:agent|budget):\S++\s*+$"
+_OPTIONS = ("agent", "budget", "base", "closes")
+_NEXT_LINE = rf"(?i)\s*+[`*(]*+instance\s*+[:=]\s*+\S*+\s*+$|\s*+(?:{'|'.join(_OPTIONS)}):\S++\s*+$"
 _GAP = r"(?:[\s,;:]|[.!?\u2026\u3002]++(?!\S)|-++(?!\S))*+"
 _TOKEN = (
-    r"(?i)[`*(\[\"']*+-{0,2}(agent|budget|i[a-z]{5,9})(?:\s*+[:=;]\s*+|\s++(?=\S++\s*+$))(\$\s)?([^\s;]*+)"
+    rf"(?i)[`*(\[\"']*+-{{0,2}}({'|'.join(_OPTIONS)}|i[a-z]{{5,9}})"
+    r"(?:\s*+[:=;]\s*+|\s++(?=\S++\s*+$))(\$\s)?([^\s;]*+)"
 )
 _LOGIN = r"(?:and\s++)?`?@([^\s,;]*+)"
 # Further along the line only an address counts, since to miss one would start the wrong machine.
@@ -129,7 +137,7 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
 
 def _token_name(word: str, token: str) -> str | None:
     """`instance` may be misspelt or lack its colon. Heard by every instance, the command would do harm."""
-    if word in ("agent", "budget"):
+    if word in _OPTIONS:
         return word if re.search("[:=]", token) else None
     from difflib import SequenceMatcher
 
@@ -137,23 +145,23 @@ def _token_name(word: str, token: str) -> str | None:
 
 
 def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str) -> Parsed:
-    def values(name: str) -> tuple[str, ...]:
-        bare = (value.lower().lstrip("`*\"'").rstrip("`*\"').,;:!") for key, value in tokens if key == name)
-        return tuple(dict.fromkeys(bare))
-
-    agents, budgets = values("agent"), {_dollars(value) for value in values("budget")}
-    logins = tuple(login for login in values("login") if re.fullmatch(LOGIN_PATTERN, login))
-    needs_login = any(command.endswith("-collaborator") for command in commands)
+    values: dict[str, list[str]] = defaultdict(list)
+    for name, typed in tokens:
+        value = typed.lstrip("`*\"'").rstrip("`*\"').,;:!")
+        values[name].append(value if name == "base" else value.lower())
+    values = defaultdict(list, {name: list(dict.fromkeys(each)) for name, each in values.items()})
+    addresses = tuple(values["instance"])
+    if problem := next(_problems(commands[0], values), None):
+        return Parsed(commands, message, addresses, problem=problem)
     return Parsed(
-        commands=commands,
-        message=message,
-        addresses=values("instance"),
-        agent=agents[0] if len(agents) == 1 and agents[0] else None,
-        budget=next(iter(budgets)) if len(budgets) == 1 else None,
-        logins=logins,
-        problem=next(
-            _problems(agents, budgets, needs_login and (not logins or logins != values("login"))), None
-        ),
+        commands,
+        message,
+        addresses,
+        agent=next(iter(values["agent"]), None),
+        budget=next(map(_dollars, values["budget"]), None),
+        base=next(iter(values["base"]), None),
+        closes=values["closes"] == ["yes"] if values["closes"] else None,
+        logins=tuple(values["login"]),
     )
 
 
@@ -162,14 +170,23 @@ def _dollars(text: str) -> float | None:
     return (float(found[1]) or None) if found else None
 
 
-def _problems(agents: tuple[str, ...], budgets: set[float | None], bad_login: bool) -> Iterator[str]:
-    if None in budgets:
+def _problems(command: Command, values: Mapping[str, list[str]]) -> Iterator[str]:
+    if not all(map(_dollars, values["budget"])):
         yield "A budget is a number of dollars above zero, such as `budget:5` or `budget:2.50`."
-    if len(budgets) > 1:
+    if len(set(map(_dollars, values["budget"]))) > 1:
         yield "Give one budget, not two."
-    if "" in agents:
+    if "" in values["agent"]:
         yield "Name the agent, such as `agent:codex`."
-    if len(agents) > 1:
+    if len(values["agent"]) > 1:
         yield "Name one agent, not two."
-    if bad_login:
+    if not all(map(is_branch_name, values["base"])):
+        yield "A base is the name of a git branch, such as `base:release/1.2`."
+    if len(values["base"]) > 1:
+        yield "Name one base, not two."
+    if values["closes"] not in ([], ["yes"], ["no"]):
+        yield "Say either `closes:no`, to keep the issue open after the merge, or `closes:yes`."
+    if (values["base"] or values["closes"]) and command not in _DELIVERS:
+        yield "`base:` and `closes:` go beside {start}, {do} or {contribute}."
+    logins = [re.fullmatch(LOGIN_PATTERN, login) for login in values["login"]]
+    if command.endswith("-collaborator") and not (logins and all(logins)):
         yield "Name each person by their login, right after the keyword, such as `@octocat`."

@@ -36,6 +36,7 @@ class Run(Shape, frozen=True):
     after_closure: Time | None = None  # a closure that came before the start, perhaps in the same second
     base: str | None = None  # from `base:BRANCH`
     closes: bool = True  # False after `closes:no`
+    after_merge: int | None = None  # the last pull request that was merged before the start
 
 
 class Poll(Report, frozen=True):

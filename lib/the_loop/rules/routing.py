@@ -153,7 +153,7 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
         both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
         return turn_down(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
     if parsed.problem:
-        return turn_down(Outcome.CONTROL_REJECTED, "bad-argument", parsed.problem)
+        return turn_down(Outcome.CONTROL_REJECTED, "bad-argument", word(parsed.problem))
     order = Order(
         message.id,
         command,
@@ -163,6 +163,8 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
         parsed.agent,
         parsed.budget,
         parsed.logins,
+        parsed.base,
+        parsed.closes,
     )
     if rejection := obey(ledger, order):
         reply = None if rejection is Rejection.SUPERSEDED else word(rejection.meaning)

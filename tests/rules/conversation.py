@@ -1,0 +1,59 @@
+"""One item's thread, run through the routing rules with no forge and no files."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+from the_loop.rules.events import ItemEvent, MessageEvent
+from the_loop.rules.items import Item, Message
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.policy import Policy
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.rules.routing import route
+from the_loop.rules.thread import Thread
+from the_loop.rules.writes import Post
+
+BEGINNING = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+class Conversation:
+    def __init__(self, **policy):
+        self.now = BEGINNING
+        self.item = Item(1, "url", "Title", "alice", self.now, labels=("go",))
+        policy = Policy(frozenset({"alice"}), "go", "1", **policy)
+        self.ledger = Ledger(Record(Ref("github:octo/repo#1")), Thread(), policy, self.now)
+        self.messages = []
+
+    @property
+    def record(self):
+        return self.ledger.record()
+
+    def hear(self, *messages):
+        """One cycle. Returns the replies."""
+        self.ledger = Ledger(self.record, self.ledger.thread(), self.ledger.policy, self.now)
+        ref = self.ledger.ref
+        events = [
+            ItemEvent(ref, self.item, edits_known=True),
+            *(MessageEvent(ref, each) for each in messages),
+        ]
+        route(self.ledger, events, BEGINNING, has_session=False)
+        return [write.body for write in self.ledger.writes if isinstance(write, Post)]
+
+    def tick(self):
+        self.now += timedelta(minutes=1)
+        return self.now
+
+    def write(self, body, by="alice", **fields):
+        number, at = len(self.messages) + 1, self.tick()
+        self.messages.append(Message(f"c{number}", number, 1, f"url#{number}", by, at, at, body, **fields))
+        return self.messages[-1]
+
+    def say(self, body, by="alice", **fields):
+        return self.hear(self.write(body, by, **fields))
+
+    def edit(self, message, body):
+        return self.hear(replace(message, body=body, updated_at=self.tick()))
+
+    def change_item(self, **fields):
+        self.item = replace(self.item, updated_at=self.tick(), **fields)
+        return self.hear()
