@@ -130,15 +130,19 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
 def _pause(ledger: Ledger, order: Order) -> Rejection | None:
     if not ledger.is_active:
         return Rejection.NOT_RUNNING
+    if not ledger.facts.is_paused:
+        ledger.set(set_aside=())
     _record_command(ledger, order)
     ledger.settle_pending(Outcome.SESSION_PAUSED)
+    if (said := ledger.said.get(order.id)) and (said.message.body or said.message.notes):
+        ledger.put_aside(order.id)
     return None
 
 
 def _resume(ledger: Ledger, order: Order) -> Rejection | None:
     if not ledger.is_active:
         return Rejection.NOT_RUNNING
-    if ledger.facts.is_paused:
+    if ledger.facts.is_paused and ledger.facts.has_work_left:
         ledger.queue(Cue.RESUME.id(order.id))
     _record_command(ledger, order)
     return None

@@ -3,7 +3,7 @@
 It gathers the new record and thread, the decisions and the forge writes. `state.items` commits them together.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -113,6 +113,8 @@ class Ledger:
         self.log(Log.COMMENT_SETTLED, comment_id=id, outcome=outcome, reason=outcome)
 
     def settle(self, id: str, outcome: Outcome, reason: str | None = None) -> None:
+        if outcome is Outcome.SESSION_PAUSED:
+            self.put_aside(id)
         if self._resolve(id, outcome):
             self.log(Log.COMMENT_SETTLED, comment_id=id, outcome=outcome, reason=reason or outcome)
 
@@ -120,7 +122,15 @@ class Ledger:
         for id in list(self.pending):
             self.settle(id, outcome)
 
-    def deliver(self, ids: Iterable[str], turn: str) -> None:
+    def put_aside(self, id: str) -> None:
+        if self.facts.set_aside is not None:
+            self.set(set_aside=(*self.facts.set_aside, id))
+
+    def deliver(self, ids: Collection[str], turn: str) -> None:
+        if self.facts.set_aside:  # a turn that runs at the pause goes on, and may leave nothing to resume
+            self.set(set_aside=tuple(id for id in self.facts.set_aside if id not in ids))
+            if not self.facts.has_work_left:
+                self.withdraw(Cue.RESUME)
         for id in ids:
             if id in self.pending and self._resolve(id, "delivered"):
                 self.log(Log.COMMENT_DELIVERED, comment_id=id, turn=turn)
@@ -168,6 +178,7 @@ class Ledger:
         self.post(f"{notice}-{key}", f"{self.policy.word(notice.meaning)}\n\n{detail}".strip(), on)
 
     def pause_at_limit(self, notice: Notice, key: str) -> None:
+        self.set(set_aside=None)
         if self.facts.control and self.is_running:
             # The old time stays, so that a command that is said but not yet heard still counts.
             asked, instance = self.facts.control.requested_at, self.facts.control.instance

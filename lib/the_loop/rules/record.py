@@ -93,6 +93,8 @@ class Record(Shape, frozen=True):
     last_usage: Usage = Usage()  # of the latest turn
     budget_usd: float | None = None
     fixes: tuple[str, ...] = ()  # what started each automatic turn since a person last spoke
+    # Input that the last pause left unanswered. None if that is not known, as after a time limit.
+    set_aside: tuple[str, ...] | None = None
     held: Held | None = None
     verification: Verification | None = None  # of the branch's head; None if no checks ran on it
     notice: Notice | None = None
@@ -110,6 +112,11 @@ class Record(Shape, frozen=True):
     @property
     def is_active(self) -> bool:
         return self.is_running or self.is_paused
+
+    @property
+    def has_work_left(self) -> bool:
+        """Whether a paused item needs a turn when it is resumed."""
+        return self.set_aside != () or (self.graph is not None and self.graph.status == "working")
 
     @property
     def pending(self) -> tuple[str, ...]:

@@ -75,7 +75,8 @@ def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool
     speaks = voice in (Voice.MAINTAINER, Voice.COLLABORATOR)
     parsed = parse(message.body, ledger.policy.keywords) if speaks else None
     if not is_status(message):
-        remember(ledger, Said(replace(message, body=parsed.message) if parsed else message, voice))
+        typed = message.body[:200] if parsed and parsed.commands else ""
+        remember(ledger, Said(replace(message, body=parsed.message) if parsed else message, voice, typed))
     _lift_early_refusal(ledger, message)
     if ledger.knows(message.id):
         return

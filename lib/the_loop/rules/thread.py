@@ -21,6 +21,7 @@ class Voice(StrEnum):
 class Said(Shape, frozen=True):
     message: Message
     voice: Voice
+    typed: str = ""  # how a comment with a command begins; `message` has the command taken out
 
     @property
     def digest(self) -> str:
