@@ -1,4 +1,3 @@
-import base64
 import re
 
 import pytest
@@ -6,11 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from the_loop.rules.grammar import parse
-from the_loop.rules.posting import block, code, defuse, fit, holds_secret, is_ours, marker, redact, title
+from the_loop.rules.posting import block, code, defuse, fit, is_ours, marker, title
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 render = MarkdownIt("commonmark").enable("table").render
-SECRET = "correct-horse?battery>staple"
 OVERRIDES = {"start": "@bot go", "pause": "/wait", "do": "go on"}
 PIECES = [
     *OVERRIDES.values(),
@@ -42,41 +40,6 @@ def test_only_a_marker_on_the_first_line_makes_a_comment_ours():
     assert mark == "<!-- the-loop:reply-1 -->"
     assert all(map(is_ours, [mark, f"{mark}\nDone", f"{mark}\r\nDone"]))
     assert not any(map(is_ours, ["", f"> {mark}", f"Hi\n{mark}", f"    {mark}", f"{mark} is odd"]))
-
-
-@pytest.mark.parametrize("before", ["", "x", "x-access-token:", "ab"])
-@pytest.mark.parametrize("encode", [bytes, base64.b64encode, base64.urlsafe_b64encode])
-def test_a_known_secret_is_found_plain_or_in_base64(before, encode):
-    data = encode(f"{before}{SECRET}!".encode())
-    assert holds_secret(b"\xff" + data, iter([SECRET]))
-    assert len(redact(data.decode(), iter([SECRET])).replace("[redacted]", "")) <= len(data) - len(SECRET)
-
-
-@pytest.mark.parametrize(
-    "secret",
-    [
-        "ghp_" + "a1" * 18,
-        "github_pat_" + "a1_" * 20,
-        "sk-ant-" + "a1-" * 20,
-        "AKIA" + "A1" * 8,
-        "eyJ" + "a" * 12 + ".eyJ" + "b" * 12 + "." + "c" * 12,
-        "-----BEGIN RSA PRIVATE" + " KEY-----\nProc-Type: 4\n\nAAAA\n-----END RSA PRIVATE KEY-----",
-        "-----BEGIN PRIVATE" + " KEY-----\n" + "A" * 64,
-    ],
-)
-def test_a_well_known_shape_is_redacted_but_is_no_known_secret(secret):
-    assert redact(f"Use {secret} here", []) == "Use [redacted] here"
-    assert not holds_secret(secret.encode(), [SECRET])
-
-
-def test_a_password_in_an_address_is_redacted():
-    assert redact("https://me:pw@example.com:8/a", []) == "https://me:[redacted]@example.com:8/a"
-
-
-def test_blank_and_tiny_secrets_match_nothing():
-    text = "It is true: task-force-" + "a" * 40
-    assert redact(text, ["", " ", "true"]) == text
-    assert not holds_secret(text.encode(), ["", "true"])
 
 
 @pytest.mark.parametrize(

@@ -295,8 +295,8 @@ def test_the_token_reaches_neither_transcript_nor_reply(home, monkeypatch, sourc
         put(home / "bin/gh", f"#!/bin/sh\necho {token}", 0o755)
         monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     space = workspace(token_file=put(home / "token", f"{token}\r\n") if source == "file" else None)
-    assert agent(space, "tee /dev/stderr", f"it is {token}.").text == "it is [token]."
-    assert transcript(space).read_text() == "it is [token].\n" * 2
+    assert agent(space, "tee /dev/stderr", f"it is {token}.").text == "it is [redacted]."
+    assert transcript(space).read_text() == "it is [redacted].\n" * 2
 
 
 @linux

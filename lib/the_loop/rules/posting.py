@@ -1,26 +1,15 @@
-"""Text that goes out to the forge: marked as ours, without secrets, and unable to set anything off."""
+"""Text that goes out to the forge: marked as ours, and unable to set anything off."""
 
-import base64
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from the_loop.rules.grammar import keywords
 from the_loop.rules.quoting import printable
+from the_loop.rules.secrets import Redactor
 
-REDACTED = "[redacted]"
-_SHORTEST_SECRET = 8  # a shorter value, such as `true`, would be found in any text
 _BREAK = "\u200b"  # ends a mention or a word without being seen
 
 # Patterns stay text, so that importing this module compiles nothing.
-_SECRET_SHAPES = (
-    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
-    r"(?:(?:(?!-----)[\s\S])*+-----END [A-Z ]{0,50}-----|(?:(?:\s|\\n)*+[A-Za-z0-9+/=]{16,}+)*+)"
-    r"|(?<![A-Za-z0-9])(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{30,}"
-    r"|sk-(?:ant|proj|svcacct|admin)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}|[rs]k_live_\w{20,}|pypi-AgE[\w-]{30,}"
-    r"|hf_[A-Za-z0-9]{30,}|xox[abeprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35})"
-    r"|(?<![\w-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"
-)
-_URL_PASSWORD = r"(://[^\s:/@]*+:)[^\s/@]++(?=@)"
 _CLOSING_WORD = (
     r"(?i)(?<![a-z])(clos|fi|resolv|reop)(?=(?:e[sd]?|x|xe[sd]|en(?:s|ed)?)(?![a-z])[\W_]*?"
     r"(?:[#!]\d|gh-\d|[\w.-]{1,100}+/[\w.-]{1,100}+\\?[#!]\d|https?://\S{1,300}/(?:issues|pulls?)/\d))"
@@ -46,27 +35,12 @@ def is_ours(body: str) -> bool:
     return marked or body.rstrip().endswith("\n<!-- the-loop:agent-comment -->")
 
 
-def _forms(secrets: Iterable[str]) -> Iterator[str]:
-    """Each secret, and the part of its base64 that is the same whatever stands before and after it."""
-    for secret in map(str.strip, secrets):
-        if len(secret) >= _SHORTEST_SECRET:
-            yield secret
-            data = secret.encode(errors="surrogateescape")
-            for shift in range(3):
-                for encode in (base64.b64encode, base64.urlsafe_b64encode):
-                    yield encode(bytes(shift) + data).decode()[
-                        (0, 2, 3)[shift] : (shift + len(data)) * 4 // 3
-                    ]
-
-
 def redact(text: str, secrets: Iterable[str]) -> str:
-    for form in sorted(set(_forms(secrets)), key=lambda form: (-len(form), form)):
-        text = text.replace(form, REDACTED)
-    return re.sub(_URL_PASSWORD, rf"\1{REDACTED}", re.sub(_SECRET_SHAPES, REDACTED, text))
+    return Redactor(secrets).redact(text)
 
 
 def holds_secret(data: bytes, secrets: Iterable[str]) -> bool:
-    return any(form.encode(errors="surrogateescape") in data for form in set(_forms(secrets)))
+    return bool(Redactor(secrets).find(data))
 
 
 def defuse(text: str, overrides: Mapping[str, str]) -> str:

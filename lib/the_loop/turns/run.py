@@ -16,6 +16,7 @@ from the_loop.turns.process import Cell, Job, Lost, Missing, Network, NotStarted
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment, scratch_variables
 from the_loop.turns.sandbox.outside import Unsafe, start_outside
 from the_loop.turns.sandbox.walls import build_walls, own_folders
+from the_loop.turns.secrets import redactor
 from the_loop.turns.workspace import NoSandbox, Workspace
 
 OUTPUT_LIMIT = 8_000_000
@@ -71,7 +72,7 @@ def run_agent(
     on_conversation: Callable[[str], None],
     should_stop: Callable[[], bool],
 ) -> Answer:
-    """One headless run. Its output, without the forge token, is appended to `transcript` as it comes."""
+    """One headless run. Its output, without secrets, is appended to `transcript` as it comes."""
     agent, token, limits = adapter(spec), Token(space.config), space.config.agent
     walls, cell = _protections(space, spec, agent.confines_itself, request.read_only)
     try:
@@ -79,15 +80,15 @@ def run_agent(
     except Unsafe as error:
         return Answer(Ending.UNAVAILABLE, str(error))
     listener, stderr, told = agent.listener(request), Tail(100_000), None
+    secrets = redactor(space.config)
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
 
         def record(lines: str) -> str:
-            lines = token.redact(lines)
             if (room := TRANSCRIPT_LIMIT - file.tell()) > 0:
-                data = lines.removesuffix("\n").encode() + b"\n"
+                data = secrets.redact(lines).removesuffix("\n").encode() + b"\n"
                 file.write(data if len(data) < room else data[:room] + b"\n[the transcript is full]\n")
-            return lines
+            return secrets.redact_values(lines)
 
         def hear(lines: str) -> None:
             nonlocal told

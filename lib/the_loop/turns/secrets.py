@@ -1,16 +1,26 @@
-"""The secrets that this process knows, and so can keep out of posts and pushes."""
+"""The secrets that this process knows, and so can keep out of posts, transcripts and pushes."""
 
 import os
-import re
+from contextlib import suppress
 
+from the_loop.agents.choose import adapter
 from the_loop.config.model import Config
-from the_loop.forge.token import find_token
+from the_loop.rules.errors import LoopError
+from the_loop.rules.secrets import Redactor, is_named_like_a_secret, is_setting
+from the_loop.turns.sandbox.environment import Token
 
-_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)$")
-# Anything shorter would also match ordinary words.
-_SHORTEST = 16
+
+def redactor(config: Config) -> Redactor:
+    return Redactor(known_secrets(config))
 
 
 def known_secrets(config: Config) -> list[str]:
-    others = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
-    return [find_token(config), *(value for value in others if len(value) >= _SHORTEST)]
+    values = [*Token(config).values]
+    values += [value for name, value in os.environ.items() if is_named_like_a_secret(name, value)]
+    for spec in (config.agent, *config.agent.others.values()):
+        values += [os.environ.get(name, "") for name in spec.env]
+        with suppress(LoopError):  # an agent whose settings are broken is never given a login
+            check = adapter(spec).login_check(os.environ)
+            login = check.env if check else {}
+            values += [value for name, value in login.items() if not is_setting(name, value)]
+    return values

@@ -1,7 +1,6 @@
 """The variables that a program is given. The forge token is never among them."""
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -36,22 +35,22 @@ CACHES = {
 
 
 class Token:
-    """Recognises the forge token, under any name and inside any text."""
+    """Keeps the forge token out of a program's environment, under any name."""
 
     def __init__(self, config: Config) -> None:
         self.names = {config.forge.token_env, *TOKEN_NAMES}
-        values = {os.environ.get(name, "").strip() for name in self.names}
+        self.values = {os.environ.get(name, "").strip() for name in self.names} - {""}
         with suppress(InputError):  # work that needs no forge goes on without a token
-            values.add(find_token(config))
-        # A value too short to be a real token would match inside ordinary words.
-        patterns = [re.escape(v) if len(v) >= 8 else rf"\A{re.escape(v)}\Z" for v in values if v]
-        self.pattern = re.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
-
-    def redact(self, text: str) -> str:
-        return self.pattern.sub("[token]", text)
+            self.values.add(find_token(config))
 
     def without(self, env: Mapping[str, str]) -> dict[str, str]:
-        return {k: v for k, v in env.items() if k not in self.names and not self.pattern.search(v)}
+        return {
+            name: value for name, value in env.items() if name not in self.names and not self._is_in(value)
+        }
+
+    def _is_in(self, text: str) -> bool:
+        # A value too short to be a real token would match inside ordinary words.
+        return any(value in text if len(value) >= 8 else value == text for value in self.values)
 
 
 def search_path(name: str = "PATH") -> str:
