@@ -1,6 +1,10 @@
+import socket
 import time
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import psutil
+import pytest
 from the_loop.state.files import lock
 from the_loop.web.bell import BURST, Bell
 
@@ -97,3 +101,14 @@ def test_without_a_secret_only_the_webhook_is_off(serve, loop, issue, tmp_path):
     assert str(file) in loop.run("serve", "--webhook-secret-file", file, code=2).stderr
     file.write_bytes("\ufeffsaved on Windows\r\n".encode())
     serve(loop, "--webhook-secret-file", file).ring(issue, secret="saved on Windows")
+
+
+@pytest.mark.parametrize("said", [b"", b"POST /webhook HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"])
+def test_idle_connections_do_not_keep_a_webhook_out(loop, issue, serve, said):
+    server = serve(loop)
+    server.http.close()
+    address = urlsplit(server.url)
+    with ExitStack() as idle:
+        for _ in range(300):
+            idle.enter_context(socket.create_connection((address.hostname, address.port))).sendall(said)
+        assert server.ring(issue, repo="octo/other") == {"ref": None}

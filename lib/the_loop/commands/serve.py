@@ -59,11 +59,10 @@ def run(arguments: Namespace) -> int:
     import socket
     import threading
 
-    from waitress.server import create_server
-
-    from the_loop.web.app import LONGEST_WEBHOOK, LOOPBACK, host_name, make_app
+    from the_loop.web.app import LOOPBACK, host_name, make_app
     from the_loop.web.bell import Bell
     from the_loop.web.others import Other
+    from the_loop.web.server import Server
 
     config, host, file = config_of(arguments), host_name(arguments.host), arguments.webhook_secret_file
     secret = read_secret(file) if file else os.environ.get(VARIABLE, "").strip()
@@ -89,9 +88,7 @@ def run(arguments: Namespace) -> int:
     app = make_app(config.file, token, hosts, secret, bell.ring, others)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     # An instance that is down holds a thread until its timeout.
-    server = create_server(
-        app, sockets=[listener], threads=8 + 2 * len(others), max_request_body_size=LONGEST_WEBHOOK + 2**20
-    )
+    server = Server(app, listener, threads=8 + 2 * len(others))
     threading.Thread(target=bell.answer_for_ever, daemon=True).start()
 
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -12,8 +12,9 @@ from the_loop.rules.health import Census
 from the_loop.rules.inputs import Cue
 from the_loop.rules.quoting import digest
 from the_loop.rules.refs import Ref
+from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, index_pulls, read_record, wake
-from the_loop.state.paths import CENSUS, DECLARATION, RECORD, WAKE
+from the_loop.state.paths import CENSUS, DECLARATION, LOCK, RECORD, WAKE
 from the_loop.state.place import Unreadable
 from the_loop.state.sessions import read_session
 
@@ -51,6 +52,7 @@ def take_census(config: Config) -> list[str]:
             ask_reread(root, ref)
             errors.append(f"{ref}: {error}")
     _remove_half_written(root, looked_at - RECOUNT_NS)
+    _remove_unheld_locks(root, looked_at - RECOUNT_NS)
     CENSUS.write(root, census)
     return errors
 
@@ -112,3 +114,15 @@ def _remove_half_written(root: Path, before: int) -> None:
             with suppress(OSError):
                 if path.stat().st_mtime_ns < before:
                     path.unlink()
+
+
+def _remove_unheld_locks(root: Path, before: int) -> None:
+    """Items' lock files that a kill has left. Taking a lock and letting it go removes its file."""
+    for key in LOCK.keys(root):
+        slug, _, kind = key.rpartition(".")
+        path = LOCK.path(root, key)
+        with suppress(OSError):
+            # A repository's lock may pass to a child, so its file stays.
+            if kind != "git" and Ref.from_slugs([slug]) and path.stat().st_mtime_ns < before:
+                with lock(path, patience=0):
+                    pass

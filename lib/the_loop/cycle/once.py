@@ -28,7 +28,8 @@ class Summary(Report, frozen=True):
 def poll_once(config: Config, *, wait: bool = False, progress: Progress = lambda _: None) -> Summary:
     forge = connect(config)
     fetch, router, dispatcher = Fetch(config, forge, progress), Router(config), Dispatcher(config)
-    with lock(cycle_lock(config.root), patience=0) as held:
+    # The file is kept, so that a quiet cycle creates none.
+    with lock(cycle_lock(config.root), patience=0, keep=True) as held:
         if not held:
             return Summary(already_running=True)
         decisions = Counter(str(decision.event) for decision in router.decisions(fetch.stream()))

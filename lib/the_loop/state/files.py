@@ -48,36 +48,56 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 @contextmanager
-def lock(path: Path, *, patience: float | None = None) -> Iterator[bool]:
+def lock(path: Path, *, patience: float | None = None, keep: bool = False) -> Iterator[bool]:
     """Hold the lock and yield True; or yield False once `patience` seconds have passed without it.
 
-    Lock files are never deleted: a waiter on the old file and a newcomer on a new one would both win.
+    Unless told to `keep` the file, the holder removes it before letting go.
     """
-    if patience is None:
-        with lock_descriptor(path):
-            yield True
-        return
-    make_folder(path.parent)
-    with path.open("ab") as file:
-        yield _try_lock(file.fileno(), time.monotonic() + patience)
+    with _locked_file(path, None if patience is None else time.monotonic() + patience) as descriptor:
+        try:
+            yield descriptor is not None
+        finally:
+            if descriptor is not None and not keep and _is_at(descriptor, path):
+                path.unlink()
 
 
 @contextmanager
 def lock_descriptor(path: Path) -> Iterator[int]:
     """Wait for the lock. A child that is handed the descriptor keeps the lock, should we be killed."""
-    make_folder(path.parent)
-    with path.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield file.fileno()
+    with _locked_file(path, None) as descriptor:
+        assert descriptor is not None, "there was no deadline"
+        yield descriptor
 
 
-def _try_lock(descriptor: int, deadline: float) -> bool:
+@contextmanager
+def _locked_file(path: Path, deadline: float | None) -> Iterator[int | None]:
+    """Only the file that is at the path counts, and only its holder removes it.
+
+    So a waiter that gets a removed file starts over, rather than winning beside a newcomer on the new one.
+    """
+    while True:
+        make_folder(path.parent)
+        with path.open("ab") as file:
+            held = _flock(file.fileno(), deadline)
+            if not held or _is_at(file.fileno(), path):
+                yield file.fileno() if held else None
+                return
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _flock(descriptor: int, deadline: float | None) -> bool:
     while True:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if deadline is None else fcntl.LOCK_NB))
             return True
         except BlockingIOError:
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= (deadline or 0):
                 return False
             time.sleep(0.01)
 
