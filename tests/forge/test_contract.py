@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from the_loop.forge.protocol import Gone, Refused
 from the_loop.forge.token import git_header
+from the_loop.rules.refs import Ref
 
 KEY = "<!-- key 1 -->"
 
@@ -28,7 +29,8 @@ def test_git_can_read_the_repository_with_the_header(world, forge):
 
 
 def test_what_cannot_be_reached_is_refused_but_not_gone(world, forge):
-    for ask in (lambda: forge.scan("octo/absent", {}), lambda: forge.item(world.ref(99))):
+    hidden = Ref.of(forge.kind, "octo/absent", 1)
+    for ask in (lambda: forge.scan("octo/absent", {}), lambda: forge.item(hidden)):
         with pytest.raises(Refused) as caught:
             ask()
         assert not isinstance(caught.value, Gone)

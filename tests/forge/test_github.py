@@ -95,9 +95,8 @@ def test_editors_are_asked_for_a_hundred_at_a_time(hub, world, forge, repo):
     comments[0].delete()
     hub.requests.clear()
     editors = [comment.editors for comment in forge.with_editors(REPO, thread)]
-    assert editors[:4] == [(GHOST,), ("helper[bot]",), (GHOST,), ("bob",)]
-    assert editors[1:] == ([("bob",), ("helper[bot]",), (GHOST,)] * 50)[1:]
-    assert len(hub.requests) == 2
+    assert editors == ([("bob",), ("helper[bot]",), (GHOST,)] * 50)[1:]
+    assert sum(request.path == "/graphql" for request in hub.requests) == 2
 
 
 def test_an_editor_is_never_paired_with_someone_elses_text(world, forge):

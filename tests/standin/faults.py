@@ -18,6 +18,7 @@ class Fault:
     headers: dict
     after: bool
     body: bytes | None
+    drip: str | None = None
 
     def takes(self, request):
         hit = self.times > 0 and self.method in (None, "*", request.method)
@@ -26,6 +27,8 @@ class Fault:
         return hit
 
     def response(self):
+        if self.drip:
+            return Response(self.status, drip=self.drip)
         if self.status is None:
             return None
         if self.body is not None:

@@ -75,14 +75,14 @@ class GitHub:
             repo.commit(default_branch, files or {"README.md": f"# {name}\n"}, "Initial commit")
         return repo
 
-    def fail(self, method, path_regex, status=502, times=1, headers=None, after=False, body=None):
+    def fail(self, method, path_regex, status=502, times=1, headers=None, after=False, body=None, drip=None):
         """Fail the next requests whose path has a match, git's too. Set the result's `times` to 0 to end it.
 
         after=True carries the request out first. status=None drops the connection. method=None is any
-        method, and times=None is for ever.
+        method, and times=None is for ever. drip="headers" or "body" sends that part without end.
         """
         times = math.inf if times is None else times
-        fault = Fault(method, path_regex, status, times, headers or {}, after, body)
+        fault = Fault(method, path_regex, status, times, headers or {}, after, body, drip)
         self.faults.append(fault)
         return fault
 

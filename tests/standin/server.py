@@ -5,6 +5,7 @@ import socket
 import socketserver
 import sys
 import threading
+import time
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
@@ -62,6 +63,9 @@ class Handler(BaseHTTPRequestHandler):
         if response is None:
             self.close_connection = True
             return
+        if response.drip:
+            self._drip(response)
+            return
         headers = {"Date": format_datetime(self.server.clock(), usegmt=True), **response.headers}
         if response.stream:
             headers["Transfer-Encoding"] = "chunked"
@@ -80,6 +84,15 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = exchange
+
+    def _drip(self, response):
+        """Until the caller hangs up."""
+        self.close_connection = True
+        opening = {"headers": "X-Slow: ", "body": "Content-Length: 1000000\r\n\r\n"}[response.drip]
+        self.wfile.write(f"HTTP/1.1 {response.status} OK\r\n{opening}".encode())
+        while not self.server.stopping:
+            time.sleep(0.02)
+            self.wfile.write(b" ")
 
     def _chunks(self, request):
         if self.headers.get("Transfer-Encoding") != "chunked":

@@ -37,6 +37,7 @@ class Response:
     body: bytes = b""
     headers: dict = field(default_factory=dict)
     stream: Generator | None = None  # in place of the body
+    drip: str | None = None  # "headers" or "body": that part comes a byte at a time, and never ends
 
 
 def reply(value, status=200, headers=None):

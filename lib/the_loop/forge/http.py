@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -11,10 +10,10 @@ from urllib.parse import urlencode, urljoin, urlsplit
 
 import msgspec
 import requests
-from requests.adapters import HTTPAdapter
 from urllib3.exceptions import MaxRetryError
 
 from the_loop import __version__
+from the_loop.forge.deadline import DeadlineAdapter
 from the_loop.forge.limits import Limits, http_date
 from the_loop.forge.protocol import Gone, Refused, Unavailable
 from the_loop.state.files import now
@@ -22,13 +21,15 @@ from the_loop.state.files import now
 T = TypeVar("T")
 
 CONNECTIONS = 12  # at once; GitHub's secondary limit counts those of all the token's users together
-TIMEOUT = (10.0, 30.0)  # to connect, and of silence
-LONGEST_BODY = 120.0  # seconds
+TIMEOUT = (10.0, 30.0)  # to connect, and for the whole answer
 LARGEST_BODY = 64 << 20  # a page of 100 comments of the greatest length fits
 MOST_PAGES = 2000
 MOST_REDIRECTS = 5
 
 _THROTTLED = re.compile(r"rate limit|submitted too quickly", re.IGNORECASE)
+_TOO_NEW = "Could not resolve to"  # what GitHub may say of something that is seconds old
+# A 403 for another reason, such as an IP allow list or single sign-on, says nothing about the request.
+_FORBIDDEN = re.compile(r"locked|archived|not accessible by|required scope", re.IGNORECASE)
 
 
 class Denied(Refused):
@@ -37,6 +38,9 @@ class Denied(Refused):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+        self.is_certain = status in (409, 413, 422, 423) or (
+            status == 403 and bool(_FORBIDDEN.search(message))
+        )
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -81,7 +85,7 @@ class Http:
         self.charged = 0
         self._token = token
         self._headers = {**headers, "Authorization": f"Bearer {token}"}
-        self._adapter = HTTPAdapter(pool_maxsize=CONNECTIONS)
+        self._adapter = DeadlineAdapter(pool_maxsize=CONNECTIONS)
         self._slots = threading.BoundedSemaphore(CONNECTIONS)
         self._counting = threading.Lock()
         self._environment = _environment(self.base)
@@ -164,14 +168,18 @@ class Http:
                 request = requests.Request(method, url, headers, data=payload).prepare()
                 self._count(sent=1)
                 with self._adapter.send(request, True, TIMEOUT, verify, None, proxies) as response:
+                    received_at = now()
                     body = _read(response, asked, keep)
             except OSError as error:
                 raise self._failure(error, method, url) from None
         link = response.links.get("next", {}).get("url")
-        date = http_date(response.headers.get("date", "")) or now()
+        dated = http_date(response.headers.get("date", ""))
+        date = dated or received_at
         answer = Answer(
             asked, response.status_code, response.headers, body, date, link and _resolve(url, link)
         )
+        if ours and dated:
+            self.limits.record_clock(dated, received_at)
         if ours and not answer.unchanged:
             self._count(charged=1)
             limited = _is_limited(answer)
@@ -206,11 +214,14 @@ class Http:
                 f"{message}: the token is wrong or has expired; put a new one in the variable or file that "
                 "the config names" + self.other_login
             )
-        if status == 410:
+        if status == 410 and "was deleted" in message:
             raise Gone(message)
+        if status == 410:
+            advice = "issues may be turned off, or this API version retired; if so, upgrade the-loop"
+            raise Denied(f"{message}: {advice}", status)
         if status == 404:
             raise Denied(f"{message}: it does not exist, or the token may not see it", status)
-        if 400 <= status < 500 and status not in (407, 408, 429):
+        if 400 <= status < 500 and status not in (407, 408, 429) and _TOO_NEW not in message:
             raise Denied(message, status)
         # With these two it was a gateway that stopped waiting.
         raise Unavailable(message, in_flight=method != "GET" and status in (502, 504))
@@ -247,13 +258,12 @@ def _is_limited(answer: Answer) -> bool:
 def _read(response: requests.Response, asked: str, keep: int) -> bytes:
     """The whole body, or its last `keep` bytes."""
     body = bytearray()
-    deadline = time.monotonic() + LONGEST_BODY
     for chunk in response.iter_content(1 << 14):
         body += chunk
         if keep:
             del body[:-keep]
-        if len(body) > LARGEST_BODY or time.monotonic() > deadline:
-            raise Unavailable(f"the answer to {asked} is too large or too slow")
+        if len(body) > LARGEST_BODY:
+            raise Unavailable(f"the answer to {asked} is too large")
     return bytes(body)
 
 

@@ -1,4 +1,4 @@
-"""The forge's rate limit, kept on disk so that every process obeys a wait that one was given."""
+"""The forge's rate limit and clock, kept on disk so that every process knows what one was told."""
 
 import threading
 from collections.abc import Mapping
@@ -7,11 +7,14 @@ from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from the_loop.forge.protocol import Unavailable
 from the_loop.rules.limits import RateLimit
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 
+CLOCK_NOISE = 2  # seconds; both clocks are read to the second, and the answer takes time to arrive
 DEFAULT_WAIT = 60
 LONGEST_WAIT = 3660  # limits are by the hour, so anything longer comes from a clock that was set back
 
@@ -41,15 +44,22 @@ class Limits:
             wait = to_reset
         if limited and (wait is None or wait < 0):
             wait = DEFAULT_WAIT
-        ahead = int((date - now()).total_seconds())
         # A full disk must not turn a post that was made into a failure.
         with self._lock, suppress(OSError):
             old = RATE_LIMIT.read(self._root) or RateLimit()
             until = max(filter(None, (self._standing(), _after(wait))), default=None)
             if remaining is not None and headers.get("x-ratelimit-resource", "core") == "core":
-                RATE_LIMIT.write(self._root, RateLimit(until, remaining, _after(to_reset), ahead))
+                RATE_LIMIT.write(self._root, RateLimit(until, remaining, _after(to_reset), old.forge_ahead))
             elif until != old.not_before:
-                RATE_LIMIT.write(self._root, RateLimit(until, old.remaining, old.resets_at, ahead))
+                RATE_LIMIT.write(self._root, replace(old, not_before=until))
+
+    def record_clock(self, date: datetime, received_at: datetime) -> None:
+        """Take note of any answer's date. Nothing is written while the two clocks keep their distance."""
+        ahead = int((date - received_at).total_seconds())
+        with self._lock, suppress(OSError):
+            old = RATE_LIMIT.read(self._root) or RateLimit()
+            if abs(ahead - old.forge_ahead) > CLOCK_NOISE:
+                RATE_LIMIT.write(self._root, replace(old, forge_ahead=ahead))
 
     def _standing(self) -> datetime | None:
         try:

@@ -23,11 +23,15 @@ class Unavailable(ForgeError):
 
 
 class Refused(ForgeError):
-    """The forge said no, and would say it again."""
+    """The forge said no, and would say it again until something changes there."""
+
+    is_certain = False  # it named a reason in the request or its target, so that waiting is unlikely to help
 
 
 class Gone(Refused):
     """Surely deleted or transferred. What merely cannot be reached is `Refused`."""
+
+    is_certain = True
 
 
 class Scan(Shape, frozen=True):
@@ -80,7 +84,10 @@ class Forge(Protocol):
     def comment(self, ref: Ref, number: int) -> Message: ...
 
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
-        """Each with the text that its last editor left. A forge that cannot tell who names all who may."""
+        """Each with the text that its last editor left. A forge that cannot tell who names all who may.
+
+        One that is found to be deleted is left out.
+        """
 
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
         """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""

@@ -208,11 +208,11 @@ class Gitea(Rest):
             raise
 
     def _was_deleted(self, ref: Ref) -> bool:
-        """Numbers have no other gaps. Each list is refused unless the token may read that kind of item."""
-        queries = {"issues": {"type": "issues"}, "pulls": {}}
-        urls = (self.url(f"/repos/{ref.repo}/{k}", **q, state="all", limit=1) for k, q in queries.items())
-        newest = [each.number for url in urls for each in self.get(url).json(list[Opened])]
-        return max(newest, default=0) > ref.number
+        """A 404 alone proves nothing. Each list is refused unless the token may read that kind of item."""
+        path = f"/repos/{ref.repo}"
+        issues = read_all(self, f"{path}/issues", list[Opened], type="issues", state="open")
+        pulls = read_all(self, f"{path}/pulls", list[Opened], state="open")
+        return all(each.number != ref.number for each in issues + pulls)
 
     def _items(self, repo: str, issues: list[wire.Issue]) -> list[Item]:
         with ThreadPoolExecutor(4) as pool:

@@ -190,7 +190,7 @@ class Linked(Wire, frozen=True):
     """A run of an Actions workflow, or one of its jobs."""
 
     id: int
-    html_url: str
+    html_url: str = ""  # Forgejo's jobs have none
 
 
 class Actions(Wire, frozen=True):

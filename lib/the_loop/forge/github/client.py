@@ -83,7 +83,13 @@ class GitHub(Rest):
             return self._get(path).json(wire.Comment).message()
 
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
-        return graphql.with_editors(self, messages)
+        def exists(message: Message) -> bool:
+            ref = Ref.of(self.kind, repo, message.on)
+            if message.verdict:
+                return any(review.id == message.id for review in self.reviews(ref)[0] or ())
+            return any(comment.id == message.id for comment in self.comments(ref))
+
+        return graphql.with_editors(self, messages, exists)
 
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
         paths = f"{pull_path(ref)}/reviews", f"{pull_path(ref)}/comments"

@@ -1,6 +1,6 @@
 """What only GitHub's GraphQL API tells: who edited a text, and whose an app's token is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 import msgspec
@@ -102,21 +102,22 @@ def with_edits(http: Http, ref: Ref, item: Item) -> Item:
     owner, _, name = ref.repo.partition("/")
     repository = _ask(http, _EDITS, owner=owner, name=name, number=ref.number).repository
     if not (repository and (text := repository.issue_or_pull_request)):
-        raise Refused(f"{ref} does not exist, or the token may not see it")
+        raise Unavailable(f"GitHub's GraphQL API does not show {ref} yet")
     edits = [Edit(_login(event.actor), event.created_at) for event in text.timeline_items.nodes if event]
     if text.last_edited_at:
         edits.append(Edit(_login(text.editor), text.last_edited_at))
     return replace(item, edits=tuple(edits))
 
 
-def with_editors(http: Http, messages: Sequence[Message]) -> list[Message]:
+def with_editors(http: Http, messages: Sequence[Message], exists: Callable[[Message], bool]) -> list[Message]:
+    """GraphQL answers alike for what is deleted and for what is seconds old, so `exists` asks REST."""
     # REST shows no trace of an edit to a review, or of one in the second in which a comment was made.
     ids = list(dict.fromkeys(m.id for m in messages))
     found: dict[str, Said | None] = {}
     for start in range(0, len(ids), BATCH):
         batch = ids[start : start + BATCH]
         found.update(zip(batch, _nodes(http, batch), strict=True))
-    return [_with_editors(http, m, found[m.id]) for m in messages]
+    return [_with_editors(http, m, found[m.id]) for m in messages if found[m.id] or exists(m)]
 
 
 def _with_editors(http: Http, message: Message, said: Said | None) -> Message:
@@ -130,12 +131,14 @@ def _with_editors(http: Http, message: Message, said: Said | None) -> Message:
             break
         said = _nodes(http, [message.id], said.comments.page_info.end_cursor)[0]
         parts.append(said)
-    editors = (_login(part.editor if part else None) for part in parts if not part or part.last_edited_at)
+    if None in parts:
+        raise Unavailable(f"GitHub's GraphQL API does not tell yet who edited {message.url}")
+    editors = (_login(part.editor) for part in parts if part and part.last_edited_at)
     return replace(message, editors=tuple(dict.fromkeys(editors)))
 
 
 def _nodes(http: Http, ids: list[str], after: str | None = None) -> list[Said | None]:
-    """None stands for one that has been deleted."""
+    """None stands for one that was not found."""
     nodes = _ask(http, _EDITORS, ids=ids, after=after).nodes
     if len(nodes) != len(ids):
         raise Unavailable("GitHub's answer about who edited the comments is incomplete")
