@@ -83,7 +83,7 @@ def test_what_is_said_during_a_pause_is_in_the_prompt_after_it(loop, running):
     ("body", "outcome", "advice"),
     [
         ("the-loop resume", "control-rejected", "`the-loop start`"),
-        ("the-loop execute", "control-rejected", "Nothing here waits"),
+        ("the-loop execute", "control-rejected", "Nothing was waiting"),
         ("the-loop review", "control-rejected", "pull requests"),
         ("the-loop do agent:nobody", "control-rejected", "no such agent"),
         ("the-loop do budget:lots", "control-rejected", "budget"),

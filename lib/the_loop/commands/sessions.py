@@ -18,9 +18,9 @@ from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
 from the_loop.rules.errors import LoopError
 from the_loop.rules.keywords import Command
-from the_loop.rules.policy import Policy
 from the_loop.rules.refs import Ref
-from the_loop.rules.standing import standing
+from the_loop.rules.standing import Standing, standing
+from the_loop.state.heading import read_heading
 from the_loop.state.items import owner_of
 from the_loop.state.paths import CHECKOUT, WAKE
 from the_loop.state.views import ClockedRecord, clocked_record, clocked_records
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> int:
     config = config_of(arguments)
     if arguments.action in (None, "list"):
         records, errors = clocked_records(config)
-        emit(records) if wants_json(arguments) else _print_list(policy_of(config), records)
+        emit(records) if wants_json(arguments) else _print_list(config, records)
         return warn(errors)
     ref, errors = owner_of(config.root, ref_of(config, arguments.ref)), []
     if arguments.action != "show":
@@ -81,22 +81,28 @@ def _steer(config: Config, ref: Ref, command: Command) -> tuple[Ref, list[str]]:
     return ref, dispatcher.errors + [f"{checkout} was kept: it holds work that is not pushed"] * kept
 
 
-def _state(record: ClockedRecord, policy: Policy) -> str:
-    return f"On instance {record.elsewhere}" if record.elsewhere else standing(record, policy).state
+def _standing(config: Config, record: ClockedRecord) -> Standing:
+    return standing(record, policy_of(config), read_heading(config.root, record.ref.slug).item)
+
+
+def _state(config: Config, record: ClockedRecord) -> str:
+    return f"On instance {record.elsewhere}" if record.elsewhere else _standing(config, record).state
 
 
 def _when(time: datetime | None) -> str | None:
     return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else None
 
 
-def _print_list(policy: Policy, records: Sequence[ClockedRecord]) -> None:
+def _print_list(config: Config, records: Sequence[ClockedRecord]) -> None:
     if not records:
         print(
-            policy.word("No item has been started here. Add the label {label} to one, and comment {start}.")
+            policy_of(config).word(
+                "No item has been started here. Add the label {label} to one, and comment {start}."
+            )
         )
         return
     rows = (
-        (each.ref, _state(each, policy), each.turns, f"{each.usage.usd:.2f}", _when(each.poll.last_polled_at))
+        (each.ref, _state(config, each), each.turns, f"{each.usage.usd:.2f}", _when(each.poll.last_polled_at))
         for each in records
     )
     print_table(("item", "state", "turns", "USD", "last news"), rows)
@@ -107,8 +113,8 @@ def _facts(config: Config, record: ClockedRecord) -> Iterator[tuple[str, object]
     wake, checkout = WAKE.read(config.root, slug), CHECKOUT.path(config.root, slug)
     facts = {
         "url": record.url,
-        "state": _state(record, policy),
-        "next": not record.elsewhere and standing(record, policy).advice,
+        "state": _state(config, record),
+        "next": not record.elsewhere and _standing(config, record).advice,
         "waits": wake and wake.waiting and (wake.detail or wake.waiting.meaning),
         "command": control
         and f"{control.command} by {control.actor} ({control.source}), {_when(control.requested_at)}",

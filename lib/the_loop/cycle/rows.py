@@ -64,7 +64,7 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
         next=stands.next,
         state=stands.state,
         advice=stands.advice,
-        phase=record.graph.node if record.graph else None,
+        phase=record.phase,
         pending=len(record.unparked),
         waiting=wait.waiting if wait else None,
         waiting_detail=wait.detail if wait else "",
@@ -80,16 +80,10 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
 
 def _standing(record: Record, heading: Heading, policy: Policy, wait: Wake | None) -> Standing:
     """The record's own standing, unless this machine knows better."""
-    if owner := policy.instance.other_owner(record.control, heading.elsewhere):
-        return Standing("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
-    if heading.item is None and record == Record(record.ref):
-        advice = "No cycle has seen the label {label} on it, nor a command from an authorized user."
-        return Standing("nobody", "Not watched", policy.word(advice))
-    if heading.item and heading.item.is_closed and not record.control:
-        return Standing("nobody", "Closed", "It was never started.")
-    if record.is_running and wait and wait.waiting:
+    stands = standing(record, policy, heading.item, heading.elsewhere)
+    if record.is_running and stands.next != "nobody" and wait and wait.waiting:
         why = f"{wait.waiting.meaning} {wait.detail}".strip()
         if wait.waiting is Wait.AGENT_UNAVAILABLE:
-            return Standing("person", "Agent unavailable", why)
+            return Standing("person", "Agent unavailable", why, trouble=True)
         return Standing("agent", "Queued", why)
-    return standing(record, policy)
+    return stands

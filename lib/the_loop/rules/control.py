@@ -29,7 +29,7 @@ class Order(Shape, frozen=True):
 
 
 class Rejection(Term):
-    """Why a command was not carried out. The meaning is the reply."""
+    """Why a command was not carried out. The meaning opens the reply."""
 
     NO_LABEL = "no-label", "Nothing was started: add the label {label}, then say the command again."
     CLOSED = "closed", "Nothing was started: reopen this first, then say the command again."
@@ -41,11 +41,23 @@ class Rejection(Term):
     NO_SUCH_AGENT = "no-such-agent", "Nothing was started: no such agent is set up. Leave `agent:` out."
     NOT_A_PULL = "not-a-pull-request", "{review} is for pull requests that the loop did not open."
     BUSY = "busy", "The agent is at work here. Just comment, or say {stop} before {review}."
-    NOT_RUNNING = "not-running", "Nothing is running here. Comment {start} to begin."
-    NO_GATE = "no-gate", "Nothing here waits for {execute}. Just comment to talk to the agent."
-    PAUSED = "paused", "This is paused. Comment {resume} first."
+    OTHER_BASE = (
+        "other-base",
+        "Nothing was started: the open pull request has another base. "
+        "Change the base on the pull request, or leave `base:` out.",
+    )
+    NOT_RUNNING = "not-running", "Nothing is running here."
+    NO_GATE = "no-gate", "Nothing was waiting for {execute} when you wrote that."
+    PAUSED = "paused", "This is paused."
     CHANGED = "changed-since", "The work has changed since you wrote that. Look again, then say {execute}."
     SUPERSEDED = "superseded", "A later command stands."
+
+
+def reply_to(ledger: Ledger, rejection: Rejection) -> str | None:
+    if rejection is Rejection.SUPERSEDED:
+        return None
+    by_state = rejection in (Rejection.NOT_RUNNING, Rejection.NO_GATE, Rejection.PAUSED)
+    return ledger.word(rejection.meaning) + (f" {ledger.standing.advice}" if by_state else "")
 
 
 def obey(ledger: Ledger, order: Order) -> Rejection | None:
@@ -83,6 +95,9 @@ def why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
         return Rejection.NO_LABEL
     if order.agent and order.agent not in ledger.policy.agents:
         return Rejection.NO_SUCH_AGENT
+    pull = item.pull or ledger.facts.open_pull
+    if order.base and pull and pull.base not in (None, order.base):
+        return Rejection.OTHER_BASE
     if edited_by_outsider_since(item, order.at, ledger.policy):
         return Rejection.EDITED
     return None
@@ -96,7 +111,7 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
         ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     closure = ledger.item and ledger.item.closed_at
     mode = Command.DO if order.command in WORKFLOWS and not ledger.policy.has_workflow else order.command
-    is_over = before.graph is not None and before.graph.status == "done"
+    is_over = before.graph is not None and before.graph.status == "done" and not ledger.gave_up
     goes_on = mode is before.run.mode and not is_over
     if not goes_on:
         ledger.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it

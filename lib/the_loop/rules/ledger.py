@@ -14,6 +14,7 @@ from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
 from the_loop.rules.keywords import Command
 from the_loop.rules.policy import Policy
 from the_loop.rules.record import Control, Poll, Record
+from the_loop.rules.standing import Standing, fill_in, standing
 from the_loop.rules.thread import Thread
 from the_loop.rules.vocabulary import REFUSALS, Drop, Log, Notice, Outcome
 from the_loop.rules.writes import Post, Write
@@ -84,6 +85,13 @@ class Ledger:
     def unparked(self) -> list[str]:
         return self.record().unparked
 
+    @property
+    def standing(self) -> Standing:
+        return standing(self.record(), self.policy, self.item, self.elsewhere)
+
+    def word(self, text: str) -> str:
+        return fill_in(text, self.facts, self.policy)
+
     def knows(self, id: str) -> bool:
         """An id is consumed once."""
         recorded = id in self.seen or id in self.pending or id in self.gave_up
@@ -134,6 +142,10 @@ class Ledger:
         for id in ids:
             if id in self.pending and self._resolve(id, "delivered"):
                 self.log(Log.COMMENT_DELIVERED, comment_id=id, turn=turn)
+        if turn and self.gave_up:
+            # This turn stands in for a failed start or phase. A failed comment is still unanswered.
+            self.gave_up = {id: version for id, version in self.gave_up.items() if comes_from_forge(id)}
+            self.set(recovered=True)
 
     def withdraw(self, *cues: Cue) -> None:
         for id in [id for id in self.pending if cue_of(id) in cues]:
@@ -158,6 +170,7 @@ class Ledger:
                 del self.attempts[id], self.pending[id]
                 self.gave_up[id] = self.policy.version
                 self.log(Log.COMMENT_FAILED, "error", comment_id=id, reason="max-retries")
+                self.set(recovered=False)
                 spent.append(id)
         return spent
 
@@ -171,11 +184,17 @@ class Ledger:
     def post(self, key: str, body: str, on: int | None = None) -> None:
         self.writes.append(Post(key, on or self.ref.number, body))
 
+    def post_once(self, key: str, body: str, on: int | None = None) -> None:
+        """Once for the item, on whichever machine it is."""
+        if key not in self.facts.noted:
+            self.set(noted=(*self.facts.noted, key))
+            self.post(key, body, on)
+
     def notify(self, notice: Notice, key: str, detail: str = "", on: int | None = None) -> None:
         """Tell the thread that the item needs a person. `detail` is fit to post already."""
         self.set(notice=notice)
         self.log(Log.NOTICE, "warning", reason=notice)
-        self.post(f"{notice}-{key}", f"{self.policy.word(notice.meaning)}\n\n{detail}".strip(), on)
+        self.post(f"{notice}-{key}", f"{self.word(notice.meaning)}\n\n{detail}".strip(), on)
 
     def pause_at_limit(self, notice: Notice, key: str) -> None:
         self.set(set_aside=None)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from the_loop.rules.items import Item
 from the_loop.rules.keywords import Command, keyword
+from the_loop.rules.record import STARTS
 from the_loop.rules.scope import Instance
 from the_loop.rules.shape import Shape
 
@@ -35,5 +36,5 @@ class Policy(Shape, frozen=True):
         if name == "label":
             return self.label
         # Without the address, an open instance would take the start as well.
-        address = f" instance:{self.instance.name}" if name == Command.START and self.instance.name else ""
+        address = f" instance:{self.instance.name}" if name in STARTS and self.instance.name else ""
         return keyword(Command(name), self.keywords) + address

@@ -95,6 +95,8 @@ class Record(Shape, frozen=True):
     fixes: tuple[str, ...] = ()  # what started each automatic turn since a person last spoke
     # Input that the last pause left unanswered. None if that is not known, as after a time limit.
     set_aside: tuple[str, ...] | None = None
+    recovered: bool = False  # a turn has succeeded since input was last given up
+    noted: tuple[str, ...] = ()  # the keys of posts that are made only once
     held: Held | None = None
     verification: Verification | None = None  # of the branch's head; None if no checks ran on it
     notice: Notice | None = None
@@ -121,6 +123,25 @@ class Record(Shape, frozen=True):
     @property
     def pending(self) -> tuple[str, ...]:
         return self.poll.pending if self.poll else ()
+
+    @property
+    def gave_up(self) -> bool:
+        return bool(self.poll and self.poll.gave_up)
+
+    @property
+    def own_start(self) -> Command:
+        """The start that goes on with this item, rather than giving it another mode."""
+        return self.run.mode if self.run.id else Command.START
+
+    @property
+    def phase(self) -> str | None:
+        """The node that the item is shown at. A stopped item keeps its position, but is at none."""
+        return self.graph.node if self.graph and (self.is_active or self.graph.status == "done") else None
+
+    @property
+    def last_pull_state(self) -> str | None:
+        links = [self.open_pull] if self.open_pull else self.pull_requests
+        return links[-1].state if links else None
 
     @property
     def unparked(self) -> list[str]:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from the_loop.rules.closure import close, note_item, note_pull
-from the_loop.rules.control import Order, Rejection, obey, why_not_start
+from the_loop.rules.control import Order, obey, reply_to, why_not_start
 from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
 from the_loop.rules.grammar import Parsed, parse
 from the_loop.rules.inputs import Cue, check_id
@@ -168,8 +168,7 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
         parsed.closes,
     )
     if rejection := obey(ledger, order):
-        reply = None if rejection is Rejection.SUPERSEDED else word(rejection.meaning)
-        return turn_down(Outcome.CONTROL_REJECTED, rejection, reply)
+        return turn_down(Outcome.CONTROL_REJECTED, rejection, reply_to(ledger, rejection))
     if (parsed.message or message.notes) and ledger.is_running:
         ledger.queue(message.id, message.author)
     else:

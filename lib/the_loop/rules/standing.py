@@ -1,62 +1,143 @@
-"""Where an item stands, in plain words: for the status comment, and for the operator."""
+"""Where an item stands, and what to say next: for the thread, `status` and the dashboard alike."""
 
+import math
 from typing import Literal
 
+from msgspec.structs import replace
+
+from the_loop.rules.items import Item
 from the_loop.rules.keywords import Command
 from the_loop.rules.policy import Policy
-from the_loop.rules.record import Record
+from the_loop.rules.record import STARTS, Record
 from the_loop.rules.shape import Report
+from the_loop.rules.thread import Elsewhere
 from the_loop.rules.usage import Usage
+from the_loop.rules.vocabulary import Notice
+
+_REMARKS = (Notice.TOO_OLD, Notice.WORK_KEPT)
+"""These notices stand before the advice. The others take its place."""
 
 
 class Standing(Report, frozen=True):
     next: Literal["person", "agent", "nobody"]  # who must act
     state: str
     advice: str
+    command: Command | None = None  # the one that goes on with the item
+    budget: float | None = None  # if the budget is spent, a higher total to give with the command
+    trouble: bool = False  # something has gone wrong, as against a plain wait
 
 
-def standing(record: Record, policy: Policy) -> Standing:
-    def stands(next: Literal["person", "agent", "nobody"], state: str, advice: str) -> Standing:
-        if record.notice:
-            return Standing(
-                "agent" if next == "agent" else "person", state, policy.word(record.notice.meaning)
-            )
-        return Standing(next, state, policy.word(advice))
+def standing(
+    record: Record, policy: Policy, item: Item | None = None, elsewhere: Elsewhere | None = None
+) -> Standing:
+    """`item` and `elsewhere` are from this machine's copy of the thread."""
+    if owner := policy.instance.other_owner(record.control, elsewhere):
+        return Standing("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
+    stands = _active(record, item) if record.is_active else _inactive(record, item)
+    if stands.next == "person" and record.is_active and record.gave_up and record.recovered:
+        more = "An earlier comment was given up; {again} tries it again."
+        stands = replace(stands, advice=f"{stands.advice} {more}")
+    if record.notice:
+        kept = stands.advice if record.notice in _REMARKS else ""
+        advice, who = f"{record.notice.meaning} {kept}".strip(), stands.next
+        stands = replace(stands, next="person" if who == "nobody" else who, advice=advice, trouble=True)
+    if stands.command in STARTS - {Command.REVIEW} and item and not policy.is_armed(item):
+        stands = replace(stands, advice=f"Add the label {{label}} first. {stands.advice}")
+    if stands.next != "agent" and (stands.command or record.is_active) and _is_spent(record, policy):
+        stands = _over_budget(stands, record, policy)
+    return replace(stands, advice=fill_in(stands.advice, record, policy))
 
-    if record.ended and record.pull_requests and record.pull_requests[-1].state == "merged":
-        return stands("nobody", "Done", "The pull request was merged.")
-    if record.ended:
-        how = "deleted or transferred" if record.ended.reason == "gone" else record.ended.reason
-        return stands("nobody", f"Ended: {how}", "To go on, reopen it and comment {start}.")
+
+def fill_in(text: str, record: Record, policy: Policy) -> str:
+    """As `Policy.word`, with `{again}` for the item's own start and `{budget}` for a higher total."""
+    text = text.replace("{budget}", f"`budget:{_higher_budget(record, policy)}`")
+    return policy.word(text.replace("{again}", f"{{{record.own_start}}}"))
+
+
+def _is_spent(record: Record, policy: Policy) -> bool:
+    return record.notice is Notice.OVER_BUDGET or record.usage.usd >= (record.budget_usd or policy.budget_usd)
+
+
+def _higher_budget(record: Record, policy: Policy) -> int:
+    return math.ceil(2 * max(record.usage.usd, record.budget_usd or policy.budget_usd))
+
+
+def _over_budget(stands: Standing, record: Record, policy: Policy) -> Standing:
     if record.is_paused:
-        return stands("person", "Paused", "Comment {resume} to go on.")
-    if not record.is_running:
-        return stands("nobody", "Stopped" if record.control else "Not started", "Comment {start} to begin.")
+        advice = Notice.OVER_BUDGET.meaning
+    elif stands.command:
+        advice = f"{stands.advice} The budget is spent, so add a higher total, such as {{budget}}."
+    else:
+        advice = f"{stands.advice} The budget is spent: for more turns, say {{resume}} with {{budget}}."
+    return replace(stands, advice=advice, budget=_higher_budget(record, policy))
+
+
+def _inactive(record: Record, item: Item | None) -> Standing:
+    if item is None and record == Record(record.ref):
+        advice = "No cycle has seen the label {label} on it, nor a command from an authorized user."
+        return Standing("nobody", "Not watched", advice)
+    ended = record.ended.reason if record.ended else None
+    if ended == "gone":
+        return Standing("nobody", "Ended: deleted or transferred", "Nothing more happens here.")
+    if item.is_closed if item else ended:
+        if (
+            ended == "merged"
+            or record.last_pull_state == "merged"
+            or (item and item.pull and item.pull.merged)
+        ):
+            return Standing("nobody", "Done", "The pull request was merged.")
+        if not record.control:
+            return Standing("nobody", "Closed", "It was never started.")
+        return Standing("nobody", "Ended: closed", "To go on, reopen it and comment {again}.")
+    state = "Reopened" if ended else "Stopped" if record.control else "Not started"
+    advice = "Comment {again} to go on." if record.run.id else "Comment {again} to begin."
+    return Standing("nobody", state, advice, record.own_start)
+
+
+def _active(record: Record, item: Item | None) -> Standing:
     position = record.graph
-    if record.unparked:
+    if record.is_paused:
+        return Standing("person", "Paused", "Comment {resume} to go on.", Command.RESUME)
+    if record.unparked or (record.held and record.held.released):
         state = f"Working on `{position.node}`" if position and position.status != "done" else "Working"
-        return stands("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
-    if record.poll and record.poll.gave_up:
-        return stands("person", "Failed", "Once the cause is fixed, comment {start} to try again.")
+        return Standing("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
+    if record.gave_up and not record.recovered:
+        advice = "Once the cause is fixed, comment {again} to try again."
+        return Standing("person", "Failed", advice, record.own_start, trouble=True)
     if record.held:
-        return stands("person", "Holding changes to CI files", "Comment {execute} to push them.")
+        advice = "Comment {execute} to push them."
+        return Standing("person", "Holding changes to CI files", advice, Command.EXECUTE)
     if position and position.needs_person:
-        state = "Waiting for you" if position.status == "waiting" else "Needs you"
-        advice = "Comment {execute} to go on."
+        state = f"{'Waiting for you' if position.status == 'waiting' else 'Needs you'} at `{position.node}`"
         if position.shown and position.shown.wants_goal:
-            advice = "Comment with the goal and the success criteria."
-        return stands("person", f"{state} at `{position.node}`", advice)
-    if position and position.status == "done":
-        return stands("person", "Complete", "Merge the pull request to finish.")
+            return Standing("person", state, "Comment with the goal and the success criteria.")
+        return Standing("person", state, "Comment {execute} to go on.", Command.EXECUTE)
+    return _idle(record, is_pull=item is not None and item.is_pull)
+
+
+def _idle(record: Record, *, is_pull: bool) -> Standing:
+    """The agent has done all that it was asked."""
+    talk = "Comment to talk to the agent, or say {stop}."
+    if record.last_pull_state == "merged":
+        return Standing("person", "Merged", "Close this to finish, or comment to ask the agent for more.")
+    if record.last_pull_state == "closed":
+        advice = "Reopen it, or comment to ask the agent for changes, which open a new one."
+        return Standing("person", "The pull request was closed", advice)
+    if record.verification and not record.verification.passed:
+        advice = "Comment to tell the agent how to go on, or say {stop}."
+        return Standing("person", "The checks fail", advice, trouble=True)
+    if record.graph and record.graph.status == "done":
+        return Standing(
+            "person", "Complete", "Merge the pull request to finish." if record.open_pull or is_pull else talk
+        )
     if record.open_pull:
         advice = "Review it or comment, and the agent answers. Merge it to finish."
-        return stands("person", "Waiting for review", advice)
-    state = "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you"
-    return stands("person", state, "Comment to talk to the agent, or say {stop}.")
+        return Standing("person", "Waiting for review", advice)
+    return Standing("person", "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you", talk)
 
 
-def status_comment(record: Record, policy: Policy) -> str:
-    stands = standing(record, policy)
+def status_comment(record: Record, policy: Policy, item: Item | None) -> str:
+    stands = standing(record, policy, item)
     facts = [f"Pull request #{link.number} ({link.state})" for link in record.pull_requests[-1:]]
     if record.turns:
         facts.append(f"{record.turns} turn{'s' * (record.turns > 1)}")

@@ -58,14 +58,14 @@ class Wait(Term):
 
 
 class Notice(Term):
-    """Why an item needs a person. `{start}` and the like stand for the keywords."""
+    """Why an item needs a person. `standing.fill_in` words `{start}` and the like."""
 
     TOO_OLD = "too-old", "A command was too old to run when it was first seen. Say it again if it stands."
     TIMED_OUT = "timed-out", "The turn reached its time limit. Comment {resume} to go on."
     STALLED = "stalled", "The agent printed nothing for too long. Comment {resume} to go on."
     OVER_BUDGET = (
         "over-budget",
-        "The budget is spent. To go on, comment {resume} followed by a higher total, such as `budget:40`.",
+        "The budget is spent. To go on, comment {resume} followed by a higher total, such as {budget}.",
     )
     FIX_LIMIT = "fix-limit", "Automatic fixes have stopped, since they did not help. Any comment goes on."
     PUSH_REFUSED = "push-refused", "The commits could not be pushed. They are kept in the checkout."

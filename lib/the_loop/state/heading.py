@@ -4,20 +4,13 @@ from pathlib import Path
 
 import msgspec
 
-from the_loop.rules.shape import Time
+from the_loop.rules.items import Item
 from the_loop.rules.thread import Elsewhere
 from the_loop.state.paths import THREAD
 
 
-class _Item(msgspec.Struct, rename="camel"):
-    url: str
-    title: str
-    updated_at: Time
-    is_closed: bool = False
-
-
 class Heading(msgspec.Struct):
-    item: _Item | None = None
+    item: Item | None = None
     elsewhere: Elsewhere | None = None
 
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
+from the_loop.rules.items import Item
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.limits import RateLimit
 from the_loop.rules.record import Record
@@ -64,9 +65,9 @@ def change(config: Config, ref: Ref) -> Iterator[Ledger]:
         record, thread = ledger.record(), ledger.thread()
         if thread != old_thread and thread.item:
             THREAD.write(root, thread, ref.slug)
-        if _status_changed(ledger, old, record):
+        if _status_changed(ledger, old, old_thread.item, record):
             ledger.writes.append(Status(os.urandom(8).hex()))
-        if (old.graph and old.graph.node) != (record.graph and record.graph.node):
+        if old.phase != record.phase:
             ledger.writes.append(Label(os.urandom(8).hex()))
         outbox.enqueue(root, ref, ledger.writes)
         if record.control != old.control:
@@ -79,10 +80,11 @@ def change(config: Config, ref: Ref) -> Iterator[Ledger]:
         log.append(root, ledger.decisions)
 
 
-def _status_changed(ledger: Ledger, old: Record, new: Record) -> bool:
-    if old == new or not ledger.is_mine or not (old.is_active or new.is_active or new.turns):
+def _status_changed(ledger: Ledger, old: Record, old_item: Item | None, new: Record) -> bool:
+    has_status = old.is_active or new.is_active or new.turns or new.graph
+    if (old, old_item) == (new, ledger.item) or not (ledger.is_mine and has_status):
         return False
-    return status_comment(old, ledger.policy) != status_comment(new, ledger.policy)
+    return status_comment(old, ledger.policy, old_item) != status_comment(new, ledger.policy, ledger.item)
 
 
 def wake(root: Path, ref: Ref) -> None:

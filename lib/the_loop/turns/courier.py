@@ -111,8 +111,8 @@ class Courier:
             case Status():
                 self._update_status(parcel)
             case Label():
-                position = self._committed().facts.graph
-                forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + position.node if position else None)
+                phase = self._committed().facts.phase
+                forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + phase if phase else None)
 
     def _committed(self) -> Ledger:
         with item_lock(self._root, self._ref):  # the change that asked for the write may still be under way
@@ -145,7 +145,7 @@ class Courier:
 
     def _update_status(self, parcel: Parcel) -> None:
         ledger = self._committed()
-        text, sent = status_comment(ledger.record(), ledger.policy), self._sent()
+        text, sent = status_comment(ledger.record(), ledger.policy, ledger.item), self._sent()
         is_gone = ledger.facts.ended and ledger.facts.ended.reason == "gone"
         if is_gone or not ledger.is_mine or digest(text) == sent.status_digest:
             return
