@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from the_loop.forge.protocol import Gone, Refused
 from the_loop.forge.token import git_header
+from the_loop.rules.items import PullText
 from the_loop.rules.refs import Ref
 
 KEY = "<!-- key 1 -->"
@@ -253,6 +254,25 @@ def test_reacting_twice_leaves_one_reaction(world, forge):
     forge.react(issue, number)
     forge.react(issue, number)
     assert world.reactions(number) == ["eyes"]
+
+
+def test_a_draft_keeps_its_state_through_edits_and_its_text_when_it_becomes_ready(world, forge):
+    world.push("topic")
+    ref = world.ref(forge.open_pull(world.repo, "topic", "main", "Title", "Body", draft=True).number)
+    assert forge.pull_text(ref) == PullText("Title", "Body", draft=True)
+    forge.edit_pull(ref, "New title", None)
+    assert forge.pull_text(ref) == PullText("New title", "Body", draft=True)
+    forge.set_draft(ref, False)
+    forge.edit_pull(ref, None, "New body")
+    assert forge.pull_text(ref) == PullText("New title", "New body", draft=False)
+    forge.set_draft(ref, True)
+    assert forge.pull_text(ref) == PullText("New title", "New body", draft=True)
+
+
+def test_a_file_is_read_from_the_default_branch(world, forge):
+    world.push("topic")
+    assert forge.file(world.repo, "README.md").startswith(b"# ")
+    assert forge.file(world.repo, "a.txt") is None
 
 
 def test_a_pull_request_is_opened_once_and_found_by_its_branch(world, forge):

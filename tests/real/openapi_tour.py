@@ -8,13 +8,15 @@ from the_loop.forge.protocol import Gone, Refused, Unavailable
 from the_loop.rules.items import GHOST
 from the_loop.rules.refs import Ref
 
+from tests.forge.world import connect_to
+
 NAME = "octo/repo"
 LABEL = "the-loop: auto-execute"
 
 
 def tour(hub, forge):
     repo = hub.add_repo(NAME)
-    for leg in (_repository, _lists, _issue, _pull, _fork, _moves):
+    for leg in (_repository, _rules, _lists, _issue, _pull, _fork, _moves):
         leg(hub, repo, forge)
 
 
@@ -32,6 +34,22 @@ def _repository(hub, repo, forge):
     body = b'{"repository": {"full_name": "octo/repo"}, "issue": {"number": 7}}'
     signature = {"X-Hub-Signature-256": "sha256=" + hmac.new(b"secret", body, "sha256").hexdigest()}
     assert forge.doorbell(signature, body, "secret") == "github:octo/repo#7"
+
+
+def _rules(hub, repo, forge):
+    assert forge.author(NAME).name == "alice"
+    app = connect_to(hub.url, hub.token, hub.folder)
+    hub.fail("GET", "/user$", status=403)  # as for an app's token, which has a query of its own
+    assert app.author(NAME).name == "alice[bot]"
+    assert forge.file(NAME, "README.md").startswith(b"# octo")
+    assert forge.file(NAME, "absent") is None
+    pattern = {"operator": "ends_with", "pattern": "@example.com"}
+    repo.add_ruleset("*", required_signatures=None, commit_author_email_pattern=pattern)
+    repo.protections.append({"pattern": "*", "linear": True})
+    repo.is_admin = True
+    for branch in ("main", "new"):
+        found = forge.protection(NAME, branch)
+        assert (found.signed, found.linear, len(found.patterns)) == (True, True, 1)
 
 
 def _lists(hub, repo, forge):
@@ -76,13 +94,17 @@ def _issue(hub, repo, forge):
 
 def _pull(hub, repo, forge):
     sha = repo.commit("fix/#1", {"a.txt": "one\ntwo\n"})
-    posted = forge.open_pull(NAME, "fix/#1", "main", "A title", "A body")
+    posted = forge.open_pull(NAME, "fix/#1", "main", "A title", "A body", draft=True)
     assert forge.find_pull(NAME, "fix/#1") == posted
     with pytest.raises(Refused):
         forge.open_pull(NAME, "fix/#1", "main", "A title", "A body")
     pull = repo.issues[posted.number]
     ref = _ref(pull)
     forge.edit_pull(ref, "Another title", "Another body")
+    for draft in (True, False):
+        forge.set_draft(ref, draft)
+        assert forge.pull_text(ref).draft is draft
+    assert forge.merge_closes(NAME, "main")
     forge.relabel(ref, "phase/", "phase/one")
     item, _ = forge.item(ref)
     assert (item.title, item.pull.sha) == ("Another title", sha)

@@ -97,13 +97,9 @@ def test_a_doctored_exchange_is_rejected(toured, route, doctor, side):
     assert {fault.partition(":")[0] for fault in faults} == {side}
 
 
-def test_the_clients_queries_fit_the_graphql_schema(toured, tmp_path):
-    with GitHub(tmp_path / "hub", prefix=toured.prefix) as hub:
-        hub.fail("GET", "/user$", status=403)  # as for an app's token, which has a query of its own
-        client(hub, tmp_path).whoami()
-    queries = [*toured.queries, hub.requests[-1].json["query"]]
-    *sound, doctored = graphql_faults([*queries, queries[0].replace("lastEditedAt", "editedAt")])
-    assert sound == [[]] * 3
+def test_the_clients_queries_fit_the_graphql_schema(toured):
+    *sound, doctored = graphql_faults([*toured.queries, toured.queries[-1].replace("owner:", "user:")])
+    assert sound == [[]] * 7
     assert doctored
 
 

@@ -9,8 +9,9 @@ from .wire import reply
 
 def answer(call):
     try:
-        selections = Parser(call.json.get("query", ""), call.json.get("variables") or {}).query()
-        _check("Query", selections)
+        parser = Parser(call.json.get("query", ""), call.json.get("variables") or {})
+        selections = parser.query()
+        _check(parser.root, selections)
     except Invalid as error:
         return reply({"errors": [{"message": str(error)}]})
     errors = []
@@ -33,7 +34,7 @@ def answer(call):
             data[field.alias] = complete(inner, result, field.selections, [*path, field.alias])
         return data
 
-    data = complete("Query", call, selections, [])
+    data = complete(parser.root, call, selections, [])
     return reply({"data": data, "errors": errors} if errors else {"data": data})
 
 

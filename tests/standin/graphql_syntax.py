@@ -1,4 +1,4 @@
-"""GraphQL text to selections: one query, with variables, aliases and inline fragments."""
+"""GraphQL text to selections: one query or mutation, with variables, aliases and inline fragments."""
 
 import json
 import re
@@ -20,6 +20,7 @@ class Parser:
         self.given, self.variables, self.used = variables, {}, set()
 
     def query(self):
+        self.root = "Mutation" if self._skip("mutation") else "Query"
         if self._skip("query") and self._peek() not in ("(", "{"):
             self._name()
         if self._skip("("):

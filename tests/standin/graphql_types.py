@@ -5,6 +5,7 @@ the field's arguments. Beyond what the toolkit asks, there is enough for a polle
 """
 
 from collections import namedtuple
+from fnmatch import fnmatch
 from operator import attrgetter
 
 from . import render
@@ -120,6 +121,39 @@ def _timeline(call, item, itemTypes, first=None, last=None, after=None):
     return _page([event for event in item.events if kind_of(event) in wanted], first, last, after)
 
 
+def _set_draft(draft):
+    def resolve(call, _, input):
+        pull = _node(call, None, input["pullRequestId"])
+        if isinstance(pull, Missing):
+            raise pull
+        if draft and not pull.repo.has_drafts:
+            raise Missing(f"{call.login} does not have permission to convert it to draft.", "FORBIDDEN")
+        pull.set_draft(draft)
+        return pull
+
+    return resolve
+
+
+def _branch(call, repo, qualifiedName):
+    name = qualifiedName.removeprefix("refs/heads/")
+    return (repo, name) if name in repo.branches else None
+
+
+def _branch_rule(call, branch):
+    repo, name = branch
+    return next((rule for rule in repo.protections if fnmatch(name, rule["pattern"])), None)
+
+
+def _branch_rules(call, repo, first=None):
+    if not repo.is_admin:
+        raise Missing("Resource not accessible by personal access token", "FORBIDDEN")
+    return _page(repo.protections, first, None, None)
+
+
+def _setting(name, default=None):
+    return _scalar(lambda rule: rule.get(name, default))
+
+
 def _connection(kind):
     return {
         "nodes": (kind, lambda call, page: page.nodes),
@@ -167,7 +201,27 @@ ITEM = TEXT | {
     "comments": ("IssueCommentConnection", _list(attrgetter("comments"))),
 }
 
+BRANCH_RULE = {
+    "pattern": _setting("pattern"),
+    "requiresLinearHistory": _setting("linear", False),
+    "requiredApprovingReviewCount": _setting("approvals"),
+    "requiredStatusCheckContexts": _setting("checks"),
+}
+
 TYPES = {
+    "Mutation": {
+        "convertPullRequestToDraft": ("ConvertPullRequestToDraftPayload", _set_draft(True)),
+        "markPullRequestReadyForReview": ("MarkPullRequestReadyForReviewPayload", _set_draft(False)),
+    },
+    "ConvertPullRequestToDraftPayload": {},
+    "MarkPullRequestReadyForReviewPayload": {},
+    "Ref": {"refUpdateRule": ("RefUpdateRule", _branch_rule)},
+    "RefUpdateRule": BRANCH_RULE | {"requiresSignatures": _setting("signed", False)},
+    "BranchProtectionRule": {
+        **BRANCH_RULE,
+        "requiresCommitSignatures": _setting("signed", False),
+        "isAdminEnforced": _setting("binds_admins", True),
+    },
     "Query": {
         "viewer": ("User", lambda call, _: call.hub.user(call.login)),
         "node": ("Node", _node),
@@ -176,6 +230,8 @@ TYPES = {
     },
     "Repository": {
         **ID,
+        "ref": ("Ref", _branch),
+        "branchProtectionRules": ("BranchProtectionRuleConnection", _branch_rules),
         "hasIssuesEnabled": _scalar(lambda repo: True),
         "issue": ("Issue", _numbered(Issue)),
         "pullRequest": ("PullRequest", _numbered(Pull)),

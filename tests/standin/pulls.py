@@ -49,6 +49,11 @@ class Pull(Issue):
         self.base, self.base_sha = base, self.repo.branches[base]
         self.touch()
 
+    @changes
+    def set_draft(self, draft):
+        self.draft = draft
+        self.touch()
+
     def compare(self):
         """Its `tree` is that of the merge, or None if there is a conflict."""
         pair = base, head = self.base_sha, self.sha

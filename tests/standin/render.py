@@ -87,7 +87,7 @@ def profile(hub, login):
 
 def repository(repo):
     url, page = api_url(repo), f"{repo.hub.origin}/{repo.name}"
-    may = {"admin": False, "maintain": False, "push": repo.can_push, "triage": repo.can_push, "pull": True}
+    may = {"admin": repo.is_admin, "push": repo.can_push, "triage": repo.can_push, "pull": True}
     return {
         **_ids(repo),
         "name": repo.name.partition("/")[2],
@@ -111,6 +111,7 @@ def repository(repo):
         "has_issues": True,
         "archived": False,
         "disabled": False,
+        **repo.settings,
     }
 
 

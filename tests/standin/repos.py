@@ -1,12 +1,15 @@
 """A repository: a real bare one on disk, and all that GitHub keeps beside it."""
 
 import itertools
+from collections import namedtuple
 
 from . import git
 from .checks import CheckRun, Status
 from .issues import Issue
 from .node import Node, changes
 from .pulls import Pull
+
+Ruleset = namedtuple("Ruleset", "id branches bypass rules")
 
 
 class Label(Node):
@@ -25,6 +28,9 @@ class Repo(Node):
         self.name, self.default_branch, self.parent = name, default_branch, parent
         self.can_push = True  # whether tokens have write access
         self.visible = True  # False: tokens have no access at all
+        self.is_admin, self.has_drafts = False, True
+        self.settings = {}  # further fields of its REST answer
+        self.protections, self.rulesets = [], []  # the former as dicts; see graphql_types.BRANCH_RULE
         self.created_at = hub.stamp()
         self.git_dir = hub.folder / f"{self.id}.git"
         self.numbers = itertools.count(1)
@@ -89,6 +95,10 @@ class Repo(Node):
     def branches_open_to_maintainers(self):
         pulls = [pull for pull in self.open_pulls() if pull.head_repo is self]
         return [pull.branch for pull in pulls if pull.maintainer_can_modify and pull.repo.can_push]
+
+    def add_ruleset(self, branches, bypass="never", **rules):
+        """Each rule is its type with its parameters, or with None."""
+        self.rulesets.append(Ruleset(next(self.hub.ids), branches, bypass, rules))
 
     def find_label(self, name):
         return next((label for label in self.labels.values() if label.name.lower() == name.lower()), None)

@@ -21,7 +21,9 @@ class Routes(list):
     def __call__(self, method, template, cached=False):
         def group(match):
             name = match[1]
-            value = r"\d+" if name.endswith(("_id", "_number")) else ".+" if name == "ref" else "[^/]+"
+            value = (
+                r"\d+" if name.endswith(("_id", "_number")) else ".+" if name in ("ref", "path") else "[^/]+"
+            )
             return f"(?P<{name}>{value})"
 
         def add(handler):

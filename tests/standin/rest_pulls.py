@@ -42,6 +42,8 @@ def create_pull(call):
         git.run(repo.git_dir, "fetch", "-q", "--no-tags", head.git_dir, head.branches[branch])
     if not git.run(repo.git_dir, "rev-list", "-1", f"{repo.branches[base]}..{head.branches[branch]}"):
         raise invalid("PullRequest", message=f"No commits between {base} and {branch}")
+    if call.json.get("draft") and not repo.has_drafts:
+        raise Refusal(422, "Draft pull requests are not supported in this repository.")
     may_modify = call.json.get("maintainer_can_modify", True)
     pull = repo.open_pull(title, branch, body or "", call.login, head, may_modify, base)
     pull.draft = call.json.get("draft", False)

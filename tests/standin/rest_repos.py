@@ -1,10 +1,12 @@
-"""Routes for the token's user, a repository and its labels."""
+"""Routes for the token's user, a repository, and its files, rules and labels."""
 
 import re
+from base64 import encodebytes
+from fnmatch import fnmatch
 
-from . import render
+from . import git, render
 from .rest import Routes
-from .wire import Refusal, invalid, reply
+from .wire import Refusal, found, invalid, reply
 
 routes = Routes()
 
@@ -14,9 +16,46 @@ def get_user(call):
     return reply(render.profile(call.hub, call.login))
 
 
+@routes("GET", "/users/{username}")
+def get_other_user(call, username):
+    return reply(render.profile(call.hub, username))
+
+
 @routes("GET", "~")
 def get_repository(call):
     return reply(render.repository(call.repo))
+
+
+@routes("GET", "~/contents/{path}")
+def get_file(call, path):
+    try:
+        content = git.run(call.repo.git_dir, "cat-file", "blob", f"HEAD:{path}").encode()
+    except git.GitError:
+        raise Refusal(404, "Not Found") from None
+    url = f"{render.api_url(call.repo)}/contents/{path}"
+    names = {"type": "file", "name": path.rpartition("/")[2], "path": path, "url": url, "sha": "0" * 40}
+    links = dict.fromkeys(("git_url", "html_url", "download_url"), url)
+    links["_links"] = dict.fromkeys(("git", "html", "self"), url)
+    data = {"encoding": "base64", "size": len(content), "content": encodebytes(content).decode()}
+    return reply(names | links | data)
+
+
+@routes("GET", "~/rules/branches/{branch}")
+def list_rules(call, branch):
+    rules = [
+        {"type": kind, "ruleset_id": ruleset.id} | ({"parameters": parameters} if parameters else {})
+        for ruleset in call.repo.rulesets
+        for kind, parameters in ruleset.rules.items()
+        if fnmatch(branch, ruleset.branches)
+    ]
+    return call.page(rules, dict)
+
+
+@routes("GET", "~/rulesets/{ruleset_id}")
+def get_ruleset(call, ruleset_id):
+    one = found(next((each for each in call.repo.rulesets if each.id == int(ruleset_id)), None))
+    names = {"id": one.id, "name": one.branches, "source": call.repo.name}
+    return reply(names | {"enforcement": "active", "current_user_can_bypass": one.bypass})
 
 
 @routes("GET", "~/labels/{name}")

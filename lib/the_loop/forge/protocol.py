@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Protocol
 
 from the_loop.rules.errors import LoopError
-from the_loop.rules.items import Check, Item, Message, Repository
+from the_loop.rules.items import Author, Check, Item, Message, Protection, PullText, Repository
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Json, Shape
 
@@ -61,7 +61,16 @@ class Forge(Protocol):
 
     def whoami(self) -> str: ...
 
+    def author(self, repo: str) -> Author:
+        """The token's account, with the no-reply address by which the forge knows its commits."""
+
     def repository(self, repo: str) -> Repository: ...
+
+    def file(self, repo: str, path: str) -> bytes | None:
+        """From the default branch."""
+
+    def protection(self, repo: str, branch: str) -> Protection:
+        """The rules that apply to the branch, or would if it were made."""
 
     def scan(self, repo: str, cursor: Json) -> Scan:
         """An empty cursor starts from the recent past; `labelled` gives the backlog."""
@@ -110,12 +119,24 @@ class Forge(Protocol):
     def react(self, ref: Ref, comment: int) -> None:
         """Show that a comment was accepted. Repeating it does nothing."""
 
-    def open_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Posted: ...
+    def open_pull(
+        self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool = False
+    ) -> Posted:
+        """Where the repository cannot have drafts, it is opened as ready."""
 
     def find_pull(self, repo: str, branch: str) -> Posted | None:
         """The open pull request from this branch of the repository itself."""
 
-    def edit_pull(self, ref: Ref, title: str, body: str) -> None: ...
+    def pull_text(self, ref: Ref) -> PullText: ...
+
+    def edit_pull(self, ref: Ref, title: str | None, body: str | None) -> None:
+        """None leaves that part as it is. A draft stays a draft."""
+
+    def set_draft(self, ref: Ref, draft: bool) -> None:
+        """Where the repository cannot have drafts, the pull request stays ready."""
+
+    def merge_closes(self, repo: str, base: str) -> bool:
+        """Whether "Closes #1" in a pull request into this branch has its effect."""
 
     def has_label(self, repo: str, label: str) -> bool:
         """Whether the repository defines it, used or not."""

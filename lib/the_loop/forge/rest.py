@@ -1,13 +1,15 @@
 """The part of the Forge protocol for which Gitea's API is the same as GitHub's."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from urllib.parse import quote
 
 from the_loop.forge import webhook
 from the_loop.forge.http import Answer, Denied, Http
 from the_loop.forge.protocol import Gone, Posted
-from the_loop.forge.wire import Opened, Repo
+from the_loop.forge.wire import File, Opened, Repo
 from the_loop.rules.refs import Ref
 
 LOG_BYTES = 16_000
@@ -25,12 +27,13 @@ class Rest(Http):
         with self._comment_path(ref, comment) as path:
             self._send("POST", f"{path}/reactions", {"content": "eyes"})
 
-    def open_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Posted:
-        data = {"head": branch, "base": base, "title": title, "body": body}
-        return self._send("POST", f"/repos/{repo}/pulls", data).json(Opened).posted()
+    def file(self, repo: str, path: str) -> bytes | None:
+        found = self._find(f"/repos/{repo}/contents/{quote(path)}")
+        return b64decode(found.json(File).content) if found else None
 
-    def edit_pull(self, ref: Ref, title: str, body: str) -> None:
-        self._send("PATCH", pull_path(ref), {"title": title, "body": body})
+    def edit_pull(self, ref: Ref, title: str | None, body: str | None) -> None:
+        changes = {key: text for key, text in (("title", title), ("body", body)) if text is not None}
+        self._send("PATCH", pull_path(ref), changes)
 
     def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
         return webhook.doorbell(self.kind, headers, body, secret)
@@ -38,11 +41,22 @@ class Rest(Http):
     def _get(self, path: str, etag: str = "") -> Answer:
         return self.get(self.url(path), etag)
 
+    def _find(self, path: str) -> Answer | None:
+        try:
+            return self._get(path)
+        except Denied as error:
+            if error.status != 404:
+                raise
+            return None
+
     def _send(self, method: str, path: str, data: object = None) -> Answer:
         return self.send(method, self.url(path), data)
 
     def _repo(self, repo: str) -> Repo:
         return self._get(f"/repos/{repo}").json(Repo)
+
+    def _open_pull(self, repo: str, **data: object) -> Posted:
+        return self._send("POST", f"/repos/{repo}/pulls", data).json(Opened).posted()
 
     def _job_log(self, repo: str, job: int | str) -> str:
         log = self.tail(self.url(f"/repos/{repo}/actions/jobs/{job}/logs"), 4 * LOG_BYTES)

@@ -32,6 +32,7 @@ class Entry(Wire, frozen=True):
 class Permissions(Wire, frozen=True):
     pull: bool = False
     push: bool = False
+    admin: bool = False
 
 
 class Repo(Wire, frozen=True):
@@ -41,6 +42,12 @@ class Repo(Wire, frozen=True):
     default_branch: str
     archived: bool = False
     permissions: Permissions = Permissions()
+    allow_squash_merge: bool = True
+    web_commit_signoff_required: bool = False
+
+
+class File(Wire, frozen=True):
+    content: str = ""  # base64
 
 
 class Opened(Wire, frozen=True):
@@ -51,3 +58,12 @@ class Opened(Wire, frozen=True):
 
     def posted(self) -> Posted:
         return Posted(self.number, self.html_url)
+
+
+class Texts(Wire, frozen=True):
+    """Of a pull request."""
+
+    title: str
+    body: str | None = None
+    draft: bool = False
+    node_id: str = ""

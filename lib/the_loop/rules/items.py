@@ -89,3 +89,41 @@ class Repository(Shape, frozen=True):
     clone_url: str
     default_branch: str
     can_push: bool = True
+
+
+class PullText(Shape, frozen=True):
+    title: str
+    body: str
+    draft: bool = False
+
+
+DRAFT_PREFIX = r"(?i)^(?:wip:|\[wip\])\s*"
+"""A title that begins like this makes a draft, on forges that have no flag for it."""
+
+
+class Author(Shape, frozen=True):
+    name: str
+    email: str
+
+
+Subject = Literal["author's address", "committer's address", "commit message", "branch name"]
+
+
+class Pattern(Shape, frozen=True):
+    subject: Subject
+    operator: Literal["starts_with", "ends_with", "contains", "regex"]
+    text: str
+    negate: bool = False
+
+
+class Protection(Shape, frozen=True):
+    """What the forge requires of a branch's commits."""
+
+    exists: bool = True  # the branch itself
+    signed: bool = False
+    signoff: bool = False
+    linear: bool = False
+    can_squash: bool = True
+    can_push: bool = True  # the token's account, without a pull request
+    patterns: tuple[Pattern, ...] = ()
+    unread: str = ""  # what the forge did not show

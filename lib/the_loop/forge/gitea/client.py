@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from urllib.parse import quote, urljoin
+from urllib.parse import quote, urljoin, urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -17,8 +17,18 @@ from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
 from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
-from the_loop.forge.wire import Opened, digest
-from the_loop.rules.items import Check, Edit, Item, Message, Repository
+from the_loop.forge.wire import Opened, Texts, digest
+from the_loop.rules.items import (
+    DRAFT_PREFIX,
+    Author,
+    Check,
+    Edit,
+    Item,
+    Message,
+    Protection,
+    PullText,
+    Repository,
+)
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Json, Shape, convert, to_data
 
@@ -42,6 +52,22 @@ class Gitea(Rest):
     def whoami(self) -> str:
         self._login = self._login or self._get("/user").json(wire.User).login
         return self._login
+
+    def author(self, repo: str) -> Author:
+        """Gitea names its no-reply domain nowhere but in the address that it shows for a comment's author."""
+        me = self._get("/user").json(wire.User)
+        comments = self.get(self.url(f"/repos/{repo}/issues/comments", limit=1)).json(list[wire.Said])
+        shown = comments[0].user.email.partition("@")[2] if comments and comments[0].user else ""
+        domain = shown or f"noreply.{urlsplit(self.base).hostname}"
+        return Author(me.full_name or me.login, f"{me.login.lower()}@{domain}")
+
+    def protection(self, repo: str, branch: str) -> Protection:
+        from the_loop.forge.gitea.protection import Rule, protection  # only `doctor` needs it
+
+        path, is_admin = f"/repos/{repo}", self._repo(repo).permissions.admin
+        rules = self._get(f"{path}/branch_protections").json(list[Rule]) if is_admin else None
+        exists = self._find(f"{path}/branches/{quote(branch)}") is not None
+        return protection(rules, branch, self.whoami(), exists=exists)
 
     def repository(self, repo: str) -> Repository:
         found = self._repo(repo)
@@ -171,6 +197,25 @@ class Gitea(Rest):
         inline = self._inline(ref, mine)
         return next((each.posted() for each in mine if is_it(each) or any(map(is_it, inline[each]))), None)
 
+    def open_pull(
+        self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool = False
+    ) -> Posted:
+        return self._open_pull(repo, head=branch, base=base, title=_titled(title, draft), body=body)
+
+    def pull_text(self, ref: Ref) -> PullText:
+        found = self._get(pull_path(ref)).json(Texts)
+        title = re.sub(DRAFT_PREFIX, "", found.title)
+        return PullText(title, found.body or "", found.draft or title != found.title)
+
+    def edit_pull(self, ref: Ref, title: str | None, body: str | None) -> None:
+        super().edit_pull(ref, title and _titled(title, self.pull_text(ref).draft), body)
+
+    def set_draft(self, ref: Ref, draft: bool) -> None:
+        super().edit_pull(ref, _titled(self.pull_text(ref).title, draft), None)
+
+    def merge_closes(self, repo: str, base: str) -> bool:
+        return True
+
     def find_pull(self, repo: str, branch: str) -> Posted | None:
         for found in read_all(self, f"/repos/{repo}/pulls", list[wire.PullRequest], state="open"):
             if found.head.label == branch and not found.pull().from_fork:
@@ -258,6 +303,10 @@ class Gitea(Rest):
     def _absolute(self, url: str) -> str:
         """Actions give the path of a job's page alone."""
         return urljoin(self.base, url) if re.match(r"/[\w.-]", url) else url
+
+
+def _titled(title: str, draft: bool) -> str:
+    return f"WIP: {title}" if draft else title
 
 
 def _editors(author: str, writers: list[str]) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ from the_loop.rules.shape import Time
 class User(Wire, frozen=True):
     id: int
     login: str
+    full_name: str = ""
+    email: str = ""
 
 
 class Signed(Entry, frozen=True, kw_only=True):

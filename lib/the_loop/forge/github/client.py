@@ -15,7 +15,8 @@ from the_loop.forge.github.scan import scan
 from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
 from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
-from the_loop.rules.items import Check, Item, Message, Note, Pull, Repository
+from the_loop.forge.wire import Texts
+from the_loop.rules.items import Author, Check, Item, Message, Note, Protection, Pull, PullText, Repository
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Json
 
@@ -28,17 +29,21 @@ class GitHub(Rest):
 
     def __init__(self, api_url: str, token: str, root: Path) -> None:
         super().__init__(api_url, token, root, HEADERS)
-        self._login = ""
+        self._me: wire.User | None = None
 
     def whoami(self) -> str:
-        if not self._login:
-            try:
-                self._login = self._get("/user").json(wire.User).login
-            except Denied as error:
-                if error.status != 403:
-                    raise
-                self._login = graphql.app_login(self)  # an app is not a user
-        return self._login
+        return self._account().login
+
+    def author(self, repo: str) -> Author:
+        me = self._account()
+        number = me.id or self._get(f"/users/{quote(me.login)}").json(wire.User).id
+        host = (urlsplit(self.base).hostname or "").removeprefix("api.")
+        return Author(me.name or me.login, f"{number}+{me.login}@users.noreply.{host}")
+
+    def protection(self, repo: str, branch: str) -> Protection:
+        from the_loop.forge.github.protection import protection  # only `doctor` needs it
+
+        return protection(self, self._repo(repo), branch)
 
     def repository(self, repo: str) -> Repository:
         found = self._repo(repo)
@@ -150,6 +155,31 @@ class GitHub(Rest):
                 return post.posted()
         return None
 
+    def open_pull(
+        self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool = False
+    ) -> Posted:
+        try:
+            return self._open_pull(repo, head=branch, base=base, title=title, body=body, draft=draft)
+        except Denied as error:
+            if not (draft and "Draft pull requests are not supported" in str(error)):
+                raise
+            return self.open_pull(repo, branch, base, title, body)
+
+    def pull_text(self, ref: Ref) -> PullText:
+        found = self._get(pull_path(ref)).json(Texts)
+        return PullText(found.title, found.body or "", found.draft)
+
+    def set_draft(self, ref: Ref, draft: bool) -> None:
+        node = self._get(pull_path(ref)).json(Texts).node_id
+        try:
+            graphql.set_draft(self, node, draft)
+        except Refused:
+            if not draft:  # a repository without drafts answers only that it is not permitted
+                raise
+
+    def merge_closes(self, repo: str, base: str) -> bool:
+        return base == self._repo(repo).default_branch
+
     def find_pull(self, repo: str, branch: str) -> Posted | None:
         owner = self._repo(repo).full_name.partition("/")[0]  # the filter does not know former names
         url = self.url(f"/repos/{repo}/pulls", head=f"{owner}:{branch}", per_page=PAGE)
@@ -157,13 +187,7 @@ class GitHub(Rest):
         return next((pull.posted() for pull in pulls if pull.head.ref == branch and not pull.from_fork), None)
 
     def has_label(self, repo: str, label: str) -> bool:
-        try:
-            self._get(f"/repos/{repo}/labels/{quote(label, safe='')}")
-        except Denied as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+        return self._find(f"/repos/{repo}/labels/{quote(label, safe='')}") is not None
 
     def create_label(self, repo: str, label: str, description: str) -> bool:
         data = {"name": label, "color": LABEL_COLOR, "description": description[:100]}
@@ -185,6 +209,16 @@ class GitHub(Rest):
             except Denied as error:
                 if error.status != 404:  # someone was quicker
                     raise
+
+    def _account(self) -> wire.User:
+        if not self._me:
+            try:
+                self._me = self._get("/user").json(wire.User)
+            except Denied as error:
+                if error.status != 403:
+                    raise
+                self._me = wire.User(graphql.app_login(self))  # an app is not a user
+        return self._me
 
     def _item(self, repo: str, issue: wire.Issue) -> Item:
         return issue.item(last_closure(self, repo, issue.number).at if issue.reopened else None)

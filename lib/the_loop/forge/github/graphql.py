@@ -1,4 +1,4 @@
-"""What only GitHub's GraphQL API tells: who edited a text, and whose an app's token is."""
+"""What only GitHub's GraphQL API has: who edited a text, whose an app's token is, and drafts."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -11,7 +11,7 @@ from the_loop.forge.http import Http
 from the_loop.forge.protocol import Refused, Unavailable
 from the_loop.rules.items import GHOST, Edit, Item, Message
 from the_loop.rules.refs import Ref
-from the_loop.rules.shape import Time
+from the_loop.rules.shape import Json, Time
 
 T = TypeVar("T")
 
@@ -76,6 +76,7 @@ class Repository(Node):
 
 
 class Data(Node):
+    changed: Node | None = None
     nodes: list[Said | None] = []
     repository: Repository | None = None
     viewer: wire.User | None = None
@@ -86,8 +87,8 @@ class Error(Node):
     type: str = ""
 
 
-class Result(Node):
-    data: Data | None = None
+class Result(Node, Generic[T]):
+    data: T | None = None
     errors: list[Error] = []
 
 
@@ -96,6 +97,13 @@ def app_login(http: Http) -> str:
     if not viewer:
         raise Unavailable("GitHub does not say whose token this is")
     return _bot(viewer.login)
+
+
+def set_draft(http: Http, pull: str, draft: bool) -> None:
+    name = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
+    mutation = f"mutation($id: ID!) {{ changed: {name}(input: {{pullRequestId: $id}}) {{ __typename }} }}"
+    if _ask(http, mutation, id=pull).changed is None:
+        raise Unavailable("GitHub's GraphQL API does not show the pull request yet")
 
 
 def with_edits(http: Http, ref: Ref, item: Item) -> Item:
@@ -146,16 +154,20 @@ def _nodes(http: Http, ids: list[str], after: str | None = None) -> list[Said | 
 
 
 def _ask(http: Http, query: str, **variables: object) -> Data:
+    return ask(http, query, Result[Data], variables)
+
+
+def ask(http: Http, query: str, shape: type[Result[T]], variables: Json) -> T:
     # Enterprise Server has /api/graphql beside /api/v3.
     url = f"{http.base.removesuffix('/v3')}/graphql"
     answer = http.send("POST", url, {"query": query, "variables": variables})
-    result = answer.json(Result)
+    result = answer.json(shape)
     errors = [error for error in result.errors if error.type != "NOT_FOUND"]
     if result.data and not errors:
         return result.data
     if any(error.type.startswith("RATE_LIMIT") for error in errors):
         http.limits.record(answer.headers, answer.date, limited=True)
-    refused = any(error.type in ("FORBIDDEN", "INSUFFICIENT_SCOPES") for error in errors)
+    refused = any(error.type in ("FORBIDDEN", "INSUFFICIENT_SCOPES", "UNPROCESSABLE") for error in errors)
     said = http.quote("; ".join(error.message for error in result.errors)) or "no data"
     raise (Refused if refused else Unavailable)(f"GitHub's GraphQL API answered: {said}")
 

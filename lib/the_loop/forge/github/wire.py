@@ -18,6 +18,7 @@ SUMMARY_LENGTH = 2000
 class User(Wire, frozen=True):
     login: str
     id: int | None = None
+    name: str | None = None
 
 
 def login(user: User | None) -> str:
