@@ -32,4 +32,6 @@ def test_a_comment_becomes_one_pull_request_and_one_reply(loop, repo, issue, san
         "gaveUp": {},
     }
     url = record["url"].replace("issues/1", "pull/2")
-    assert record["pullRequests"] == [{"number": 2, "url": url, "state": "open", "base": "main"}]
+    (link,) = record["pullRequests"]
+    del link["described"]
+    assert link == {"number": 2, "url": url, "state": "open", "base": "main", "branch": "the-loop/issue-1"}

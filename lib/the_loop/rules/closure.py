@@ -9,7 +9,7 @@ from the_loop.rules.inputs import Cue
 from the_loop.rules.items import Item
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.position import Fact, Position
-from the_loop.rules.record import Ended, PullLink
+from the_loop.rules.record import Described, Ended, PullLink
 from the_loop.rules.snapshot import remember_ticket
 from the_loop.rules.vocabulary import Log, Outcome
 
@@ -29,22 +29,34 @@ def note_pull(ledger: Ledger, pull: Item) -> None:
     """A pull request that delivers the item ends only itself; the forge closes the issue if it should."""
     if not ledger.is_mine or pull.pull is None:
         return
-    link = PullLink(pull.number, pull.url, "open", base=pull.pull.base)
+    link = PullLink(pull.number, pull.url, "open", base=pull.pull.base, branch=pull.pull.branch)
     if pull.is_closed:
         link = replace(link, state="merged" if pull.pull.merged else "closed", last_sha=pull.pull.sha)
     bind(ledger, link)
 
 
 def bind(ledger: Ledger, link: PullLink) -> None:
-    links = {each.number: each for each in ledger.facts.pull_requests}
-    old = links.get(link.number)
-    if old is None or old.state not in (link.state, "merged"):
-        ledger.set(pull_requests=tuple((links | {link.number: link}).values()))
+    old = next((each for each in ledger.facts.pull_requests if each.number == link.number), None)
+    if old and old.state in (link.state, "merged"):  # a merge is final, so any other report is stale
+        link = replace(link, state=old.state, last_sha=old.last_sha)
+    if old:
+        link = replace(link, base=link.base or old.base, described=old.described or link.described)
+    _put(ledger, link)
+    if old is None or old.state != link.state:
         ledger.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)
         if link.state == "merged":
             _complete(ledger)
-    elif link.base not in (None, old.base):
-        ledger.set(pull_requests=tuple((links | {old.number: replace(old, base=link.base)}).values()))
+
+
+def remember_described(ledger: Ledger, number: int, described: Described) -> None:
+    for link in ledger.facts.pull_requests:
+        if link.number == number:
+            _put(ledger, replace(link, described=described))
+
+
+def _put(ledger: Ledger, link: PullLink) -> None:
+    links = {each.number: each for each in (*ledger.facts.pull_requests, link)}
+    ledger.set(pull_requests=tuple(links.values()))
 
 
 def _complete(ledger: Ledger) -> None:

@@ -46,12 +46,24 @@ class Poll(Report, frozen=True):
     gave_up: dict[str, str] = {}  # id to the version that gave up
 
 
+class Described(Shape, frozen=True):
+    """What we last asked the pull request to say. A part that differs on the forge is a person's edit."""
+
+    title: str = ""  # a digest
+    text: str = ""  # a digest of the agent's part of the description
+    closes: bool = True
+    draft: bool | None = False  # None once a person has changed it
+    version: str = ""  # a digest of what the record called for
+
+
 class PullLink(Shape, frozen=True):
     number: int
     url: str
     state: Literal["open", "closed", "merged"]
     last_sha: str | None = None  # its head when it closed, so that the same commits open no second one
     base: str | None = None  # as the forge last reported it; a person may change it
+    branch: str | None = None
+    described: Described | None = None
 
 
 class Verification(Shape, frozen=True):
@@ -98,6 +110,7 @@ class Record(Shape, frozen=True):
     recovered: bool = False  # a turn has succeeded since input was last given up
     noted: tuple[str, ...] = ()  # the keys of posts that are made only once
     held: Held | None = None
+    plan_only: bool = False  # the branch holds a plan, and not yet the work
     verification: Verification | None = None  # of the branch's head; None if no checks ran on it
     notice: Notice | None = None
     ended: Ended | None = None

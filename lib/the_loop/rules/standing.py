@@ -82,7 +82,7 @@ def _inactive(record: Record, item: Item | None) -> Standing:
     if item.is_closed if item else ended:
         if (
             ended == "merged"
-            or record.last_pull_state == "merged"
+            or (record.last_pull_state == "merged" and not record.plan_only)
             or (item and item.pull and item.pull.merged)
         ):
             return Standing("nobody", "Done", "The pull request was merged.")
@@ -118,6 +118,8 @@ def _active(record: Record, item: Item | None) -> Standing:
 def _idle(record: Record, *, is_pull: bool) -> Standing:
     """The agent has done all that it was asked."""
     talk = "Comment to talk to the agent, or say {stop}."
+    if record.last_pull_state == "merged" and record.plan_only:
+        return Standing("person", "The plan was merged", "Comment to ask the agent to carry it out.")
     if record.last_pull_state == "merged":
         return Standing("person", "Merged", "Close this to finish, or comment to ask the agent for more.")
     if record.last_pull_state == "closed":
@@ -126,12 +128,16 @@ def _idle(record: Record, *, is_pull: bool) -> Standing:
     if record.verification and not record.verification.passed:
         advice = "Comment to tell the agent how to go on, or say {stop}."
         return Standing("person", "The checks fail", advice, trouble=True)
+    link = record.open_pull
+    stays_open = link and link.described and not link.described.closes
+    ending = "when it is right; that leaves this issue open" if stays_open else "to finish"
     if record.graph and record.graph.status == "done":
-        return Standing(
-            "person", "Complete", "Merge the pull request to finish." if record.open_pull or is_pull else talk
-        )
-    if record.open_pull:
-        advice = "Review it or comment, and the agent answers. Merge it to finish."
+        advice = f"Merge the pull request {ending}." if link or is_pull else talk
+        return Standing("person", "Complete", advice)
+    if link and record.plan_only:
+        return Standing("person", "The plan is ready", "Comment to ask the agent to carry it out.")
+    if link:
+        advice = f"Review it or comment, and the agent answers. Merge it {ending}."
         return Standing("person", "Waiting for review", advice)
     return Standing("person", "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you", talk)
 

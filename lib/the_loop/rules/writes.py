@@ -38,9 +38,11 @@ class Propose(Keyed, frozen=True, tag="propose"):
 
 
 class Describe(Keyed, frozen=True, tag="describe"):
+    """Bring the pull request up to date with the record, and with the agent's new text if there is one."""
+
     on: int
-    title: str
-    body: str
+    title: str | None = None
+    body: str | None = None
 
 
 class Status(Keyed, frozen=True, tag="status"):

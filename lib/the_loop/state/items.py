@@ -23,7 +23,7 @@ from the_loop.rules.refs import Ref
 from the_loop.rules.session import Wake
 from the_loop.rules.standing import status_comment
 from the_loop.rules.thread import Thread
-from the_loop.rules.writes import Label, Status
+from the_loop.rules.writes import Describe, Label, Status
 from the_loop.state import log, outbox
 from the_loop.state.files import lock, now, write_whole
 from the_loop.state.paths import BINDING, LOCK, RATE_LIMIT, RECORD, REREAD, THREAD, WAKE
@@ -67,6 +67,11 @@ def change(config: Config, ref: Ref) -> Iterator[Ledger]:
             THREAD.write(root, thread, ref.slug)
         if _status_changed(ledger, old, old_thread.item, record):
             ledger.writes.append(Status(os.urandom(8).hex()))
+        if record != old and record.open_pull and ledger.is_mine:
+            from the_loop.rules.description import needs_update
+
+            if needs_update(old, record):
+                ledger.writes.append(Describe(os.urandom(8).hex(), record.open_pull.number))
         if old.phase != record.phase:
             ledger.writes.append(Label(os.urandom(8).hex()))
         outbox.enqueue(root, ref, ledger.writes)

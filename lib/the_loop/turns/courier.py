@@ -12,13 +12,11 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.forge.protocol import Forge, Gone, Posted, Refused, Unavailable
-from the_loop.rules.closure import bind
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.outbox import Delivery, Parcel, Sent
 from the_loop.rules.position import LABEL_PREFIX
 from the_loop.rules.posting import block, fit, marker, redact
 from the_loop.rules.quoting import digest
-from the_loop.rules.record import PullLink
 from the_loop.rules.refs import Ref
 from the_loop.rules.standing import status_comment
 from the_loop.rules.vocabulary import Log, Notice
@@ -28,6 +26,7 @@ from the_loop.state.files import lock, now
 from the_loop.state.items import change, item_lock, peek
 from the_loop.state.outbox import parcel_key, parcels
 from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
+from the_loop.turns.pull_writer import PullWriter
 from the_loop.turns.secrets import known_secrets
 
 # GitHub ends a request that takes ten seconds.
@@ -96,23 +95,22 @@ class Courier:
             case React(on=on, comment=comment):
                 with suppress(Gone):
                     forge.react(ref.sibling(on), comment)
-            case Describe(on=on, title=title, body=body):
-                forge.edit_pull(ref.sibling(on), self._clean(title), self._clean(body))
+            case Describe() as describe:
+                attempted, key = replace(parcel, attempted=True), parcel_key(ref, describe)
+                self._pull_writer(parcel).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
             case Post() as post:
                 self._post(parcel, post, look_first=parcel.attempted)
-            case Propose(branch=branch, base=base, title=title, body=body):
-                found = forge.find_pull(ref.repo, branch)
-                opened = found or self._create(
-                    parcel,
-                    lambda: forge.open_pull(ref.repo, branch, base, self._clean(title), self._clean(body)),
-                )
-                with change(self._config, ref) as ledger:
-                    bind(ledger, PullLink(opened.number, opened.url, "open", base=None if found else base))
+            case Propose() as propose:
+                self._pull_writer(parcel).open(propose, lambda send: self._create(parcel, send))
             case Status():
                 self._update_status(parcel)
             case Label():
                 phase = self._committed().facts.phase
                 forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + phase if phase else None)
+
+    def _pull_writer(self, parcel: Parcel) -> PullWriter:
+        record = self._committed().facts
+        return PullWriter(self._config, self._forge, record, self._clean, attempted=parcel.attempted)
 
     def _committed(self) -> Ledger:
         with item_lock(self._root, self._ref):  # the change that asked for the write may still be under way

@@ -24,6 +24,17 @@ def spec_folder(harness: Harness, ref: Ref) -> str:
     return f"{harness.spec_dir.rstrip('/')}/issue-{ref.number}"
 
 
+def is_planning(graph: Graph, position: Position) -> bool:
+    """Whether the phase that makes the change has yet to have its first turn."""
+    if position.back_to or not graph.holds(position):
+        return False
+    has_just_entered = bool(position.facts) and position.facts[-1].kind == "entered"
+    name = position.node if has_just_entered else graph.nodes[position.node].edges.passed
+    while name and "changes" not in graph.nodes[name].exit:
+        name = graph.nodes[name].edges.passed
+    return name is not None
+
+
 def phase_of(graph: Graph, position: Position | None, harness: Harness, ref: Ref, notes: str = "") -> Phase:
     """An unplaced item is at the start node, pending."""
     spec = spec_folder(harness, ref)
