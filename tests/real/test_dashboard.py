@@ -1,45 +1,17 @@
 """The dashboard in real Chromium. Screenshots are left in each test's temporary folder."""
 
-import shutil
 from datetime import UTC, datetime, timedelta
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.loop import LABEL
-from tests.web.serving import plant, serve  # noqa: F401
+from tests.real.browser import press, refreshed, visit
+from tests.web.serving import plant
 
 MARKUP = "<img src=x onerror=alert(1)> <b>bold</b>"
-expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def page(tmp_path):
-    """Any script error, breach of the content policy or request to another host fails the test."""
-    chromium, faults = shutil.which("chromium"), []
-    assert chromium, "install chromium"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        page.on(
-            "request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request)
-        )
-        page.shoot = lambda name: page.screenshot(path=tmp_path / f"{name}.png")
-        yield page
-    assert not faults
-
-
-def visit(page, server):
-    page.goto(f"{server.url}/#token={server.token}")
-
-
-def refreshed(page):
-    for _ in range(2):  # the second is asked for once the first is drawn
-        page.wait_for_event("response", lambda response: "/overview" in response.url)
-
-
-def test_a_turn_is_watched_live_as_text_and_steered_by_keyboard(page, serve, loop, repo):  # noqa: F811
+def test_a_turn_is_watched_live_as_text_and_steered_by_keyboard(page, serve, loop, repo):
     server, gate = serve(loop), loop.folder / "gate"
     page.goto(server.url)
     page.get_by_label("Token").fill("wrong")
@@ -72,11 +44,12 @@ def test_a_turn_is_watched_live_as_text_and_steered_by_keyboard(page, serve, loo
     page.get_by_role("button", name="pause", exact=True).press("Enter")
     expect(page.get_by_role("button", name="resume", exact=True)).to_be_focused()
     assert loop.record(issue)["control"]["command"] == "pause"
-    page.keyboard.press("Enter")
+    press(page, "resume")
     expect(page.get_by_role("button", name="pause", exact=True)).to_be_focused()
     page.on("dialog", lambda dialog: dialog.accept())
     page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="stop", exact=True)).to_be_focused()
+    press(page, "stop")
     stopped = page.get_by_role("region", name="At rest").get_by_role("button")
     expect(stopped).to_contain_text("Stopped")
     page.keyboard.press("Escape")
@@ -86,7 +59,7 @@ def test_a_turn_is_watched_live_as_text_and_steered_by_keyboard(page, serve, loo
     expect(page.locator(".badge.down")).to_be_visible()
 
 
-def test_a_thousand_items_keep_focus_and_scroll_and_fit_a_phone(page, serve, loop):  # noqa: F811
+def test_a_thousand_items_keep_focus_and_scroll_and_fit_a_phone(page, serve, loop):
     for number in range(1, 1001):
         at = datetime.now(UTC) - timedelta(hours=number)
         plant(loop, number, f"Task {number}", "stop" if number % 4 else "do", at)
@@ -122,7 +95,7 @@ def test_a_thousand_items_keep_focus_and_scroll_and_fit_a_phone(page, serve, loo
     page.shoot("phone")
 
 
-def test_instances_show_together_and_one_that_is_down_shows_as_down(page, serve, make_loop):  # noqa: F811
+def test_instances_show_together_and_one_that_is_down_shows_as_down(page, serve, make_loop):
     near, far = make_loop("near"), make_loop("far", instance={"name": "far"})
     plant(near, 1, "Near work")
     plant(far, 2, "Far work")
@@ -135,11 +108,11 @@ def test_instances_show_together_and_one_that_is_down_shows_as_down(page, serve,
     expect(page.locator("[aria-pressed=true]")).to_contain_text("locked")
     field = page.get_by_label("Item to declare")
     field.fill("nonsense")
-    field.press("Enter")
+    press(page, "Add")
     expect(page.get_by_role("alert")).to_contain_text("is not a ref")
-    field.fill("github:octo/repo#9")
+    field.fill("octo/repo#9")
     refreshed(page)
-    page.keyboard.press("Enter")
+    press(page, "Add")
     expect(page.get_by_label("Remove github:octo/repo#9")).to_be_visible()
     assert "github:octo/repo#9" in far.config.read_text() and "locked" not in near.config.read_text()
     page.shoot("scope")

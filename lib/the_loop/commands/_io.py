@@ -11,6 +11,7 @@ import msgspec
 
 from the_loop.config.load import find_config, load_config
 from the_loop.config.model import Config
+from the_loop.config.refs import parse_ref
 from the_loop.rules.errors import InputError
 from the_loop.rules.quoting import printable
 from the_loop.rules.refs import Ref
@@ -41,14 +42,8 @@ def optional_config(arguments: argparse.Namespace) -> Config | None:
 
 
 def ref_of(config: Config | None, text: str) -> Ref:
-    """A ref of a configured repository. `octo/repo#15` will do, or `15` if there is only one."""
-    short, kind = text.strip(), config.forge.kind if config else "github"
-    if short.lstrip("#").isdigit() and config and len(config.repositories) == 1:
-        short = f"{config.repositories[0]}#{short.lstrip('#')}"
-    try:
-        ref = Ref(short if ":" in short else f"{kind}:{short}")
-    except ValueError:
-        raise InputError(f"{text[:80]!r} is not a ref; write it like {kind}:octo/repo#15") from None
+    """A ref of a configured repository."""
+    ref = parse_ref(config, text)
     if config and not config.owns(ref):
         raise InputError(f"{ref} is not in one of the repositories of {config.file}")
     return ref

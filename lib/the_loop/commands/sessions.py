@@ -49,6 +49,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         add_json(action)
         if name != "list":
             action.add_argument("ref", metavar="REF")
+        if name in ("start", "do", "resume"):
+            action.add_argument("--budget", type=float, metavar="USD", help="a new total for the item")
 
 
 def run(arguments: Namespace) -> int:
@@ -59,7 +61,7 @@ def run(arguments: Namespace) -> int:
         return warn(errors)
     ref, errors = owner_of(config.root, ref_of(config, arguments.ref)), []
     if arguments.action != "show":
-        ref, errors = _steer(config, ref, Command(arguments.action))
+        ref, errors = _steer(config, ref, Command(arguments.action), getattr(arguments, "budget", None))
     record = clocked_record(config, ref)
     if record is None:
         raise LoopError(f"{ref} has no record here; `the-loop sessions start {ref.number}` starts it")
@@ -67,14 +69,14 @@ def run(arguments: Namespace) -> int:
     return warn(errors)
 
 
-def _steer(config: Config, ref: Ref, command: Command) -> tuple[Ref, list[str]]:
+def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> tuple[Ref, list[str]]:
     # Imported here, since `list` and `show` need none of them.
     from getpass import getuser
 
     from the_loop.cycle.dispatch import Dispatcher
     from the_loop.cycle.steer import steer
 
-    ref = steer(config, ref, command, getuser()).ref
+    ref = steer(config, ref, command, getuser(), budget).ref
     dispatcher = Dispatcher(config)
     kept = any(each.ref == ref and each.action == "kept" for each in dispatcher.dispatch())
     checkout = CHECKOUT.path(config.root, ref.slug)

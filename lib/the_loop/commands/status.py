@@ -15,9 +15,9 @@ from the_loop.commands._io import add_config, config_of, emit, ref_of
 from the_loop.commands._table import add_json, print_table, print_text, wants_json
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.cycle.overview import Explanation, Overview, explain, overview
+from the_loop.cycle.overview import HOW_TO_START, Explanation, Overview, explain, overview
 from the_loop.cycle.rows import Row
-from the_loop.rules.narration import ago, narrate
+from the_loop.rules.narration import ago, timeline
 from the_loop.state.files import now
 
 SHAPES = {"overview": Overview, "explanation": Explanation}
@@ -63,9 +63,7 @@ def _print_overview(config: Config, report: Overview, rows: tuple[Row, ...]) -> 
         print_text(f"and {len(report.problems) - MOST_ROWS:,} more, which --json lists", "  ! ")
     print()
     if not rows:
-        print_text(
-            policy_of(config).word("No items yet. Give an issue the label {label}, then comment {start}.")
-        )
+        print_text(f"No items yet. {policy_of(config).word(HOW_TO_START)}")
         return
     head = ("ITEM", "NEXT", "STATE", "PHASE", "INPUT", "USD", "ACTIVE", "TITLE")
     print_table(head, (_cells(config, row) for row in rows))
@@ -102,6 +100,8 @@ def _print_explanation(report: Explanation) -> None:
         print_text(link)
     print()
     print_text(f"{row.state}. {row.advice}")
+    for line in report.error.splitlines():
+        print_text(line, "  | ")
     facts = [f"Phase: {row.phase}"] * bool(row.phase) + ["A turn is running"] * row.turn_running
     if row.not_before and row.not_before > now():
         facts.append(f"Next try: {row.not_before.astimezone():%a %H:%M:%S}")
@@ -110,10 +110,14 @@ def _print_explanation(report: Explanation) -> None:
     if report.comments:
         print("\nComments")
     for fate in report.comments:
-        excerpt = fate.excerpt and f": {fate.excerpt[:60]}{'…' * (len(fate.excerpt) > 60)}"
-        print_text(f"{fate.author or 'a check'}, {_ago(fate.at)}{excerpt}", "  ")
+        print_text(f"{fate.author or 'a check'}, {_ago(fate.at)}{_quoted(fate.excerpt)}", "  ")
         print_text(f"{fate.fate}. {fate.why}", "    -> ")
     if report.events:
         print("\nLatest events")
-    for event in report.events[-8:]:
-        print_text(narrate(event).removeprefix(f"{row.ref} "), f"  {event.ts.astimezone():%b %d %H:%M:%S}  ")
+    for moment in timeline(report.events, report.comments)[-8:]:
+        text = moment.text.rstrip(".") + _quoted(moment.excerpt)
+        print_text(text, f"  {moment.at.astimezone():%b %d %H:%M:%S}  ")
+
+
+def _quoted(excerpt: str) -> str:
+    return excerpt and f": {excerpt[:60]}{'…' * (len(excerpt) > 60)}"

@@ -11,6 +11,7 @@ from typing import Literal
 
 from the_loop.config.model import Config
 from the_loop.cycle.census import take_census
+from the_loop.forge.token import find_token
 from the_loop.rules.errors import LoopError
 from the_loop.rules.refs import Ref
 from the_loop.rules.session import Wake
@@ -99,6 +100,7 @@ class Dispatcher:
             return self._wait(ref, Wait.THREAD_UNREAD)
         if self._free_slots < 1:
             return self._wait(ref, Wait.MACHINE_FULL)
+        find_token(self._config)  # a detached turn that lacks it would fail out of sight
         self._free_slots -= 1
         self._spawn(ref)
         return Action(ref, "started")

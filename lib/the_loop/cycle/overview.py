@@ -5,15 +5,14 @@ from pathlib import Path
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.cycle.rows import FAULTS, Row, row_of
+from the_loop.cycle.rows import FAILING, Row, row_of
 from the_loop.rules.decision import Decision
 from the_loop.rules.health import PollStatus
 from the_loop.rules.limits import RateLimit
-from the_loop.rules.narration import Fate, fates
+from the_loop.rules.narration import Fate, fates, last_error
 from the_loop.rules.refs import Ref
 from the_loop.rules.scope import Mode
 from the_loop.rules.shape import Report, Time
-from the_loop.rules.vocabulary import Wait
 from the_loop.state import history
 from the_loop.state.files import is_locked, now
 from the_loop.state.items import owner_of, peek
@@ -26,6 +25,7 @@ PATIENCE = timedelta(minutes=5)
 LONGEST_CYCLE = timedelta(minutes=30)
 """How much later still it may be while one holds the lock."""
 RECENT = 20
+HOW_TO_START = "Give an issue the label {label}, then comment {start}."
 _URGENCY = {"person": 0, "agent": 1, "nobody": 2}
 
 
@@ -53,6 +53,7 @@ class Overview(Report, frozen=True):
 
 class Explanation(Report, frozen=True):
     item: Row
+    error: str  # what was said about the fault that holds it up, if there is one
     watched: bool  # False if this machine holds neither its record nor its thread
     last_cycle_at: Time | None
     comments: tuple[Fate, ...]  # the latest, oldest first
@@ -66,13 +67,12 @@ def overview(config: Config) -> Overview:
     status = POLL_STATUS.read(root)
     errors = status.errors if status else ()
     lateness = _lateness(status, cycle_lock(root))
-    failing = (*FAULTS, Wait.BACKING_OFF)
     problems = (
         *filter(None, [instance.warning, lateness]),
         *errors,
         *unreadable,
         *map(_unsent_in_words, unsent),
-        *(f"{row.ref}: {row.waiting.meaning} {row.waiting_detail}" for row in rows if row.waiting in failing),
+        *(f"{row.ref}: {row.waiting.meaning} {row.waiting_detail}" for row in rows if row.waiting in FAILING),
     )
     return Overview(
         healthy=not problems,
@@ -97,8 +97,10 @@ def explain(config: Config, ref: Ref) -> Explanation:
     ledger, status = peek(config, ref), POLL_STATUS.read(root)
     # Each comment takes a few lines, among those of its turn.
     events = list(history.search(root, ref=ref, limit=RECENT * 20))
+    row = row_of(root, ref, ledger.policy)
     return Explanation(
-        item=row_of(root, ref, ledger.policy),
+        item=row,
+        error=row.waiting_detail or last_error(ledger.facts, events),
         watched=ledger.item is not None or RECORD.path(root, ref.slug).exists(),
         last_cycle_at=status.last_cycle_at if status else None,
         comments=tuple(fates(ledger, events)[-RECENT:]),

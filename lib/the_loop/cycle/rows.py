@@ -8,6 +8,7 @@ import msgspec
 from the_loop.rules.policy import Policy
 from the_loop.rules.record import Record
 from the_loop.rules.refs import Ref
+from the_loop.rules.scope import Mode
 from the_loop.rules.session import Wake
 from the_loop.rules.shape import Report, Time
 from the_loop.rules.standing import Standing, standing
@@ -21,6 +22,8 @@ from the_loop.state.sessions import turn_lock
 
 FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE)
 """These also hold up work that is no input, such as a push or a cleanup."""
+FAILING = (*FAULTS, Wait.BACKING_OFF)
+Ownership = Literal["here", "elsewhere", "none", "out-of-scope", "unwatched"]
 
 
 class Spent(Usage, frozen=True, omit_defaults=False):
@@ -34,6 +37,9 @@ class Row(Report, frozen=True):
     next: Literal["person", "agent", "nobody"]  # who must act
     state: str
     advice: str
+    trouble: bool  # something has gone wrong, as against a plain wait
+    ownership: Ownership  # where it was started; or, if nowhere, whether this instance would take it
+    started_at: Time | None
     phase: str | None  # its node on the workflow graph
     pending: int  # inputs that wait for a turn, or are in the one that runs
     waiting: Wait | None  # why they wait
@@ -55,7 +61,8 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     wake = WAKE.read(root, slug) if awake else None
     running = wake is not None and is_locked(turn_lock(root, ref))
     wait = wake if wake and wake.waiting and (record.unparked or wake.waiting in FAULTS) else None
-    stands = _standing(record, heading, policy, None if running else wait)
+    ownership = _ownership(record, heading, policy)
+    stands = _standing(record, heading, policy, ownership, None if running else wait)
     times = [item.updated_at if item else None, control.requested_at if control else None]
     return Row(
         ref=ref,
@@ -64,6 +71,9 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
         next=stands.next,
         state=stands.state,
         advice=stands.advice,
+        trouble=stands.trouble,
+        ownership=ownership,
+        started_at=record.run.since,
         phase=record.phase,
         pending=len(record.unparked),
         waiting=wait.waiting if wait else None,
@@ -78,12 +88,29 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     )
 
 
-def _standing(record: Record, heading: Heading, policy: Policy, wait: Wake | None) -> Standing:
+def _ownership(record: Record, heading: Heading, policy: Policy) -> Ownership:
+    instance = policy.instance
+    if instance.other_owner(record.control, heading.elsewhere):
+        return "elsewhere"
+    if record.control:
+        return "here"
+    if heading.item is None:
+        return "unwatched"
+    is_barred = instance.mode is Mode.LOCKED and record.ref not in instance.work_items
+    return "out-of-scope" if is_barred else "none"
+
+
+def _standing(
+    record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: Wake | None
+) -> Standing:
     """The record's own standing, unless this machine knows better."""
     stands = standing(record, policy, heading.item, heading.elsewhere)
     if record.is_running and stands.next != "nobody" and wait and wait.waiting:
-        why = f"{wait.waiting.meaning} {wait.detail}".strip()
+        why = wait.waiting.meaning
         if wait.waiting is Wait.AGENT_UNAVAILABLE:
             return Standing("person", "Agent unavailable", why, trouble=True)
-        return Standing("agent", "Queued", why)
+        return Standing("agent", "Queued", why, trouble=wait.waiting in FAILING)
+    if ownership == "out-of-scope" and stands.command:
+        advice = "This instance is locked. To let it take the item, list it in `instance.scope.workItems`."
+        return Standing("nobody", "Out of scope", advice)
     return stands

@@ -13,7 +13,7 @@ from the_loop.cycle.survey import read_cursor
 from the_loop.forge.connect import connect
 from the_loop.rules.closure import note_item
 from the_loop.rules.control import Order, Rejection, obey
-from the_loop.rules.errors import LoopError
+from the_loop.rules.errors import InputError, LoopError
 from the_loop.rules.events import Event, GoneEvent, ItemEvent
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
@@ -31,6 +31,8 @@ from the_loop.state.views import ClockedRecord, clocked_record
 _REASONS = {
     Rejection.CLOSED: "it is closed; reopen it first",
     Rejection.EDITED: "someone who is not authorized has just edited it; read it, then try again",
+    Rejection.NOT_A_PULL: "it is not a pull request",
+    Rejection.BUSY: "the agent is at work on it; stop it first",
     Rejection.NOT_RUNNING: "it is not running; `the-loop sessions start` starts it",
 }
 
@@ -39,15 +41,19 @@ class NotSteered(LoopError):
     """The rules said no, and nothing has changed."""
 
     def __init__(self, ref: Ref, command: Command, reason: str) -> None:
-        verb = {Command.DO: "start", Command.CLEANUP: "clean up"}.get(command, command)
+        verb = "start" if command in STARTS else {Command.CLEANUP: "clean up"}.get(command, command)
         super().__init__(f"cannot {verb} {ref}: {reason}")
 
 
-def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedRecord:
+def steer(
+    config: Config, ref: Ref, command: Command, actor: str, budget: float | None = None
+) -> ClockedRecord:
     """Set the wanted state, which the next `dispatch` makes so. Only a start needs the forge.
 
-    A pull request stands for the item that it delivers.
+    A pull request stands for the item that it delivers. `budget` is a new total, in USD.
     """
+    if budget is not None and not 0 < budget < 1_000_000:
+        raise InputError("a budget is a number of dollars above zero and below a million, such as 5 or 2.50")
     root = config.root
     ref = owner_of(root, ref)
     # By the forge's clock, since the time decides whether a comment came before or after this command.
@@ -64,9 +70,10 @@ def steer(config: Config, ref: Ref, command: Command, actor: str) -> ClockedReco
         has_session = SESSION.path(root, ref.slug).exists()
         if events:
             _catch_up(ledger, events, cursor.first_polled_at if cursor else at, has_session)
-        if reason := _why_not(ledger, command, has_session):
+        if reason := _why_not(ledger, command, has_session) or _lacks_budget(ledger, command, budget):
             raise NotSteered(ref, command, reason)
-        order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, _after_all_heard(ledger, at))
+        at = _after_all_heard(ledger, at)
+        order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, at, budget=budget)
         if rejection := obey(ledger, order):
             raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
         if command in STARTS:
@@ -101,6 +108,13 @@ def _catch_up(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime
     route(ledger, events, first_polled_at, has_session=has_session)
     if first_sight:
         ledger.writes.clear()  # the past is not answered
+
+
+def _lacks_budget(ledger: Ledger, command: Command, budget: float | None) -> str | None:
+    spent = ledger.facts.usage.usd
+    if command in (*STARTS, Command.RESUME) and spent >= (budget or ledger.budget_usd):
+        return f"it has cost {spent:.2f} USD, so it needs a budget above that"
+    return None
 
 
 def _why_not(ledger: Ledger, command: Command, has_session: bool) -> str | None:

@@ -193,7 +193,7 @@ class Ledger:
     def notify(self, notice: Notice, key: str, detail: str = "", on: int | None = None) -> None:
         """Tell the thread that the item needs a person. `detail` is fit to post already."""
         self.set(notice=notice)
-        self.log(Log.NOTICE, "warning", reason=notice)
+        self.log(Log.NOTICE, "warning", reason=notice, detail=detail or None)
         self.post(f"{notice}-{key}", f"{self.word(notice.meaning)}\n\n{detail}".strip(), on)
 
     def pause_at_limit(self, notice: Notice, key: str) -> None:

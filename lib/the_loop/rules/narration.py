@@ -1,12 +1,15 @@
 """A line of the event log, and what became of a comment, in plain words."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
 from the_loop.rules.control import Rejection
-from the_loop.rules.decision import Decision
+from the_loop.rules.decision import Decision, Level
+from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.quoting import printable
+from the_loop.rules.record import Record
 from the_loop.rules.shape import Report, Time
 from the_loop.rules.vocabulary import Drop, Log, Notice, Outcome, Wait
 
@@ -15,11 +18,12 @@ _WORDS = {
     Log.ITEM_ARMED: "has the label, and waits for a start",
     Log.ITEM_ENDED: "has ended: {reason}",
     Log.ITEM_LET_GO: "was started on {reason}, so this instance lets go",
-    Log.COMMENT_QUEUED: "input from {actor} waits for a turn",
-    Log.COMMENT_DELIVERED: "the agent has answered {comment}",
-    Log.COMMENT_SETTLED: "settled {comment}: {reason}. {why}",
-    Log.COMMENT_DROPPED: "ignored a comment by {actor}. {why}",
-    Log.COMMENT_FAILED: "gave up on {comment}",
+    Log.COMMENT_QUEUED: "{input} waits for a turn",
+    Log.COMMENT_DELIVERED: "the agent has answered {input}",
+    Log.COMMENT_SETTLED: "settled {input}: {reason}. {why}",
+    Log.COMMENT_DROPPED: "ignored {input}. {why}",
+    Log.COMMENT_FAILED: "gave up on {input}",
+    Log.COMMENT_REARMED: "tries {input} again",
     Log.COMMAND_RUN: "{actor} said {reason}",
     Log.NOTICE: "needs a person: {reason}",
     Log.SESSION_OPENED: "opened a session",
@@ -34,17 +38,33 @@ _WORDS = {
     Log.WRITE_SENT: "sent a {reason}",
     Log.POLL_FAILED: "{detail}",
 }
+_CUES: dict[Cue | None, str] = {
+    Cue.START: "the start",
+    Cue.RESUME: "the resume",
+    Cue.MERGE: "a merge conflict",
+    Cue.CHECK: "a failed check",
+    Cue.PHASE: "the phase",
+    Cue.EXECUTE: "an approval",
+}
+API_ACTOR = "api"
+EXCERPT = 200
 
 
 def narrate(decision: Decision) -> str:
-    text = _WORDS.get(decision.event, f"{decision.event.meaning} {{reason}} {{detail}}").format(
+    """For those who read the log. A comment whose author the line does not give is named by its id."""
+    comment = f"a comment by {decision.actor}" if decision.actor else decision.comment_id
+    return f"{decision.ref or ''} {_sentence(_WORDS, decision, comment)}".strip()
+
+
+def _sentence(words: dict[Log, str], decision: Decision, comment: str | None, why: str | None = None) -> str:
+    text = words.get(decision.event, f"{decision.event.meaning} {{reason}} {{detail}}").format(
         reason=decision.reason or "",
-        why=_REASONS.get(decision.outcome or decision.reason or "", ""),
-        actor=decision.actor or "a check or bot",
-        comment=decision.comment_id,
+        why=why or _REASONS.get(decision.outcome or decision.reason or "", ""),
+        actor=decision.actor,
+        input=_CUES.get(cue_of(decision.comment_id or ""), comment),
         detail=decision.detail or "",
     )
-    return " ".join(printable(f"{decision.ref or ''} {text}").split())
+    return " ".join(printable(text).split())
 
 
 def ago(time: datetime, now: datetime) -> str:
@@ -62,7 +82,7 @@ class Fate(Report, frozen=True):
     at: Time
     author: str | None
     url: str | None
-    excerpt: str  # without its command, and empty where this machine keeps no text
+    excerpt: str  # empty where this machine keeps no text
     fate: str  # `pending`, `delivered`, `gave-up`, `resolved`, an outcome, or the reason of a drop
     why: str
 
@@ -70,7 +90,7 @@ class Fate(Report, frozen=True):
 _FATES = _REASONS | {
     "pending": "It waits for a turn, or is in the one that runs.",
     "delivered": "A turn has answered it.",
-    "gave-up": "Its turns kept failing. Once the cause is fixed, comment {start} to try again.",
+    "gave-up": "Its turns kept failing. Once the cause is fixed, comment {again} to try again.",
     "resolved": "It was resolved on another machine, or before this one's copy was made.",
 }
 _REJECTIONS = {term.value: term.meaning for term in (*Rejection, Notice.TOO_OLD)}
@@ -80,7 +100,7 @@ def fates(ledger: Ledger, events: Sequence[Decision]) -> list[Fate]:
     """Oldest first. The log adds the comments of which nothing is kept, and why a command was rejected."""
     logged: dict[str, list[Decision]] = {}
     for decision in events:
-        if decision.comment_id:
+        if decision.comment_id and comes_from_forge(decision.comment_id):
             logged.setdefault(decision.comment_id, []).append(decision)
     found = [_fate(ledger, id, logged.get(id, [])) for id in {**logged, **ledger.said}]
     return sorted((each for each in found if each.fate != Drop.SELF_COMMENT), key=lambda each: each.at)
@@ -97,8 +117,62 @@ def _fate(ledger: Ledger, id: str, lines: Sequence[Decision]) -> Fate:
         why = "It is kept for the agent's next turn, which waits for a person."
     if id in ledger.attempts:
         why += f" {ledger.attempts[id]} of {ledger.policy.max_retries} attempts have failed."
-    why = ledger.policy.word(why)
-    if id not in ledger.said:
-        return Fate(id, lines[0].ts, lines[0].actor, None, "", fate, why)
-    said = ledger.said[id].message
-    return Fate(id, said.created_at, said.author, said.url, " ".join(said.body[:200].split()), fate, why)
+    why = ledger.word(why)
+    if said := ledger.said.get(id):
+        message = said.message
+        text = said.typed or message.body or " ".join(note.body for note in message.notes)
+        return Fate(id, message.created_at, message.author, message.url, _excerpt(text), fate, why)
+    if failure := ledger.failures.get(id):
+        return Fate(id, lines[0].ts, None, failure.check.url, _excerpt(failure.check.name), fate, why)
+    return Fate(id, lines[0].ts, lines[0].actor, None, "", fate, why)
+
+
+def _excerpt(text: str) -> str:
+    line = " ".join(printable(text[:EXCERPT]).split())
+    return f"{line}…" if len(text) >= EXCERPT else line
+
+
+class Moment(Report, frozen=True):
+    """One line of an item's timeline."""
+
+    at: Time
+    level: Level
+    text: str
+    excerpt: str  # of the comment or the error that it speaks of
+
+
+_TIMELINE_WORDS = _WORDS | {
+    Log.COMMENT_SETTLED: "{input} got no turn. {why}",
+    Log.TURN_WAITING: "waits. {why}",
+    Log.TURN_ENDED: "the turn is over: {reason}",
+}
+
+
+def timeline(events: Sequence[Decision], comments: Sequence[Fate]) -> list[Moment]:
+    """Comments are named by their author and text. A command takes one line."""
+    known, moments = {each.id: each for each in comments}, []
+    for event in events:
+        fate = known.get(event.comment_id or "")
+        if event.event is Log.COMMAND_RUN and event.detail == "cli":
+            where = "on the dashboard or API" if event.actor == API_ACTOR else f"by {event.actor} in a shell"
+            text = f"`{event.reason}` was given {where}"
+        elif event.outcome is not Outcome.CONTROL_EXECUTED:
+            comment = f"{fate.author}'s comment" if fate and fate.author else "a comment"
+            why = fate.why if fate and fate.fate == event.outcome else None
+            text = _sentence(_TIMELINE_WORDS, event, comment, why)
+        else:
+            continue
+        error = event.detail if event.event in (Log.TURN_WAITING, Log.TURN_ENDED) else None
+        moments.append(Moment(event.ts, event.level, text, fate.excerpt if fate else _excerpt(error or "")))
+    return moments
+
+
+def last_error(record: Record, events: Sequence[Decision]) -> str:
+    """What the agent or git said about the fault that holds the item up."""
+    has_failed = record.is_running and record.gave_up and not record.unparked
+    for event in reversed(events):
+        if event.event is Log.NOTICE and event.reason == record.notice:
+            return re.sub(r"(?m)^```+\n?", "", event.detail or "").strip()
+        if event.event is Log.TURN_ENDED and has_failed and not record.notice:
+            return event.detail or ""
+    return ""

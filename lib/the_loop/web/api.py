@@ -13,20 +13,25 @@ from the_loop.agents.choose import adapter
 from the_loop.config.edit import edit_scope
 from the_loop.config.load import load_config
 from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.config.refs import parse_ref, refs_named
 from the_loop.cycle.dispatch import Dispatcher
-from the_loop.cycle.overview import explain, overview
+from the_loop.cycle.overview import HOW_TO_START, explain, overview
+from the_loop.cycle.rows import Row, row_of
 from the_loop.cycle.steer import steer
 from the_loop.rules.errors import InputError, LoopError
 from the_loop.rules.keywords import Command
-from the_loop.rules.narration import narrate
+from the_loop.rules.ledger import Ledger
+from the_loop.rules.narration import API_ACTOR, timeline
 from the_loop.rules.posting import redact
 from the_loop.rules.quoting import printable
-from the_loop.rules.record import Record
+from the_loop.rules.record import STARTS, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Log
 from the_loop.state import history
 from the_loop.state.files import lock, write_whole
+from the_loop.state.items import owner_of, peek
 from the_loop.state.paths import LOCK
 from the_loop.state.transcripts import transcripts
 from the_loop.state.views import ClockedRecord, InstanceView, clocked_record, clocked_records, instance_view
@@ -64,8 +69,8 @@ def _route(method: str, name: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def _ours(config: Config, ref: Ref) -> Ref:
-    if not config.owns(ref):
+def _ours(config: Config, text: str) -> Ref:
+    if not config.owns(ref := parse_ref(config, text)):
         raise Refusal(404, f"{ref} is not in one of this instance's repositories")
     return ref
 
@@ -85,27 +90,52 @@ def work_items(config: Config, ask: shapes.Paging) -> shapes.WorkItems:
 
 @_route("GET", "overview")
 def board(config: Config, ask: shapes.Search) -> shapes.Board:
-    """What `status` shows, with at most `limit` items for each of person, agent and nobody."""
-    status, words, rows = overview(config), ask.text.casefold().split(), []
+    """What `status` shows, with at most `limit` items for each of person, agent and nobody.
+
+    An item that `text` names by its number, ref or address is listed even if it is not watched.
+    """
+    status, policy, words = overview(config), policy_of(config), ask.text.casefold().split()
+    named = dict.fromkeys(owner_of(config.root, ref) for ref in refs_named(config, ask.text))
+    every = {ref: row_of(config.root, ref, policy) for ref in named} | {row.ref: row for row in status.items}
+    rows, index = [], []
     counts: Counter[str] = Counter()
-    for row in status.items:
-        text = f"{row.ref} {row.title} {row.state} {row.phase or ''}".casefold()
-        if all(word in text for word in words):
+    for row in every.values():
+        if matches := row.ref in named or _mentions(row, words):
             counts[row.next] += 1
             rows += [row] * (counts[row.next] <= ask.limit)
-    return shapes.Board(replace(status, items=tuple(rows)), dict(counts))
+        if ask.index:
+            index.append(shapes.Listing(row.ref, row.next, row.ownership, row.started_at, matches))
+    status = replace(status, items=tuple(rows))
+    return shapes.Board(status, dict(counts), tuple(index), config.repositories, policy.word(HOW_TO_START))
+
+
+def _mentions(row: Row, words: list[str]) -> bool:
+    text = f"{row.ref} {row.title} {row.state} {row.phase or ''}".casefold()
+    return all(word in text for word in words)
 
 
 @_route("GET", "work-item")
 def work_item(config: Config, ask: shapes.One) -> shapes.Detail:
     """One item: what `status REF` shows, its place on the graph, and the agent's latest output."""
     status = explain(config, _ours(config, ask.ref))
-    record = clocked_record(config, ref := status.item.ref)
-    moments = (
-        shapes.Moment(each.ts, each.level, narrate(each).removeprefix(f"{ref} ")) for each in status.events
+    ledger = peek(config, status.item.ref)
+    return shapes.Detail(
+        status=status,
+        record=clocked_record(config, ledger.ref),
+        controls=_controls(ledger),
+        budget=ledger.standing.budget,
+        steps=_steps(config, ledger.facts),
+        timeline=tuple(timeline(status.events, status.comments)),
+        output=_output(config, ledger.facts),
     )
-    facts = record or Record(ref)
-    return shapes.Detail(status, record, _steps(config, facts), tuple(moments), _output(config, facts))
+
+
+def _controls(ledger: Ledger) -> tuple[Command, ...]:
+    """A first start and an approval are left to the thread, where what they vouch for can be read."""
+    goes_on = ledger.standing.command
+    if not (ledger.is_mine and goes_on in (*STARTS, Command.RESUME)):
+        goes_on = Command.PAUSE if ledger.is_running else None
+    return tuple(filter(None, (goes_on, Command.STOP if ledger.is_active else None)))
 
 
 def _steps(config: Config, record: Record) -> tuple[shapes.Step, ...]:
@@ -139,8 +169,9 @@ def _output(config: Config, record: Record) -> str:
 @_route("GET", "events")
 def events(config: Config, ask: shapes.Filter) -> shapes.Events:
     """The newest lines of the event log that match, oldest first. `event` may be a pattern: `turn.*`."""
+    ref = None if ask.ref is None else parse_ref(config, ask.ref)
     found = history.search(
-        config.root, ref=ask.ref, event=ask.event, level=ask.level, since=ask.since, limit=ask.limit
+        config.root, ref=ref, event=ask.event, level=ask.level, since=ask.since, limit=ask.limit
     )
     return shapes.Events(tuple(found))
 
@@ -163,7 +194,7 @@ def spend(config: Config, ask: shapes.Period) -> shapes.Spend:
 @_route("POST", "control")
 def control(config: Config, ask: shapes.Steering) -> ClockedRecord:
     """Give a command, as `sessions` does."""
-    record = steer(config, _ours(config, ask.ref), Command(ask.command), "api")
+    record = steer(config, _ours(config, ask.ref), Command(ask.command), API_ACTOR, ask.budget)
     Dispatcher(config).dispatch()
     return record
 
@@ -171,12 +202,13 @@ def control(config: Config, ask: shapes.Steering) -> ClockedRecord:
 @_route("PATCH", "scope")
 def scope(config: Config, ask: shapes.ScopeChange) -> InstanceView:
     """Change `instance.scope` in the config file, which keeps its comments and layout."""
-    add, file = [_ours(config, ref) for ref in ask.add], Path(os.path.realpath(config.file))
+    add, remove = [_ours(config, ref) for ref in ask.add], [parse_ref(config, ref) for ref in ask.remove]
+    file = Path(os.path.realpath(config.file))
     with lock(LOCK.path(config.root, "config")):
         old, permissions = file.read_bytes(), file.stat().st_mode
         if not permissions & 0o200:
             raise InputError(f"{file} is read-only")
-        if (new := edit_scope(old, config.file, ask.mode and ask.mode.value, add, ask.remove)) != old:
+        if (new := edit_scope(old, config.file, ask.mode and ask.mode.value, add, remove)) != old:
             write_whole(file, new)
             file.chmod(permissions)
     return instance_view(load_config(config.file))

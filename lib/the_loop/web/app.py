@@ -133,8 +133,7 @@ def _json(value: object, status: int = 200) -> Response:
 def _question(route: Route) -> Any:
     try:
         if route.method == "GET":
-            query = request.args.to_dict()
-            return msgspec.convert(query, route.ask, strict=False, dec_hook=lambda _, text: Ref(text))
+            return msgspec.convert(request.args.to_dict(), route.ask, strict=False)
         return decode(request.get_data().decode("utf-8-sig"), route.ask)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{error}. See {PREFIX}/openapi.json") from None

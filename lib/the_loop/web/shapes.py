@@ -6,14 +6,18 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from the_loop.cycle.overview import Explanation, Overview
+from the_loop.cycle.rows import Ownership
 from the_loop.rules.decision import Decision, Level
+from the_loop.rules.keywords import Command
+from the_loop.rules.narration import Moment
 from the_loop.rules.refs import Ref
 from the_loop.rules.scope import Mode
 from the_loop.rules.shape import Report, Shape, Time
 from the_loop.state.views import ClockedRecord
 
 Limit = Annotated[int, Meta(ge=1, le=10_000)]
-Refs = Annotated[tuple[Ref, ...], Meta(max_length=20)]
+TypedRef = Annotated[str, Meta(max_length=500, description="`github:octo/repo#15`, or `octo/repo#15`")]
+Refs = Annotated[tuple[TypedRef, ...], Meta(max_length=20)]
 
 
 class Nothing(Shape, frozen=True):
@@ -21,7 +25,7 @@ class Nothing(Shape, frozen=True):
 
 
 class One(Shape, frozen=True):
-    ref: Ref
+    ref: TypedRef
 
 
 class Paging(Shape, frozen=True):
@@ -32,10 +36,11 @@ class Paging(Shape, frozen=True):
 class Search(Shape, frozen=True):
     text: Annotated[str, Meta(max_length=200)] = ""
     limit: Limit = 50
+    index: bool = False
 
 
 class Filter(Shape, frozen=True):
-    ref: Ref | None = None
+    ref: TypedRef | None = None
     event: Annotated[str, Meta(max_length=100)] | None = None
     level: Level | None = None
     since: Time | None = None
@@ -47,8 +52,9 @@ class Period(Shape, frozen=True):
 
 
 class Steering(Shape, frozen=True):
-    ref: Ref
-    command: Literal["start", "do", "stop", "pause", "resume", "cleanup"]
+    ref: TypedRef
+    command: Literal["start", "do", "contribute", "review", "stop", "pause", "resume", "cleanup"]
+    budget: float | None = None  # a new total, in USD
 
 
 class ScopeChange(Shape, frozen=True):
@@ -71,9 +77,22 @@ class WorkItems(Report, frozen=True):
     errors: tuple[str, ...]  # one for each unreadable record
 
 
+class Listing(Report, frozen=True):
+    """What a client of several instances needs to show each item once."""
+
+    ref: Ref
+    next: str
+    ownership: Ownership
+    started_at: Time | None
+    matches: bool
+
+
 class Board(Report, frozen=True):
     status: Overview  # its items are the first of each group that match
     matching: dict[str, int]  # by who must act
+    index: tuple[Listing, ...]  # every item, if it was asked for
+    repositories: tuple[str, ...]
+    how_to_start: str
 
 
 class Step(Report, frozen=True):
@@ -82,15 +101,11 @@ class Step(Report, frozen=True):
     state: Literal["passed", "current", "ahead", "skipped"]
 
 
-class Moment(Report, frozen=True):
-    at: Time
-    level: Level
-    text: str
-
-
 class Detail(Report, frozen=True):
     status: Explanation
     record: ClockedRecord | None
+    controls: tuple[Command, ...]  # the commands that make sense now
+    budget: float | None  # if the budget is spent, a higher total to give with them
     steps: tuple[Step, ...]  # empty outside a workflow
     timeline: tuple[Moment, ...]
     output: str  # the end of what the agent printed in its latest turn

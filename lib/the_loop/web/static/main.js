@@ -1,86 +1,117 @@
-// What the page knows, how it asks for more, and what its controls do.
+// What the page knows, its addresses, and what its controls do.
 
+import { Poll, access, call, shareToken } from "./api.js";
 import { render } from "./dom.js";
-import { page } from "./views.js";
+import { listingsOf, ownerOf } from "./owners.js";
+import { page, signIn } from "./views.js";
 
 const PAGE = 25;
-const state = { instances: [], text: "", limit: PAGE, chosen: null, editing: null, notice: "" };
-const show = () => render(document.getElementById("app"), page(state, actions));
+const BUSY_MILLISECONDS = 600; // so that a second press does not hit the control that replaces the first
+const state = { instances: [], listings: new Map(), text: sessionStorage.filter ?? "", limit: PAGE, panel: null, day: null };
+const focus = (id) => document.getElementById(id)?.focus();
+const refreshBoards = () => state.instances.forEach((each) => each.board.refresh());
 
-async function call(path, question = {}, method = "GET") {
-  const reads = method === "GET";
-  const response = await fetch(`api/v1/${path}${reads ? `?${new URLSearchParams(question)}` : ""}`, {
-    method,
-    headers: { Authorization: `Bearer ${encodeURI(sessionStorage.token ?? "")}` },
-    body: reads ? undefined : JSON.stringify(question),
-    signal: AbortSignal.timeout(60_000),
-  }).catch(() => Promise.reject(new Error("`the-loop serve` does not answer.")));
-  state.locked = response.status === 401;
-  const answer = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
-  if (!response.ok || answer.error) throw new Error(answer.error);
-  return answer;
+function show() {
+  render(document.getElementById("app"), access.refused ? signIn(actions) : page(state, actions));
+  document.title = [state.panel?.poll.value?.status?.item.title, "the-loop"].filter(Boolean).join(" · ");
 }
 
-// Keeps holder[name] fresh, and returns a function that refreshes it at once. Slow answers slow the pace.
-function follow(holder, name, seconds, ask, isWanted = () => true) {
-  let timer, latest;
-  async function refresh(forced = true) {
-    clearTimeout(timer);
-    if (!isWanted()) return;
-    const mine = (latest = {}), began = performance.now();
-    if (forced || !(document.hidden || state.locked)) {
-      const [answer, error] = await ask().then((it) => [it], (it) => [undefined, it.message]);
-      if (mine !== latest) return;
-      Object.assign(holder, { [name]: answer, [`${name}Error`]: error });
-      show();
-    }
-    timer = setTimeout(refresh, Math.max(seconds * 1000, 3 * (performance.now() - began)), false);
-  }
-  refresh();
-  return refresh;
+function watch(url, number, all) {
+  const it = { number, url, base: number ? `instances/${number - 1}/` : "", index: [] };
+  const ask = () => call(`${it.base}overview`, { text: state.text, limit: state.limit, index: all.length > 1 });
+  it.board = new Poll(3, ask, (board) => {
+    if (board) Object.assign(it, { name: board.status.instance, index: board.index });
+    state.listings = listingsOf(state.instances);
+    show();
+  });
+  it.spend = new Poll(30, () => call(`${it.base}spend`), show);
+  return it;
 }
 
-function watch(base, url) {
-  const it = { base, url }, isWanted = () => state.instances.includes(it);
-  state.instances.push(it);
-  const overview = async () => {
-    const board = await call(`${base}overview`, { text: state.text, limit: state.limit });
-    it.name = board.status.instance;
-    return board;
-  };
-  it.refresh = follow(it, "board", 3, overview, isWanted);
-  follow(it, "spend", 30, () => call(`${base}spend`), isWanted);
-}
-
-async function start() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) {
-    sessionStorage.token = token;
-    history.replaceState(null, "", location.pathname);
-  }
-  Object.assign(state, { instances: [], chosen: null, editing: null, notice: "" });
-  try {
-    const { urls } = await call("instances");
-    state.instances = [];
-    watch("", location.origin);
-    urls.forEach((url, number) => watch(`instances/${number}/`, url));
-  } catch (error) {
-    state.notice = state.locked && !sessionStorage.token ? "" : error.message;
+// `serve` may be restarted with other instances.
+function setInstances(answer) {
+  const urls = answer && [location.origin, ...answer.urls];
+  if (urls && String(urls) !== String(state.instances.map((it) => it.url))) {
+    for (const { board, spend } of state.instances) board.stop(), spend.stop();
+    Object.assign(state, { instances: urls.map(watch), listings: new Map() });
+    state.panel?.poll.refresh();
   }
   show();
 }
 
-const focus = (id) => document.getElementById(id)?.focus();
-const refreshBoards = () => state.instances.forEach((each) => each.refresh());
+// An address is `#item=github:octo/repo/15` or `#scope=0`. `&on=1` shows an item as that instance has it.
+function readAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  if (address.has("token")) {
+    sessionStorage.token = address.get("token");
+    address.delete("token");
+    history.replaceState(null, "", urlOf(address));
+    state.server?.refresh();
+  }
+  const closed = state.panel, ref = address.get("item")?.replace(/\/(\d+)$/, "#$1");
+  closed?.poll.stop();
+  state.panel = ref ? itemPanel(ref, address.get("on")) : address.has("scope") ? scopePanel(address.get("scope")) : null;
+  show();
+  focus(state.panel ? "panel" : closed?.opener);
+}
+
+const urlOf = (address) =>
+  String(address) ? `#${String(address).replaceAll("%3A", ":").replaceAll("%2F", "/")}` : location.pathname;
+
+function go(address) {
+  const url = new URL(urlOf(new URLSearchParams(address)), location.href);
+  if (url.href === location.href) return focus("panel");
+  history.pushState(null, "", url);
+  readAddress();
+}
+
+function itemPanel(ref, on) {
+  const it = { ref, opener: `item ${ref}` };
+  async function ask() {
+    const instance = state.instances[on] ?? ownerOf(state, it.ref);
+    if (!instance) return undefined;
+    const detail = await call(`${instance.base}work-item`, { ref: it.ref });
+    it.ref = detail.status.item.ref; // in full; and a pull request stands for its item
+    return { ...detail, instance };
+  }
+  return Object.assign(it, { poll: new Poll(1, ask, show) });
+}
+
+function scopePanel(number) {
+  async function ask() {
+    const instance = state.instances[number];
+    if (!instance && state.instances.length) throw new Error("There is no such instance.");
+    return instance && { ...(await call(`${instance.base}instance`)), instance };
+  }
+  return { opener: `scope ${number}`, poll: new Poll(3, ask, show) };
+}
+
+// One change at a time, to the instance that the panel shows. True if it was accepted.
+async function change(panel, path, body, method) {
+  if (panel.busy) return false;
+  const { instance } = panel.poll.value, rest = new Promise((done) => setTimeout(done, BUSY_MILLISECONDS));
+  Object.assign(panel, { busy: true, refusal: "" });
+  show();
+  panel.refusal = await call(instance.base + path, body, method).then(() => "", (error) => error.message);
+  instance.board.refresh();
+  await rest;
+  await panel.poll.refresh();
+  panel.busy = false;
+  show();
+  if (document.activeElement === document.body) focus("panel");
+  return !panel.refusal;
+}
+
 let typing;
 
 const actions = {
   signIn(token) {
     sessionStorage.token = token.trim();
-    start();
+    state.server.refresh();
   },
   search(text) {
     Object.assign(state, { text, limit: PAGE });
+    sessionStorage.filter = text;
     clearTimeout(typing);
     typing = setTimeout(refreshBoards, 200);
   },
@@ -88,53 +119,34 @@ const actions = {
     state.limit = Math.min(state.limit * 4, 10_000);
     refreshBoards();
   },
-  choose(instance, row, from) {
-    const it = { instance, row, from };
-    Object.assign(state, { chosen: it, editing: null });
-    const ask = () => call(`${instance.base}work-item`, { ref: row.ref });
-    it.refresh = follow(it, "detail", 1, ask, () => state.chosen === it);
+  pickDay(day) {
+    state.day = day;
     show();
-    focus("panel");
   },
-  async edit(instance, from) {
-    const it = { instance, from };
-    Object.assign(state, { chosen: null, editing: it });
-    show();
-    focus("panel");
-    await actions.scope(it);
+  open: (ref, instance) => go({ item: ref.replace("#", "/"), ...(instance && { on: instance.number }) }),
+  edit: (instance) => go({ scope: instance.number }),
+  close: () => go({}),
+  control(panel, command, more) {
+    if (command === "stop" && !panel.busy && !confirm(`Stop ${panel.ref}? A running turn ends, and the checkout is kept.`)) return;
+    change(panel, "control", { ref: panel.ref, command, ...more }, "POST");
   },
-  close() {
-    const from = (state.chosen ?? state.editing)?.from;
-    Object.assign(state, { chosen: null, editing: null });
-    show();
-    focus(from);
-  },
-  async control(it, command) {
-    if (command === "stop" && !confirm(`Stop ${it.row.ref}? A running turn ends, and the checkout is kept.`)) return;
-    await attempt(it, () => call(`${it.instance.base}control`, { ref: it.row.ref, command }, "POST"));
-    await it.refresh();
-    if (document.activeElement === document.body) focus("panel");
-  },
-  scope: (it, change) =>
-    attempt(it, async () => {
-      const { base } = it.instance;
-      it.scope = await (change ? call(`${base}scope`, change, "PATCH") : call(`${base}instance`));
-    }),
+  scope: (panel, body) => change(panel, "scope", body, "PATCH"),
 };
 
-async function attempt(panel, work) {
-  panel.refusal = await work().then(() => "", (error) => error.message);
-  panel.instance.refresh();
-  show();
-  return !panel.refusal;
-}
-
-addEventListener("hashchange", start);
+addEventListener("popstate", readAddress);
+addEventListener("visibilitychange", () => document.hidden || (refreshBoards(), state.panel?.poll.refresh()));
+// The second click of a double click may land on a button that the first has put there.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault(), event.stopPropagation();
+}, true);
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") actions.close();
+  if (event.key === "Enter" && event.repeat) event.preventDefault();
   if (event.key === "/" && !event.target.matches("input")) {
     event.preventDefault();
     focus("search");
   }
 });
-start();
+readAddress();
+state.server = new Poll(3, () => call("instances"), setInstances);
+shareToken(actions.signIn);

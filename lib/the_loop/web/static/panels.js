@@ -1,77 +1,108 @@
 // The side panel: one item, or one instance's scope.
 
 import { h, link } from "./dom.js";
-import { ago, badge, count, nameOf, plural, shortRef, usd, words } from "./words.js";
+import { rivalsOf } from "./owners.js";
+import { ago, badge, nameOf, plural, shortRef, usd, words } from "./words.js";
 
 const MODES = {
   open: "Takes any item that is started.",
   addressed: "Takes new items only when a comment names it.",
   locked: "Takes no new items, but for those declared.",
 };
+const FATE_TONES = { "gave-up": "error", "control-rejected": "warning", "control-ambiguous": "warning" };
 
-const panel = (key, heading, error, actions, ...body) =>
+const frame = (key, heading, actions, ...body) =>
   h("aside", { key, id: "panel", class: "card", tabindex: -1, "aria-labelledby": "panel-title" },
     h("div", { class: "line" },
-      h("h2", { id: "panel-title" }, heading),
+      h("h2", { id: "panel-title" }, h("bdi", {}, heading)),
       h("button", { class: "close", "aria-label": "Close", onclick: actions.close }, "×")),
-    error && h("p", { class: "problem", role: "alert" }, words(error)),
     body);
 
-const part = (heading, body) => h("section", { key: heading }, h("h3", {}, heading), body);
+const alert = (text) => text && h("p", { class: "problem", role: "alert" }, words(text));
+const unknown = (error) => (error ? alert(`The present state is not known. ${error}`) : h("p", { class: "quiet" }, "Loading…"));
+const part = (heading, ...body) => h("section", { key: heading }, h("h3", {}, heading), body);
 const when = (at) => h("time", { class: "quiet", datetime: at, title: new Date(at).toLocaleString() }, ago(at));
+const quote = (text) => text && h("blockquote", { dir: "auto" }, text);
 
-export function itemPanel(it, actions) {
-  const { detail } = it, row = detail?.status.item ?? it.row;
-  const tokens = (row.usage.inputTokens ?? 0) + (row.usage.outputTokens ?? 0);
-  const control = (command) => h("button", { key: command === "stop" ? "stop" : "toggle", class: command, onclick: () => actions.control(it, command) }, command);
-  return panel(row.ref, h("bdi", {}, row.title || shortRef(row.ref)), it.refusal || it.detailError, actions,
+// The box is a reversed column, so it shows the end of the text unless the reader has scrolled up.
+const log = (label, text) =>
+  h("div", { class: `output ${label.toLowerCase()}`, tabindex: 0, role: "region", "aria-label": label }, h("pre", {}, text));
+
+export function itemPanel(state, actions) {
+  const { panel } = state, detail = panel.poll.value;
+  if (!detail) return frame("item", shortRef(panel.ref), actions, unknown(panel.poll.error ?? state.server?.error));
+  const { item: row, comments, error } = detail.status, tokens = row.usage.inputTokens + row.usage.outputTokens;
+  const facts = [
+    state.instances.length > 1 && `on ${nameOf(detail.instance)}`,
+    row.usage.usd > 0 && usd(row.usage.usd),
+    row.turns > 0 && plural(row.turns, "turn"),
+    tokens > 0 && plural(tokens, "token"),
+  ];
+  const rival = (it) =>
+    h("p", { class: "problem line" }, `${nameOf(it)} has started it too.`,
+      h("button", { onclick: () => actions.open(row.ref, it) }, "Show it there"));
+  return frame("item", row.title || shortRef(row.ref), actions,
     h("p", { class: "quiet" },
       link(row.url, shortRef(row.ref)), row.pullRequest && h("span", {}, " · ", link(row.pullRequest, "pull request")),
-      ` · ${usd(row.usage.usd)} · ${plural(row.turns, "turn")}`, tokens > 0 && ` · ${plural(tokens, "token")}`),
+      facts.map((fact) => fact && ` · ${fact}`)),
     h("p", {}, badge(row)),
-    h("p", {}, words(row.advice)),
-    h("div", { class: "controls" }, commands(detail?.record).map(control)),
-    detail?.steps.length > 0 && part("Workflow", h("ol", { class: "steps" }, detail.steps.map(step))),
-    // The box is a reversed column, so it follows new output unless the reader has scrolled up.
-    detail?.output && part(row.turnRunning ? "Live output" : "Last turn’s output",
-      h("div", { class: "output", tabindex: 0, role: "region", "aria-label": "Output" }, h("pre", {}, detail.output))),
-    detail?.status.comments.length > 0 && part("Comments", h("ol", { class: "timeline" }, detail.status.comments.toReversed().map(comment))),
-    detail?.timeline.length > 0 && part("Timeline", h("ol", { class: "timeline" }, detail.timeline.toReversed().map(moment))));
+    h("p", { class: "advice" }, words(row.advice)),
+    error && log("Error", error),
+    controls(panel, detail, actions),
+    alert(panel.refusal),
+    h("div", {}, rivalsOf(state, row.ref, detail.instance).map(rival)),
+    detail.steps.length > 0 && part("Workflow",
+      h("ol", { class: "steps" }, detail.steps.map(step)), h("p", { class: "quiet legend" }, "◇ A person decides")),
+    detail.output && detail.output !== error && part(row.turnRunning ? "Live output" : "Last turn’s output", log("Output", detail.output)),
+    comments.length > 0 && part("Comments", h("ol", { class: "timeline" }, comments.toReversed().map(comment))),
+    detail.timeline.length > 0 && part("Timeline", h("ol", { class: "timeline" }, detail.timeline.toReversed().map(moment))));
 }
 
-function commands(record) {
-  const last = record?.control?.command;
-  if (!last || record.ended || last === "stop" || last === "cleanup") return [];
-  return [last === "pause" ? "resume" : "pause", "stop"];
+function controls(panel, { controls, budget, status: { item: row } }, actions) {
+  const [main] = controls.filter((command) => command !== "stop"), asksBudget = budget && main && main !== "pause";
+  const label = ["pause", "resume"].includes(main) ? main : row.trouble ? "try again" : "start again";
+  const busy = { "aria-disabled": panel.busy && "true" };
+  function onsubmit(event) {
+    event.preventDefault();
+    actions.control(panel, main, asksBudget && { budget: event.target.budget.valueAsNumber });
+  }
+  return h("form", { class: "controls", onsubmit },
+    asksBudget && h("label", {}, "New budget $",
+      h("input", { name: "budget", type: "number", required: true, min: 0, step: "any", value: budget })),
+    main && h("button", { class: main !== "pause" && "primary", ...busy }, label),
+    controls.includes("stop") && h("button", { type: "button", class: "stop", ...busy, onclick: () => actions.control(panel, "stop") }, "stop"));
 }
 
 const step = ({ node, human, state }) =>
-  h("li", { class: human ? `${state} human` : state, "aria-current": state === "current" && "step", title: human ? `${state}; a person decides` : state }, node);
+  h("li", { class: human ? `${state} human` : state, "aria-current": state === "current" && "step", title: state }, node);
 
-const moment = ({ at, level, text }) => h("li", { class: level }, when(at), words(text));
+const moment = ({ at, level, text, excerpt }) => h("li", { class: level }, when(at), h("div", {}, words(text), quote(excerpt)));
 
 const comment = ({ id, at, author, url, excerpt, fate, why }) =>
   h("li", { key: id }, when(at),
-    h("div", {}, link(url, author ?? "a check"), " ", h("span", { class: "badge", title: why }, fate), h("div", {}, h("bdi", {}, excerpt))));
+    h("div", {}, link(url, author ?? "A failed check"), quote(excerpt), h("div", { class: `quiet ${FATE_TONES[fate] ?? ""}` }, words(why))));
 
-export function scopePanel(it, actions) {
-  const { scope } = it, change = (what) => actions.scope(it, what);
+export function scopePanel({ panel }, actions) {
+  const scope = panel.poll.value, change = (what) => actions.scope(panel, what);
+  if (!scope) return frame("scope", "Scope", actions, unknown(panel.poll.error));
   async function onsubmit(event) {
     event.preventDefault();
-    if (await change({ add: [event.target.ref.value.trim()] })) event.target.reset();
+    if (await change({ add: [event.target.ref.value] })) event.target.reset();
   }
+  const busy = { "aria-disabled": panel.busy && "true" };
   const mode = ([name, meaning]) =>
-    h("button", { "aria-pressed": String(scope.mode === name), onclick: () => change({ mode: name }) },
+    h("button", { "aria-pressed": String(scope.mode === name), ...busy, onclick: () => change({ mode: name }) },
       h("strong", {}, name), h("div", { class: "quiet" }, meaning));
   const declared = (ref) =>
-    h("li", { key: ref, class: "line" }, ref, h("button", { "aria-label": `Remove ${ref}`, onclick: () => change({ remove: [ref] }) }, "Remove"));
-  return panel("scope", `Scope of ${nameOf(it.instance)}`, it.refusal || scope?.warning, actions, scope && [
-    h("p", { class: "quiet" }, `Items that it manages: ${count(scope.managed.length)}. Changes are written to its config file.`),
+    h("li", { key: ref, class: "line" }, shortRef(ref),
+      h("button", { "aria-label": `Remove ${ref}`, ...busy, onclick: () => change({ remove: [ref] }) }, "Remove"));
+  return frame("scope", `Scope of ${nameOf(scope.instance)}`, actions,
+    alert(panel.refusal || scope.warning),
+    h("p", { class: "quiet" }, `It manages ${plural(scope.managed.length, "item")}. Changes are written to its config file.`),
     part("Mode", h("div", { class: "modes" }, Object.entries(MODES).map(mode))),
-    part("Declared items", [
+    part("Declared items",
       h("ul", { class: "declared" }, scope.workItems.map(declared)),
       h("form", { class: "line", onsubmit },
-        h("input", { name: "ref", required: true, placeholder: "github:octo/repo#15", "aria-label": "Item to declare" }),
-        h("button", {}, "Add"))]),
-  ]);
+        h("input", { name: "ref", required: true, placeholder: "octo/repo#15", "aria-label": "Item to declare" }),
+        h("button", busy, "Add"))));
 }

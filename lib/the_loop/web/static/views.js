@@ -1,25 +1,26 @@
 // The page, as a function of the state.
 
 import { h } from "./dom.js";
+import { rivalsOf } from "./owners.js";
 import { itemPanel, scopePanel } from "./panels.js";
-import { ago, badge, count, nameOf, plural, shortRef, usd, words } from "./words.js";
+import { spend } from "./spend.js";
+import { ago, badge, count, nameOf, shortRef, usd, words } from "./words.js";
 
 const GROUPS = { person: "Waiting for a person", agent: "With the agent", nobody: "At rest" };
 const MOST_PROBLEMS = 5, FEW_REQUESTS = 1000;
 
 export function page(state, actions) {
-  if (state.locked) return signIn(state, actions);
-  const panel = state.chosen ? itemPanel(state.chosen, actions) : state.editing && scopePanel(state.editing, actions);
+  const panel = state.panel && (state.panel.ref ? itemPanel : scopePanel)(state, actions);
   const oninput = (event) => actions.search(event.target.value);
   return h("div", { key: "page", class: panel ? "page split" : "page" },
     h("main", {},
       h("header", {},
         title,
-        h("input", { id: "search", type: "search", maxlength: 200, placeholder: "Filter items", "aria-label": "Filter items", oninput })),
-      state.notice && h("p", { class: "problem", role: "alert" }, words(state.notice)),
-      h("div", { class: "summary" },
+        h("input", { id: "search", type: "search", maxlength: 200, value: state.text, placeholder: "Filter, or look up #15", "aria-label": "Filter items", oninput })),
+      state.instances.length === 0 && state.server?.error && h("p", { class: "problem", role: "alert" }, words(state.server.error)),
+      state.instances.length > 0 && h("div", { class: "summary" },
         h("ul", { class: "card instances", "aria-label": "Instances" }, state.instances.map((each) => instance(each, actions))),
-        spend(state.instances)),
+        spend(state, actions)),
       h("div", {}, problems(state.instances)),
       groups(state, actions)),
     panel);
@@ -27,7 +28,7 @@ export function page(state, actions) {
 
 const title = h("h1", {}, h("img", { src: "static/icon.svg", alt: "" }), "the-loop");
 
-function signIn(state, actions) {
+export function signIn(actions) {
   const onsubmit = (event) => (event.preventDefault(), actions.signIn(event.target.token.value));
   return h("form", { class: "card sign-in", onsubmit },
     title,
@@ -35,12 +36,12 @@ function signIn(state, actions) {
     h("div", { class: "line" },
       h("input", { name: "token", type: "password", autocomplete: "off", "aria-label": "Token", required: true, autofocus: true }),
       h("button", {}, "Open")),
-    state.notice && h("p", { class: "problem", role: "alert" }, "That token was not accepted."));
+    sessionStorage.token && h("p", { class: "problem", role: "alert" }, "That token was not accepted."));
 }
 
 function instance(it, actions) {
-  const status = it.board?.status, id = `scope ${it.base}`;
-  const health = it.boardError ? "down" : !status ? "loading" : status.healthy ? "healthy" : "unhealthy";
+  const status = it.board.value?.status;
+  const health = it.board.error ? "down" : !status ? "loading" : status.healthy ? "healthy" : "unhealthy";
   const facts = status && [
     status.mode,
     status.lastCycleAt ? `polled ${ago(status.lastCycleAt)}` : "never polled",
@@ -50,12 +51,12 @@ function instance(it, actions) {
     h("div", {},
       h("strong", {}, nameOf(it)), " ", h("span", { class: `badge ${health}` }, health),
       h("div", { class: "quiet" }, facts?.filter(Boolean).join(" · ") ?? it.url)),
-    status && h("button", { id, "aria-label": `Scope of ${nameOf(it)}`, onclick: () => actions.edit(it, id) }, "Scope"));
+    status && h("button", { id: `scope ${it.number}`, "aria-label": `Scope of ${nameOf(it)}`, onclick: () => actions.edit(it) }, "Scope"));
 }
 
 function problems(instances) {
   return instances.map((it) => {
-    const all = it.boardError ? [it.boardError] : (it.board?.status.problems ?? []);
+    const all = it.board.error ? [`${instances.length > 1 ? "Its items are missing here. " : ""}${it.board.error}`] : (it.board.value?.status.problems ?? []);
     const shown = all.slice(0, MOST_PROBLEMS);
     if (all.length > shown.length) shown.push(`\`the-loop status\` lists ${count(all.length - shown.length)} more.`);
     const whose = instances.length > 1 && h("strong", {}, `${nameOf(it)}: `);
@@ -63,59 +64,46 @@ function problems(instances) {
   });
 }
 
-function spend(instances) {
-  const byDay = new Map();
-  for (const { day, usd, tokens, turns } of instances.flatMap((it) => it.spend?.days ?? [])) {
-    const sum = byDay.get(day) ?? { day, usd: 0, tokens: 0, turns: 0 };
-    byDay.set(day, { day, usd: sum.usd + usd, tokens: sum.tokens + tokens, turns: sum.turns + turns });
-  }
-  const days = [...byDay.keys()].sort().slice(-30).map((day) => byDay.get(day));
-  const total = (name) => days.reduce((sum, day) => sum + day[name], 0);
-  // Some agents report tokens and no price.
-  const [unit, say] = total("usd") || !total("tokens") ? ["usd", usd] : ["tokens", (n) => plural(n, "token")];
-  const peak = Math.max(0, ...days.map((day) => day[unit]));
-  const date = ({ day }) => new Date(`${day}T12:00`).toLocaleDateString([], { month: "short", day: "numeric" });
-  const label = (day) => `${date(day)}: ${say(day[unit])}, ${plural(day.turns, "turn")}`;
-  return h("figure", { class: "card spend" },
-    h("figcaption", {},
-      h("strong", {}, say(total(unit))), h("span", { class: "quiet" }, ` in 30 days · ${plural(total("turns"), "turn")}`)),
-    h("div", { class: "bars", role: "img", "aria-label": `Spend by day. ${days.filter((day) => day.turns).map(label).join("; ")}` },
-      days.map((day) => h("div", { title: label(day), "--share": peak && day[unit] / peak }))),
-    days.length > 0 && h("div", { class: "line quiet axis" },
-      h("span", {}, date(days[0])), h("span", {}, peak ? `highest day ${say(peak)}` : ""), h("span", {}, "today")));
-}
-
 function groups(state, actions) {
-  const up = state.instances.filter((it) => it.board);
+  const up = state.instances.filter((it) => it.board.value), shared = state.instances.length > 1;
+  const owns = (it, ref) => !shared || state.listings.get(ref)?.[0].instance === it;
+  const matching = (it, who) =>
+    shared
+      ? it.index.filter((each) => each.matches && each.next === who && owns(it, each.ref)).length
+      : (it.board.value.matching[who] ?? 0);
   const sections = Object.entries(GROUPS).map(([who, heading]) => {
-    const rows = up.flatMap((it) => it.board.status.items.filter((row) => row.next === who).map((row) => [it, row]));
+    const rows = up.flatMap((it) =>
+      it.board.value.status.items.filter((row) => row.next === who && owns(it, row.ref)).map((row) => [it, row]));
     rows.sort(([, a], [, b]) => Date.parse(b.lastActivity ?? 0) - Date.parse(a.lastActivity ?? 0));
-    const total = up.reduce((sum, it) => sum + (it.board.matching[who] ?? 0), 0);
+    const total = up.reduce((sum, it) => sum + matching(it, who), 0);
     return total > 0 && h("section", { key: who, class: who, "aria-label": heading },
       h("h2", {}, heading, " ", h("span", { class: "quiet" }, count(total))),
       h("ul", { class: "card rows" }, rows.map(([it, row]) => item(it, row, state, actions))),
       total > rows.length && h("button", { class: "more", onclick: actions.more }, `Show more (${count(total - rows.length)} left)`));
   });
-  if (sections.some(Boolean) || !up.length) return sections;
+  if (sections.some(Boolean) || !up.length || up.length < state.instances.length) return sections;
+  const repositories = [...new Set(up.flatMap((it) => it.board.value.repositories))];
   return h("div", { class: "card empty" },
     h("h2", {}, state.text ? "No item matches" : "No items yet"),
-    !state.text && h("p", { class: "quiet" }, "Give an issue the loop’s label, and it shows here after the next cycle."));
+    h("p", {}, state.text ? "Type an issue’s number or address to see why it is not here." : words(up[0].board.value.howToStart)),
+    h("p", { class: "quiet" }, `Watching ${repositories.join(", ")}`));
 }
 
 function item(instance, row, state, actions) {
-  const id = `item ${instance.base}${row.ref}`;
-  const chosen = state.chosen?.instance === instance && state.chosen.row.ref === row.ref;
+  const id = `item ${row.ref}`, rivals = rivalsOf(state, row.ref, instance);
   const facts = [
     shortRef(row.ref),
-    state.instances.length > 1 && nameOf(instance),
+    state.instances.length > 1 && row.ownership === "here" && [instance, ...rivals].map(nameOf).join(" and "),
     !row.state.includes(row.phase) && row.phase,
-    row.notice,
     row.pending && `${count(row.pending)} pending`,
   ];
+  // Whoever searches for an item that is not running wants to know why.
+  const explains = row.trouble || row.notice || (state.text && row.ownership !== "here");
   return h("li", { key: id },
-    h("button", { id, class: "row", "aria-current": chosen && "true", onclick: () => actions.choose(instance, row, id) },
+    h("button", { id, class: "row", "aria-current": state.panel?.ref === row.ref && "true", onclick: () => actions.open(row.ref) },
       h("bdi", { class: "title" }, row.title || shortRef(row.ref)),
       badge(row),
       h("span", { class: "quiet facts" }, facts.filter(Boolean).join(" · ")),
-      h("span", { class: "quiet end" }, [row.usage.usd && usd(row.usage.usd), ago(row.lastActivity)].filter(Boolean).join(" · "))));
+      h("span", { class: "quiet end" }, [row.usage.usd && usd(row.usage.usd), ago(row.lastActivity)].filter(Boolean).join(" · ")),
+      explains && h("span", { class: "reason" }, words(row.advice))));
 }

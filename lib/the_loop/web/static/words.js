@@ -11,8 +11,8 @@ export const nameOf = ({ name, base, url }) => name ?? (base ? url.replace(/^\w+
 // The toolkit's own sentences put what to type between backticks.
 export const words = (text) => h("span", {}, text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part)));
 
-export const badge = ({ next, state, turnRunning }) =>
-  h("span", { class: `badge ${next}${turnRunning ? " live" : ""}` }, state.replaceAll("`", ""));
+export const badge = ({ next, state, trouble, turnRunning }) =>
+  h("span", { class: `badge ${trouble ? "trouble" : next}${turnRunning ? " live" : ""}` }, state.replaceAll("`", ""));
 
 export function ago(time) {
   if (!time) return "";
