@@ -153,6 +153,18 @@ def test_a_deleted_comment_is_gone(world, forge):
         forge.edit_comment(issue, number, "New")
 
 
+def test_deleting_a_comment_twice_removes_only_it(world, forge):
+    issue = world.issue()
+    kept, deleted = forge.post(issue, "Kept"), forge.post(issue, "Deleted")
+    for _ in range(2):
+        forge.delete_comment(issue, deleted.number)
+    assert [c.number for c in forge.comments(issue)] == [kept.number]
+
+
+def test_it_tells_who_may_write(world, forge):
+    assert [forge.can_write(world.repo, login) for login in ("bob", "mallory")] == [True, False]
+
+
 def test_an_edited_comment_names_its_editor(world, forge):
     issue = world.issue()
     world.comment(issue, "Left alone")
@@ -311,7 +323,9 @@ def test_relabelling_touches_only_labels_with_the_prefix(world, forge):
 def test_a_renamed_repository_is_still_read_and_written(world, forge, name):
     issue, pull = world.issue(), world.pull()
     cursor = forge.scan(world.repo, {}).cursor
+    id = forge.repository(world.repo).id
     world.rename(name)
+    assert forge.repository(name).id == forge.repository(world.repo).id == id
     posted = forge.post(issue, "Still here")
     assert [c.number for c in forge.scan(world.repo, cursor).comments] == [posted.number]
     assert forge.item(issue)[0].comments == 1

@@ -199,7 +199,7 @@ def test_the_end_of_a_log_comes_from_another_host_without_the_token(hub, world, 
     repo.check_run(sha, "test", "failure", log=lines)
     log = forge.check_log(REPO, forge.checks(REPO, sha)[0][0])
     assert log.endswith("Zeile 49998 ✓\nZeile 49999 ✓\n")
-    assert 15_000 < len(log.encode()) <= 16_000
+    assert len(log) == 16_000
     assert hub.requests[-1].path.startswith("/logs/")
     assert hub.token not in str(hub.requests[-1].headers)
 

@@ -150,6 +150,9 @@ def _moves(hub, repo, forge):
     for issue in (deleted, transferred):
         with pytest.raises(Gone):
             forge.item(_ref(issue))
+    assert forge.transferred_at(Ref("github:octo/other#1"))
+    assert forge.can_write(NAME, "bob")
+    forge.delete_comment(_ref(kept), kept.comment("Deleted").id)
     repo.rename("octo/renamed")
     forge.post(_ref(kept), "Still here")
     assert forge.item(_ref(kept))[0].comments == 1

@@ -4,7 +4,7 @@ from functools import partial
 
 from . import render
 from .rest import Routes
-from .wire import Refusal, found, invalid, reply
+from .wire import Refusal, Response, found, invalid, reply
 
 routes = Routes()
 
@@ -59,6 +59,14 @@ def edit_comment(call, comment_id):
     call.may_change(comment)
     comment.edit(call.text("IssueComment", "body"), call.login)
     return reply(render.comment(comment))
+
+
+@routes("DELETE", "~/issues/comments/{comment_id}")
+def delete_comment(call, comment_id):
+    comment = found(call.repo.comments.get(int(comment_id)))
+    call.may_change(comment)
+    comment.delete()
+    return Response(204)
 
 
 @routes("POST", "~/issues/comments/{comment_id}/reactions")

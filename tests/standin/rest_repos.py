@@ -58,6 +58,15 @@ def get_ruleset(call, ruleset_id):
     return reply(names | {"enforcement": "active", "current_user_can_bypass": one.bypass})
 
 
+@routes("GET", "~/collaborators/{username}/permission")
+def get_permission(call, username):
+    """Of the usual cast, only mallory may not write."""
+    role = "read" if username == "mallory" else "write"
+    return reply(
+        {"permission": role, "role_name": role, "user": render.user(call.hub, username) | {"role_name": role}}
+    )
+
+
 @routes("GET", "~/labels/{name}")
 def get_label(call, name):
     if not (label := call.repo.find_label(name)):

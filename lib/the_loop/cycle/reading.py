@@ -13,8 +13,10 @@ from the_loop.config.policy import policy_of
 from the_loop.forge.protocol import Forge, ForgeError, Gone
 from the_loop.rules.branches import issue_of_branch
 from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent
+from the_loop.rules.failures import MOST_LOGS
 from the_loop.rules.inputs import check_id
 from the_loop.rules.items import Check, Item, Message
+from the_loop.rules.outsiders import Outsiders
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.snapshot import is_command, is_own, is_plainly_ours
@@ -37,7 +39,6 @@ class News:
 
 class Reading:
     def __init__(self, config: Config, forge: Forge, ref: Ref, clocks: Mapping[Ref, Clock], now: datetime):
-        self.ref = ref
         self.events: list[Event] = []
         self.clocks: dict[Ref, Clock | None] = {}  # only those that changed
         self.read_whole = False
@@ -45,7 +46,11 @@ class Reading:
         self.stirred: set[int] = set()  # pull requests worth asking about again
         self._config, self._policy, self._forge = config, policy_of(config), forge
         self._old_clocks, self._now = clocks, now
-        self._record = read_record(config.root, ref) or Record(ref)
+        self._turn_to(ref)
+
+    def _turn_to(self, ref: Ref) -> None:
+        self.ref, self._record = ref, read_record(self._config.root, ref) or Record(ref)
+        self._outsiders = Outsiders(self._record, self._policy, self._forge.whoami)
 
     def read(self, news: News) -> "Reading":
         try:
@@ -99,7 +104,7 @@ class Reading:
             self._whole(news)
             return
         self.events += [ItemEvent(self.ref, item) for item in items.values()]
-        self._add_messages(messages)
+        self._add_messages(self._outsiders.abridge(messages))
         for number in sorted(pulls):
             self._add_checks(number, items.get(number), self._clock(number).checks_tag)
         if items or messages:
@@ -109,13 +114,15 @@ class Reading:
         threads = {self.ref.number: self._thread(self.ref.number, news)}
         if (issue := self._issue_delivered_by(threads[self.ref.number][0])) is not None:
             news = News(issue, news.items, news.comments, pulls={self.ref.number})
-            self.ref, self._record = issue, read_record(self._config.root, issue) or Record(issue)
-            threads[issue.number] = self._thread(issue.number, news)
+            self._turn_to(issue)
+            threads = {number: self._thread(number, news) for number in (*threads, issue.number)}
         for number in {link.number for link in self._record.pull_requests} - threads.keys():
             try:
                 threads[number] = self._thread(number, news)
             except Gone:
                 continue
+        if self._outsiders.emptied_too_much:
+            threads = {number: self._thread(number, news) for number in threads}
         messages = [message for _, said in threads.values() for message in said]
         wanted = self._record.is_active or any(is_command(message, self._policy) for message in messages)
         for number, (item, said) in threads.items():
@@ -153,13 +160,15 @@ class Reading:
         # Comments first, so that a label which was added before one of them is seen.
         listed = [message for message in news.comments if message.on == number]
         ref = self.ref.sibling(number)
-        said = {message.id: message for message in [*listed, *self._forge.comments(ref)]}
+        said = {
+            message.id: message for message in [*listed, *self._forge.comments(ref, self._outsiders.abridge)]
+        }
         item, tag = self._item(number)
         self._wind(number, item_tag=tag if len(said) >= item.comments else "")
         if item.is_pull:
             reviews, tag = self._forge.reviews(ref)
             self._wind(number, reviews_tag=tag)
-            said |= {review.id: review for review in reviews or ()}
+            said |= {review.id: review for review in self._outsiders.abridge(reviews or ())}
         return item, list(said.values())
 
     def _issue_delivered_by(self, item: Item) -> Ref | None:
@@ -176,9 +185,9 @@ class Reading:
 
     def _add_messages(self, messages: list[Message]) -> None:
         ours = [message for message in messages if is_plainly_ours(message)]
-        others = self._forge.with_editors(
-            self.ref.repo, [each for each in messages if not is_plainly_ours(each)]
-        )
+        rest, emptied = [each for each in messages if not is_plainly_ours(each)], self._outsiders.emptied
+        others = self._forge.with_editors(self.ref.repo, [each for each in rest if each.id not in emptied])
+        others += [each for each in rest if each.id in emptied]
         ours = [replace(each, by_token=self._is_by_token(each)) for each in ours]
         ordered = sorted([*ours, *others], key=lambda message: (message.created_at, message.number))
         self.events += [MessageEvent(self.ref, message) for message in ordered]
@@ -205,7 +214,7 @@ class Reading:
         self.stirred.add(number)
         seen = self._record.poll.seen_comments if self._record.poll else ()
         failed = [check for check in checks if check.state == "failed" and check_id(check) not in seen]
-        logs = [self._log(check) for check in failed]
+        logs = [self._log(check) if n < MOST_LOGS else "" for n, check in enumerate(failed)]
         # A missing log gets one more cycle, and no more: it comes from another host, which may be blocked.
         waits = None in logs and not self._clock(number).log_missed
         self._wind(number, log_missed=waits, checks_tag="" if waits else tag)

@@ -1,6 +1,6 @@
 """What the toolkit asks of a code host. Repositories are `owner/name`, as the config spells them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -8,6 +8,8 @@ from the_loop.rules.errors import LoopError
 from the_loop.rules.items import Author, Check, Item, Message, Protection, PullText, Repository
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Json, Shape
+
+Collect = Callable[[Iterable[Message]], list[Message]]
 
 
 class ForgeError(LoopError):
@@ -32,6 +34,10 @@ class Gone(Refused):
     """Surely deleted or transferred. What merely cannot be reached is `Refused`."""
 
     is_certain = True
+
+    def __init__(self, message: str, to: Ref | None = None) -> None:
+        super().__init__(message)
+        self.to = to  # what a transferred issue has become
 
 
 class Scan(Shape, frozen=True):
@@ -87,8 +93,14 @@ class Forge(Protocol):
         It takes a title and description that are the same in `earlier` to have stood since.
         """
 
-    def comments(self, ref: Ref) -> list[Message]:
-        """The whole thread, oldest first."""
+    def transferred_at(self, ref: Ref) -> datetime | None:
+        """When the issue came here from another repository. Its earlier comments are copies, with new ids."""
+
+    def can_write(self, repo: str, login: str) -> bool:
+        """Whether another account than the token's has write access."""
+
+    def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
+        """The whole thread, oldest first. `collect` gets it page by page, so it need not hold it all."""
 
     def comment(self, ref: Ref, number: int) -> Message: ...
 
@@ -104,7 +116,7 @@ class Forge(Protocol):
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]: ...
 
     def check_log(self, repo: str, check: Check) -> str:
-        """The end of the check's log, 16 KB at most; "" if the forge has none to give."""
+        """The check's log, cut around the failure; "" if the forge has none to give."""
 
     def post(self, ref: Ref, body: str, *, review: bool = False, in_reply_to: int | None = None) -> Posted:
         """A comment; or a review that neither approves nor blocks; or an answer in a note's thread."""
@@ -115,6 +127,9 @@ class Forge(Protocol):
         """What `post` made, if it opens with this line. Other people's copies of the line do not count."""
 
     def edit_comment(self, ref: Ref, number: int, body: str) -> None: ...
+
+    def delete_comment(self, ref: Ref, number: int) -> None:
+        """Repeating it does nothing."""
 
     def react(self, ref: Ref, comment: int) -> None:
         """Show that a comment was accepted. Repeating it does nothing."""

@@ -3,16 +3,17 @@
 import re
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 from the_loop.forge import webhook
 from the_loop.forge.http import Answer, Denied, Http
 from the_loop.forge.protocol import Gone, Posted
 from the_loop.forge.wire import File, Opened, Repo
+from the_loop.rules.failures import excerpt
 from the_loop.rules.refs import Ref
 
-LOG_BYTES = 16_000
+LOG_BYTES = 4 << 20  # of a log's end, in which to look for the failure
 LABEL_COLOR = "5319e7"
 
 
@@ -22,6 +23,10 @@ class Rest(Http):
     def edit_comment(self, ref: Ref, number: int, body: str) -> None:
         with self._comment_path(ref, number) as path:
             self._send("PATCH", path, {"body": body})
+
+    def delete_comment(self, ref: Ref, number: int) -> None:
+        with suppress(Gone), self._comment_path(ref, number) as path:
+            self._send("DELETE", path)
 
     def react(self, ref: Ref, comment: int) -> None:
         with self._comment_path(ref, comment) as path:
@@ -59,9 +64,9 @@ class Rest(Http):
         return self._send("POST", f"/repos/{repo}/pulls", data).json(Opened).posted()
 
     def _job_log(self, repo: str, job: int | str) -> str:
-        log = self.tail(self.url(f"/repos/{repo}/actions/jobs/{job}/logs"), 4 * LOG_BYTES)
+        log = self.tail(self.url(f"/repos/{repo}/actions/jobs/{job}/logs"), LOG_BYTES)
         unstamped = re.sub(rb"(?m)^(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:.]+Z ", b"", log)
-        return unstamped[-LOG_BYTES:].decode(errors="ignore")
+        return excerpt(unstamped.decode(errors="ignore"))
 
     @contextmanager
     def _comment_path(self, ref: Ref, number: int) -> Iterator[str]:

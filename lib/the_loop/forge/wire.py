@@ -67,3 +67,7 @@ class Texts(Wire, frozen=True):
     body: str | None = None
     draft: bool = False
     node_id: str = ""
+
+
+class Access(Wire, frozen=True):
+    permission: str

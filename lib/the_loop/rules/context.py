@@ -1,19 +1,26 @@
 """What the next prompt has to say: the input that waits, and what of the thread the conversation lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
+from the_loop.rules.failures import REPORT_CHARACTERS
 from the_loop.rules.inputs import Cue, cue_of
+from the_loop.rules.items import Message
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
-from the_loop.rules.snapshot import is_readable
 from the_loop.rules.thread import TICKET, Failure, Said, Ticket, Voice
 from the_loop.rules.vocabulary import Outcome
 from the_loop.rules.writes import is_agents
 
+PROMPT_CHARACTERS = 500_000
 HISTORY_CHARACTERS = 300_000
+_INSTRUCTIONS = 20_000  # left for the templates' own words
+_FOR_INPUT = 70_000  # that the history leaves, so that a comment of the greatest length fits
+_SHORT_HUNK = 500
 
 
 class Input(Shape, frozen=True):
@@ -58,7 +65,10 @@ class Context(Shape, frozen=True):
         return (TICKET, *ticket, *(said.message.id for said in self.history), *inputs)
 
 
-def context_of(ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, interrupted: bool) -> Context:
+def context_of(
+    ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, interrupted: bool, taken: int = 0
+) -> Context:
+    """`taken` characters of the prompt go to other text. Input that does not fit is left for a later turn."""
     fresh, known = not told, set(told)
     catches_up = fresh or any(cue_of(id) in (Cue.START, Cue.RESUME, Cue.PHASE) for id in ids)
     unheard = [
@@ -67,37 +77,72 @@ def context_of(ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, inter
         if id not in known
         and id not in ledger.pending
         and ledger.fates.get(id) != Outcome.OPERATOR_SETTLED
-        and (said.message.body.strip() or said.message.notes)
-        and is_readable(ledger, said)
+        and (_has_text(said) or _was_emptied(said))
+        and said.is_readable(ledger.facts.snapshot)
         and (said.voice is not Voice.OWN or (fresh and is_agents(said.message.body)))
     ]
-    history = _newest_that_fit(unheard)
     ticket = ledger.ticket
+    if ticket and (not catches_up or f"{TICKET}:{ticket.digest}" in known):
+        ticket = None
+    inputs = [Input(id, ledger.said.get(id), ledger.failures.get(id), id in ledger.attempts) for id in ids]
+    room = PROMPT_CHARACTERS - _INSTRUCTIONS - taken - (len(ticket.title + ticket.body) if ticket else 0)
+    room -= REPORT_CHARACTERS if any(each.failure for each in inputs) else 0
+    history = _newest_that_fit(filter(_has_text, unheard), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
     return Context(
         ref=ledger.ref,
         url=ledger.item.url if ledger.item else ledger.facts.url,
         mode=ledger.facts.run.mode,
         fresh=fresh,
         interrupted=interrupted,
-        ticket=ticket if ticket and catches_up and f"{TICKET}:{ticket.digest}" not in known else None,
+        ticket=ticket,
         history=history,
         omitted=len(unheard) - len(history),
-        inputs=tuple(
-            Input(id, ledger.said.get(id), ledger.failures.get(id), id in ledger.attempts) for id in ids
-        ),
+        inputs=tuple(_oldest_that_fit(inputs, room - sum(size_of(said.message) for said in history))),
     )
 
 
-def _newest_that_fit(thread: list[Said]) -> tuple[Said, ...]:
+def size_of(message: Message) -> int:
+    """In a prompt, with its headings."""
+    notes = (400 + len(note.path) + len(note.body) + len(note.hunk) for note in message.notes)
+    return 300 + len(message.body) + sum(notes)
+
+
+def _has_text(said: Said) -> bool:
+    return bool(said.message.body.strip() or said.message.notes)
+
+
+def _was_emptied(said: Said) -> bool:
+    """See `Outsiders`. Only a review can be empty of itself."""
+    return said.voice is Voice.OUTSIDER and not said.message.verdict
+
+
+def _newest_that_fit(thread: Iterable[Said], room: int) -> tuple[Said, ...]:
     """Maintainers first, so that outsiders cannot crowd their words out."""
-    kept, room = [], HISTORY_CHARACTERS
+    kept = []
     for said in sorted(
         thread, key=lambda said: (said.voice is Voice.MAINTAINER, said.message.created_at), reverse=True
     ):
-        size = (
-            200 + len(said.message.body) + sum(len(note.body) + len(note.hunk) for note in said.message.notes)
-        )
-        if size <= room:
+        if (size := size_of(said.message)) <= room:
             kept.append(said)
             room -= size
     return tuple(sorted(kept, key=lambda said: (said.message.created_at, said.message.number)))
+
+
+def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
+    """No comment is cut, or passes an earlier one. The first always goes, so that none waits for ever."""
+    is_first = True
+    for each in inputs:
+        if each.said is None:
+            yield each
+            continue
+        said = _with_short_hunks(each.said) if is_first and size_of(each.said.message) > room else each.said
+        room -= size_of(said.message)
+        if is_first or room >= 0:
+            yield replace(each, said=said)
+        is_first = False
+
+
+def _with_short_hunks(said: Said) -> Said:
+    """A hunk ends at the line that its note is about."""
+    notes = tuple(replace(note, hunk=note.hunk[-_SHORT_HUNK:]) for note in said.message.notes)
+    return replace(said, message=replace(said.message, notes=notes))

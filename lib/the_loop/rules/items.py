@@ -89,6 +89,7 @@ class Repository(Shape, frozen=True):
     clone_url: str
     default_branch: str
     can_push: bool = True
+    id: int | None = None  # unlike its name, it never changes or passes to another
 
 
 class PullText(Shape, frozen=True):

@@ -52,7 +52,9 @@ class Ledger:
         old = self.facts.poll or Poll()
         needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failures else ()
         failures = {id: each for id, each in self.failures.items() if id in needed}
-        return Thread(self.item, self.ticket, dict(self.said), failures, dict(self.fates), self.elsewhere)
+        # Other text need not be stored: a start, which could vouch for it, reads the thread afresh.
+        said = {id: each for id, each in self.said.items() if each.is_readable(self.facts.snapshot)}
+        return Thread(self.item, self.ticket, said, failures, dict(self.fates), self.elsewhere)
 
     def set(self, **sections: Any) -> None:
         self.facts = replace(self.facts, **sections)

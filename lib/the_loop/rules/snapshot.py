@@ -73,13 +73,9 @@ def remember(ledger: Ledger, said: Said) -> None:
     old = ledger.said.get(id)
     if old and (id in ledger.pending or said.message.updated_at < old.message.updated_at):
         return
-    if old and said.voice is Voice.OUTSIDER and is_readable(ledger, old):
+    if old and said.voice is Voice.OUTSIDER and old.is_readable(ledger.facts.snapshot):
         return
     ledger.said[id] = said
-
-
-def is_readable(ledger: Ledger, said: Said) -> bool:
-    return said.voice is not Voice.OUTSIDER or ledger.facts.snapshot.get(said.message.id) == said.digest
 
 
 def _ticket_of(item: Item, policy: Policy) -> Ticket:

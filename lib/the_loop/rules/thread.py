@@ -1,5 +1,6 @@
 """This machine's copy of an item's thread: the text, who speaks in it, and what became of each comment."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 from the_loop.rules.items import Check, Item, Message
@@ -26,6 +27,12 @@ class Said(Shape, frozen=True):
     @property
     def digest(self) -> str:
         return digest("\0".join([self.message.body, *(note.body for note in self.message.notes)]))
+
+    def is_readable(self, snapshot: Mapping[str, str]) -> bool:
+        """Whether an agent may read it: an outsider's text only as a start has vouched for it."""
+        if self.voice is not Voice.OUTSIDER:
+            return True
+        return self.message.id in snapshot and snapshot[self.message.id] == self.digest
 
 
 class Ticket(Shape, frozen=True):

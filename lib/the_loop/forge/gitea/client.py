@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -15,7 +15,7 @@ from the_loop.forge.gitea import wire
 from the_loop.forge.gitea.lists import Mark, is_null, read_all, read_changes, read_pages, read_shifting, stamp
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import Collect, Gone, Posted, Refused, Scan, Unavailable
 from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.wire import Opened, Texts, digest
 from the_loop.rules.items import (
@@ -72,7 +72,7 @@ class Gitea(Rest):
     def repository(self, repo: str) -> Repository:
         found = self._repo(repo)
         return Repository(
-            found.clone_url, found.default_branch, found.permissions.push and not found.archived
+            found.clone_url, found.default_branch, found.permissions.push and not found.archived, found.id
         )
 
     def scan(self, repo: str, cursor: Json) -> Scan:
@@ -114,13 +114,19 @@ class Gitea(Rest):
         stood = earlier if earlier and (earlier.title, earlier.body) == (item.title, item.body) else item
         return replace(item, edits=tuple(Edit(by, stood.updated_at) for by in editors))
 
-    def comments(self, ref: Ref) -> list[Message]:
+    def transferred_at(self, ref: Ref) -> datetime | None:
+        return None  # Gitea cannot transfer an issue
+
+    def can_write(self, repo: str, login: str) -> bool:
+        return login in self._writers(repo)
+
+    def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
         try:
             thread = self._get(f"{issue_path(ref)}/comments").json(list[wire.Comment])  # it has no pages
         except (Denied, Unavailable):
             self._issue(ref)  # a missing item is a 500 here
             raise
-        return [comment.message(ref.number) for comment in thread]
+        return collect(comment.message(ref.number) for comment in thread)
 
     def comment(self, ref: Ref, number: int) -> Message:
         with self._comment_path(ref, number) as path:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -13,11 +14,11 @@ from the_loop.forge.github import graphql, wire
 from the_loop.forge.github.lists import PAGE, last_closure, read_since, read_tagged, unchanged
 from the_loop.forge.github.scan import scan
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Gone, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import Collect, Gone, Posted, Refused, Scan, Unavailable
 from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
-from the_loop.forge.wire import Texts
+from the_loop.forge.wire import Access, Texts
 from the_loop.rules.items import Author, Check, Item, Message, Note, Protection, Pull, PullText, Repository
-from the_loop.rules.refs import Ref
+from the_loop.rules.refs import REPOSITORY_PATTERN, Ref
 from the_loop.rules.shape import Json
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
@@ -49,7 +50,7 @@ class GitHub(Rest):
         found = self._repo(repo)
         # An app's token is shown no rights at all, not even to read; only trying tells what it may do.
         allowed = found.permissions.push or not found.permissions.pull
-        return Repository(found.clone_url, found.default_branch, can_push=allowed and not found.archived)
+        return Repository(found.clone_url, found.default_branch, allowed and not found.archived, found.id)
 
     def scan(self, repo: str, cursor: Json) -> Scan:
         return scan(self, repo, cursor)
@@ -79,9 +80,17 @@ class GitHub(Rest):
     def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
         return graphql.with_edits(self, ref, item)
 
-    def comments(self, ref: Ref) -> list[Message]:
+    def transferred_at(self, ref: Ref) -> datetime | None:
+        events = self.pages(self.url(f"{issue_path(ref)}/events", per_page=PAGE), list[wire.Event])
+        return max((each.created_at for each in events if each.event == "transferred"), default=None)
+
+    def can_write(self, repo: str, login: str) -> bool:
+        found = self._find(f"/repos/{repo}/collaborators/{quote(login, safe='')}/permission")
+        return found is not None and found.json(Access).permission in ("admin", "write")
+
+    def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
         url = self.url(f"{issue_path(ref)}/comments", per_page=PAGE)
-        return [comment.message() for comment in self.pages(url, list[wire.Comment])]
+        return collect(comment.message() for comment in self.pages(url, list[wire.Comment]))
 
     def comment(self, ref: Ref, number: int) -> Message:
         with self._comment_path(ref, number) as path:
@@ -247,4 +256,13 @@ class GitHub(Rest):
             homes = f"/repositories/{repo.id}/", f"/repos/{repo.full_name.lower()}/"
             path = urlsplit(target).path.removeprefix(urlsplit(self.base).path)
             if not path.lower().startswith(homes):
-                raise Gone(f"{item[1]}#{item[2]} has been transferred to another repository")
+                raise Gone(
+                    f"{item[1]}#{item[2]} has been transferred to another repository", self._ref_at(path)
+                )
+
+    def _ref_at(self, path: str) -> Ref | None:
+        """The issue that a redirect leads to, if the token may see its repository."""
+        place = re.match(r"(/repositories/\d+|/repos/[^/]+/[^/]+)/issues/(\d+)", path)
+        found = place and self._find(place[1] + f"/issues/{place[2]}")
+        page = found and re.search(rf"/({REPOSITORY_PATTERN})/issues/(\d+)$", found.json(wire.Issue).html_url)
+        return Ref.of(self.kind, page[1], int(page[2])) if page else None
