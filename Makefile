@@ -58,7 +58,11 @@ $(TOOLS)/peer/ready:
 $(TOOLS)/gitea/bin/gitea:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS)/gitea --channel conda-forge 'gitea=1.25'
 
-test-real: setup $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
+# A third party's project, in which a real agent fixes a real bug.
+$(TOOLS)/inflection-0.5.1.tar.gz: | setup
+	$(BIN)/pip download --quiet --disable-pip-version-check --no-deps --no-binary inflection --dest $(TOOLS) inflection==0.5.1
+
+test-real: setup $(TOOLS)/inflection-0.5.1.tar.gz $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
 
 test-long: setup ## Every crash point, the soak, the model and ten breakages; about 20 minutes
