@@ -163,3 +163,15 @@ def test_a_mistake_is_named_with_its_file_and_fix_and_no_secret(load, tmp_path, 
     assert str(caught.value).startswith(f"{tmp_path}/cli-config.yaml: ")
     assert expected in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("repositories: [{name: a/b}]\n" + ROUTING, "Write the value alone, without `name:`"),
+        (MINIMAL + "agent: {kind: command, command: [sh, -c, echo a: b]}", "Put quotes around"),
+    ],
+)
+def test_keys_in_place_of_a_value_get_the_advice_that_mends_them(load, text, advice):
+    with pytest.raises(InputError, match=advice):
+        load(text)

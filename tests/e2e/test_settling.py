@@ -38,13 +38,15 @@ def test_a_comment_before_start_is_settled_once_and_is_in_the_first_prompt(loop,
     assert loop.log("poll.comment_failed") == []
 
 
-def test_a_follow_up_reaches_the_same_session_once_without_the_old_thread(loop, running):
+def test_an_agent_without_memory_gets_the_ticket_and_the_thread_before_a_follow_up(loop, running):
     running.comment("Also say goodbye.")
     loop.poll()
     loop.quiesce()
     first, second = loop.turns()
     assert first["session_id"] == second["session_id"] and first["turn_id"] != second["turn_id"]
-    assert "Also say goodbye." in second["prompt"] and "Print a greeting." not in second["prompt"]
+    earlier, _, new = second["prompt"].partition("## New for this turn")
+    assert "Print a greeting." in earlier and "Done." in earlier
+    assert "Also say goodbye." in new and "Also say goodbye." not in earlier
     assert replies(running) == ["Done.", "Done."]
 
 

@@ -126,6 +126,10 @@ def _mapping(value: object, key: str) -> dict[str, Any]:
 def _single(value: object, kind: types.Type, key: str) -> object:
     if value is None:
         raise BadValue(key, "is empty. Fill it in or remove it; a `#` after a space starts a comment.")
+    # Text that lacks its quotes also parses as keys, but seldom as plain words with a value each.
+    if isinstance(value, dict) and value and all(name.isalnum() and each for name, each in value.items()):
+        first = next(iter(value))[:80]
+        raise BadValue(key, f"must be one value, not keys. Write the value alone, without `{first}:`.")
     if isinstance(value, list | dict):
         raise BadValue(key, "must be one value. Put quotes around text that holds `: `, brackets or braces.")
     text = str(value).lower() if isinstance(value, bool) else str(value)

@@ -125,6 +125,19 @@ def fit(text: str, limit: int = 60_000) -> str:
     return "…"[:limit]
 
 
+def abridge(text: str, limit: int) -> str:
+    """Leave out the middle of a text that is too long, since an agent's answer comes last."""
+    if len(text) <= limit:
+        return text
+    from the_loop.rules.markdown import missing_fence
+
+    head, start = text[: limit // 5], len(text) - limit * 3 // 4
+    start = text.find("\n", start, start + 200) + 1 or start
+    reopened = missing_fence(text[:start]).strip()[:200]
+    note = f"*{start - len(head):,} characters are left out here.*"
+    return f"{head}{missing_fence(head)}\n\n{note}\n\n{reopened}\n{text[start:]}"
+
+
 def title(text: str) -> str:
     """One line that pings nobody and, as the subject of a commit, closes nothing."""
     line = re.sub(r"(?<![A-Za-z0-9])@(?=\S)", f"@{_BREAK}", " ".join(printable(text).split()))

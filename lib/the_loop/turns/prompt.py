@@ -33,7 +33,8 @@ def next_context(config: Config, ledger: Ledger, session: Session | None) -> Con
     phase = current_phase(config, ledger.facts, session)
     ids = [id for id in ledger.pending if cue_of(id) is not Cue.EXECUTE]
     unfinished = [id for id in turn.inputs if id in ledger.pending] if turn else []
-    told = session.told if session and session.continues(ledger.facts) else ()
+    # An agent that keeps no conversation has been told nothing.
+    told = session.told if session and session.conversation and session.continues(ledger.facts) else ()
     if phase and phase.critic:
         ids, told = [id for id in ids if cue_of(id) is Cue.PHASE], ()
     context = context_of(ledger, unfinished or ids, told, interrupted=bool(unfinished))
