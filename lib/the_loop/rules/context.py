@@ -53,6 +53,7 @@ class Context(Shape, frozen=True):
     interrupted: bool = False
     ticket: Ticket | None = None
     guidance: str = ""  # the default branch's notes for agents
+    pull_template: str = ""  # the default branch's template for a pull request, as a code block
     history: tuple[Said, ...] = ()
     omitted: int = 0  # older comments that did not fit
     inputs: tuple[Input, ...] = ()

@@ -14,17 +14,19 @@ from the_loop.rules.items import Note
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import block
+from the_loop.rules.pull_template import FOLDERS, template_paths
 from the_loop.rules.quoting import printable, quote
 from the_loop.rules.record import WORKFLOWS, Record
 from the_loop.rules.session import Session
 from the_loop.rules.thread import Said, Ticket, Voice
-from the_loop.turns.cache import Cache
+from the_loop.turns.cache import Cache, GitError
 from the_loop.workflow.graph import graph_of
 from the_loop.workflow.phase import phase_of
 
 TEMPLATES = Path(__file__).with_name("templates")
 _GUIDANCE_FILES = ("AGENTS.md", "CLAUDE.md")
-_GUIDANCE_BYTES = 100_000
+_LONGEST_FILE = 100_000  # bytes
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 def next_context(config: Config, ledger: Ledger, session: Session | None) -> Context:
@@ -38,7 +40,11 @@ def next_context(config: Config, ledger: Ledger, session: Session | None) -> Con
     if phase and phase.critic:
         ids, told = [id for id in ids if cue_of(id) is Cue.PHASE], ()
     context = context_of(ledger, unfinished or ids, told, interrupted=bool(unfinished))
-    return replace(context, phase=phase, guidance=guidance(cache) if context.fresh else "")
+    if not context.fresh:
+        return replace(context, phase=phase)
+    is_pull = ledger.item is not None and ledger.item.is_pull
+    template = "" if is_pull else pull_template(cache, ledger.ref.forge)
+    return replace(context, phase=phase, guidance=guidance(cache), pull_template=template)
 
 
 def current_phase(config: Config, record: Record, session: Session | None) -> Phase | None:
@@ -50,9 +56,22 @@ def current_phase(config: Config, record: Record, session: Session | None) -> Ph
 
 def guidance(cache: Cache) -> str:
     """The default branch's copy, since the agent's own settings are off and the checkout's is untrusted."""
-    files = (cache.file("HEAD", name) or b"" for name in _GUIDANCE_FILES)
-    texts = (data[:_GUIDANCE_BYTES].decode("utf-8-sig", "replace").strip() for data in files)
-    return "\n\n".join(dict.fromkeys(filter(None, texts)))
+    return "\n\n".join(_texts(cache, _GUIDANCE_FILES))
+
+
+def pull_template(cache: Cache, forge: str) -> str:
+    places = (f":(icase){folder}pull_request_template*" for folder in FOLDERS[forge])
+    try:
+        listing = cache.git("diff-tree", "-r", "-z", "--name-only", _EMPTY_TREE, "HEAD", "--", *places)
+    except GitError:  # nothing has been fetched yet
+        return ""
+    return "\n\n".join(map(block, _texts(cache, template_paths(forge, listing.split("\0")))))
+
+
+def _texts(cache: Cache, paths: Sequence[str]) -> list[str]:
+    files = (cache.file("HEAD", path) or b"" for path in paths)
+    texts = (data[:_LONGEST_FILE].decode("utf-8-sig", "replace").strip() for data in files)
+    return list(dict.fromkeys(filter(None, texts)))
 
 
 class Prompts:
@@ -90,6 +109,7 @@ class Prompts:
         if context.omitted:
             history = _joined([self.fill("omitted", count=context.omitted), history])
         inputs = _joined([self._input(each) for each in context.inputs])
+        commits = starts and task in ("task", "task-workflow")
         parts = [
             context.fresh and self.fill("briefing", ref=context.ref, url=context.url),
             context.guidance and self.fill("guidance", text=context.guidance),
@@ -97,7 +117,8 @@ class Prompts:
             context.fresh and not context.ticket and self.fill("no-ticket"),
             history and self.fill("thread", comments=history),
             starts and self.fill(task, ref=context.ref),
-            starts and task in ("task", "task-workflow") and self.fill("committing"),
+            commits and self.fill("committing"),
+            commits and context.pull_template and self.fill("pull-template", text=context.pull_template),
             phase and not phase.critic and self.phase(phase),
             (context.interrupted or inputs)
             and self.fill("interrupted" if context.interrupted else "input", input=inputs),
