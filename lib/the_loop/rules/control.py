@@ -71,7 +71,10 @@ def obey(ledger: Ledger, order: Order) -> Rejection | None:
         return rejection
     if order.budget is not None:
         ledger.set(budget_usd=order.budget)
-    ledger.log(Log.COMMAND_RUN, reason=order.command, actor=order.actor, detail=order.source)
+    comment = order.id if order.source == "comment" else None
+    ledger.log(
+        Log.COMMAND_RUN, reason=order.command, comment_id=comment, actor=order.actor, detail=order.source
+    )
     return None
 
 

@@ -142,6 +142,8 @@ class Moment(Report, frozen=True):
 
 
 _TIMELINE_WORDS = _WORDS | {
+    Log.COMMAND_RUN: "{actor} said `{reason}`",
+    Log.WRITE_SENT: "sent a {reason} to the forge",
     Log.COMMENT_SETTLED: "{input} got no turn. {why}",
     Log.TURN_WAITING: "waits. {why}",
     Log.TURN_ENDED: "the turn is over: {reason}",
@@ -149,19 +151,19 @@ _TIMELINE_WORDS = _WORDS | {
 
 
 def timeline(events: Sequence[Decision], comments: Sequence[Fate]) -> list[Moment]:
-    """Comments are named by their author and text. A command takes one line."""
+    """Comments are named by their author and text."""
     known, moments = {each.id: each for each in comments}, []
     for event in events:
+        if event.outcome is Outcome.CONTROL_EXECUTED or event.reason == Wait.BACKING_OFF:
+            continue  # the line before has said it
         fate = known.get(event.comment_id or "")
         if event.event is Log.COMMAND_RUN and event.detail == "cli":
             where = "on the dashboard or API" if event.actor == API_ACTOR else f"by {event.actor} in a shell"
             text = f"`{event.reason}` was given {where}"
-        elif event.outcome is not Outcome.CONTROL_EXECUTED:
+        else:
             comment = f"{fate.author}'s comment" if fate and fate.author else "a comment"
             why = fate.why if fate and fate.fate == event.outcome else None
             text = _sentence(_TIMELINE_WORDS, event, comment, why)
-        else:
-            continue
         error = event.detail if event.event in (Log.TURN_WAITING, Log.TURN_ENDED) else None
         moments.append(Moment(event.ts, event.level, text, fate.excerpt if fate else _excerpt(error or "")))
     return moments

@@ -38,8 +38,8 @@ export class Poll {
       Object.assign(this, { value, error });
       this.onchange(value);
     }
-    const seconds = this.error ? Math.min(this.seconds, RETRY_SECONDS) : this.seconds;
-    this.#timer = setTimeout(() => this.refresh(false), Math.max(seconds * 1000, 3 * (performance.now() - began)));
+    const pause = this.error ? RETRY_SECONDS * 1000 : Math.max(this.seconds * 1000, 3 * (performance.now() - began));
+    this.#timer = setTimeout(() => this.refresh(false), pause);
   }
 
   stop() {

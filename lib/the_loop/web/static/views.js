@@ -92,7 +92,7 @@ function groups(state, actions) {
 function item(instance, row, state, actions) {
   const id = `item ${row.ref}`, rivals = rivalsOf(state, row.ref, instance);
   const facts = [
-    shortRef(row.ref),
+    row.title && shortRef(row.ref),
     state.instances.length > 1 && row.ownership === "here" && [instance, ...rivals].map(nameOf).join(" and "),
     !row.state.includes(row.phase) && row.phase,
     row.pending && `${count(row.pending)} pending`,
