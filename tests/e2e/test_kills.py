@@ -1,12 +1,12 @@
 """Nothing is lost, doubled or misrouted, whoever is killed whenever."""
 
 import random
-import re
 import time
 from contextlib import suppress
 
 import psutil
 
+from tests.faults.machine import INPUT, WORD
 from tests.loop import LABEL, eventually, replies
 
 
@@ -42,7 +42,7 @@ def test_120_comments_on_four_items_survive_random_kills_and_overlapping_cycles(
     for issue in issues:
         turn_of = {}
         for turn in loop.turns(issue):
-            for word in re.findall(r"\[say-\d+\]", turn["prompt"]):
+            for word in WORD.findall(INPUT.split(turn["prompt"])[-1]):
                 if word in turn_of:
                     assert turn_of[word] == turn["turn_id"] and "was interrupted" in turn["prompt"]
                 turn_of[word] = turn["turn_id"]
