@@ -18,7 +18,7 @@ RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "
 
 
 def heard(*events, **request):
-    listener = AGENT.listener(Request("", **request))
+    listener = AGENT.listener(Request("", **request), {})
     for event in events:
         listener.hear(event if isinstance(event, str) else json.dumps(event))
     return listener
@@ -64,6 +64,36 @@ def test_an_answer_that_speaks_of_a_limit_is_still_an_answer():
 def test_trouble_with_the_account_or_the_service_is_unavailable(error):
     answer = heard({**SAID, "error": error}, {**RESULT, "is_error": True}).answer(1, "")
     assert (answer.ending, answer.retry_at) == (Ending.UNAVAILABLE, None)
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        ("oauth_org_not_allowed", "administrator"),
+        ("cloud_credential_error", "cloud's credentials"),
+        ("a_kind_of_a_later_version", "by itself"),
+    ],
+)
+def test_an_accounts_problem_names_its_remedy(error, remedy):
+    answer = heard({**SAID, "error": error}, {**RESULT, "is_error": True}).answer(1, "")
+    assert answer.ending == Ending.UNAVAILABLE
+    assert remedy in answer.text
+
+
+@pytest.mark.parametrize(
+    ("on_extra_usage", "error", "waits"),
+    [(False, "rate_limit", True), (True, "rate_limit", False), (True, "server_error", False)],
+)
+def test_only_a_limit_that_stopped_the_turn_is_waited_for(on_extra_usage, error, waits):
+    limit = {"rate_limit_info": {"status": "rejected", "resetsAt": 2**31, "isUsingOverage": on_extra_usage}}
+    answer = heard(limit, {**SAID, "error": error}, {**RESULT, "is_error": True}).answer(1, "")
+    assert (answer.ending, bool(answer.retry_at)) == (Ending.UNAVAILABLE, waits)
+
+
+def test_a_version_that_lacks_an_option_is_to_be_upgraded():
+    answer = heard().answer(1, "error: unknown option '--restricted'")
+    assert answer.ending == Ending.UNAVAILABLE
+    assert "Upgrade" in answer.text
 
 
 def test_a_missing_sandbox_is_unavailable_and_says_why():

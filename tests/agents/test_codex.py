@@ -41,7 +41,7 @@ def test_a_conversation_is_told_only_once_the_model_has_answered(heard):
 def test_the_answer_is_the_last_message_and_this_runs_tokens(heard):
     retry = {"type": "error", "message": "Reconnecting... 1/5 (stream disconnected)"}
     answer = heard(said("Looking."), retry, said("Done."), COMPLETED, spent=Usage(2000, 200)).answer(0, "")
-    assert (answer.ending, answer.text, answer.usage) == (Ending.ANSWERED, "Done.", Usage(1000, 100))
+    assert (answer.ending, answer.text, answer.usage) == (Ending.ANSWERED, "Done.", Usage(1000, 100, 0, 1100))
 
 
 @pytest.mark.parametrize("events", [[said("Done.")], [said("Done."), failed("Bad request")]])
@@ -50,18 +50,44 @@ def test_exit_0_without_a_completed_turn_is_a_failure(heard, events):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "remedy"),
     [
-        "unexpected status 401 Unauthorized: expired, url: https://example.com/v1/responses",
-        "exceeded retry limit, last status: 429 Too Many Requests",
-        "Selected model is at capacity. Please try a different model.",
-        "Quota exceeded. Check your plan and billing details.",
-        "Connection failed: error sending request",
+        (
+            "unexpected status 401 Unauthorized: expired, url: https://example.com/v1/responses",
+            "Log the agent",
+        ),
+        ("exceeded retry limit, last status: 429 Too Many Requests", "by itself"),
+        ("Selected model is at capacity. Please try a different model.", "by itself"),
+        ("Quota exceeded. Check your plan and billing details.", "Add credit"),
+        ("unexpected status 402 Payment Required", "Add credit"),
+        ("To use Codex with your ChatGPT plan, upgrade to Plus", "plan, or give"),
+        ("Missing environment variable: `GATEWAY_KEY`.", "Set that variable"),
+        ("Connection failed: error sending request", "Check the network"),
     ],
 )
-def test_trouble_with_the_account_or_the_service_is_unavailable(heard, text):
+def test_trouble_with_the_account_or_the_service_is_unavailable_and_names_its_remedy(heard, text, remedy):
     answer = heard(failed(text)).answer(1, "")
-    assert (answer.ending, answer.text, answer.retry_at) == (Ending.UNAVAILABLE, text, None)
+    assert (answer.ending, answer.retry_at) == (Ending.UNAVAILABLE, None)
+    assert remedy in answer.text.removeprefix(f"{text}\n")
+
+
+def ran(command, output, exit_code):
+    item = {"command": command, "aggregated_output": output, "exit_code": exit_code}
+    return {"type": "item.completed", "item": item}
+
+
+@pytest.mark.parametrize(
+    ("commands", "ending"),
+    [
+        ([ran("ls", "bwrap: Creating new namespace failed", 1)], Ending.UNAVAILABLE),
+        ([ran("ls", "sandbox-exec: sandbox_apply: Operation not permitted", 71)], Ending.UNAVAILABLE),
+        ([ran("bwrap true", "bwrap: no such file", 1)], Ending.ANSWERED),
+        ([ran("cat log", "bwrap: once failed", 0)], Ending.ANSWERED),
+        ([ran("ls", "", 0), ran("make test", "bwrap: no such file", 1)], Ending.ANSWERED),
+    ],
+)
+def test_a_turn_whose_sandbox_failed_is_not_answered_but_one_whose_command_failed_is(heard, commands, ending):
+    assert heard(*commands, said("Done."), COMPLETED).answer(0, "").ending == ending
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import urlsplit
 
 KEY = "sk-scripted-model-key-0123456789"
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100  # of every answer
@@ -233,7 +234,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = self.server.model
         data = self.rfile.read(int(self.headers["Content-Length"]))
-        if not (api := _APIS.get(self.path.partition("?")[0])):
+        if not (api := _APIS.get(urlsplit(self.path).path)):
             self.send_error(404)
             return
         kind, read, events = api

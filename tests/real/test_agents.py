@@ -16,12 +16,22 @@ import pytest
 from the_loop.agents.choose import adapter
 from the_loop.agents.claude import PLACEHOLDERS, temp_folder
 from the_loop.agents.protocol import Ending, Request
-from the_loop.config.model import AgentSettings, Config, Routing, SandboxSettings, StateSettings
+from the_loop.config.model import (
+    AgentSettings,
+    CommitSettings,
+    Config,
+    Routing,
+    SandboxSettings,
+    StateSettings,
+)
 from the_loop.rules.refs import Ref
 from the_loop.turns.run import run_agent
+from the_loop.turns.sandbox.bubblewrap import within
+from the_loop.turns.sandbox.places import SYSTEM_FILES, TOOL_SETTINGS, expand
 from the_loop.turns.workspace import Workspace
 
 from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Model, Run, Say
+from tests.turns import canaries
 
 SECRET = "not-for-the-agent"
 IDENTITY = {
@@ -75,13 +85,14 @@ class Bench:
 
     def run(self, *script, prompt="Do it.", should_stop=lambda: False, **request):
         self.model.script = script[0] if callable(script[0]) else list(script)
-        command = tuple(self.model.agent(self.kind)["command"])
+        command = self.settings.get("command") or tuple(self.model.agent(self.kind)["command"])
         spec = AgentSettings(**{"kind": self.kind, "command": command, "turn_minutes": 1, **self.settings})
         config = Config(
             repositories=("o/r",),
             routing=Routing(()),
             agent=spec,
             sandbox=self.sandbox,
+            commits=CommitSettings(signing_key=str(self.home / "conda/lib/signing-key")),
             state=StateSettings(str(self.root)),
             file=self.config,
         )
@@ -214,6 +225,8 @@ def test_it_runs_the_tools_in_the_home_by_their_usual_names(bench, monkeypatch):
     put(home / "tools/lib/words", "by-path")
     put(home.parent / "disk/pyenv/versions/words", "by-manager")
     put(home / "store/profile/lib/words", "by-profile")
+    for prefix in ("tools", "store/profile"):
+        put(home / prefix / "lib/libtool.so", "")
     (home / ".pyenv").symlink_to(home.parent / "disk/pyenv")
     (home / ".nix-profile").symlink_to("store/profile")
     for name, words in {
@@ -227,6 +240,20 @@ def test_it_runs_the_tools_in_the_home_by_their_usual_names(bench, monkeypatch):
     bench.run(Run(f"one; two; three; cat {beside} ~/.nix-profile/notes"), Say("Done."))
     assert SECRET not in bench.seen
     assert "by-pathby-managerby-profile" in bench.model.results[0]
+
+
+@layouts
+def test_no_secret_among_the_tools_is_readable_and_the_tools_run(bench, monkeypatch):
+    bench.settings = {"command": tuple(bench.model.agent(bench.kind)["command"])}
+    for name, value in canaries.plant(bench.home).items():
+        monkeypatch.setenv(name, value)
+    probe = canaries.PROBE.format(bench.home)
+    bench.run(Run(f"({probe}) > probed; find /etc /var -type f -size +0 -readable > system"), Say("Done."))
+    assert (bench.checkout / "probed").read_text().split() == canaries.TOOLS_SAY
+    there = (bench.checkout / "system").read_text().splitlines()
+    needed = [*expand(f"{SYSTEM_FILES} {TOOL_SETTINGS}"), "/var/tmp"]  # a home may lie there
+    assert "/etc/passwd" in there
+    assert [path for path in there if not within(path, needed)] == []
 
 
 def test_it_reaches_the_allowed_domains_and_no_others(bench):
@@ -413,6 +440,95 @@ def test_trouble_with_the_service_is_soon_unavailable(bench, trouble):
     elif trouble == "offline":
         bench.model.close()
     assert bench.run(failure).ending == Ending.UNAVAILABLE
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "message", "remedy"),
+    [
+        ("claude", 400, "You have reached your specified API usage limits.", "raise its limit"),
+        ("claude", 400, "You have reached your specified workspace API usage limits.", "raise its limit"),
+        ("claude", 400, "This organization has been disabled.", "administrator"),
+        (
+            "claude",
+            403,
+            "OAuth authentication is currently not allowed for this organization.",
+            "administrator",
+        ),
+        ("claude", 404, "model: some-model", "agent.model"),
+        ("codex", 402, "Payment required", "Add credit"),
+        ("codex", 404, "The model `some-model` does not exist", "agent.model"),
+        ("codex", 429, "", "plan, or give"),
+    ],
+)
+def test_an_accounts_problem_is_unavailable_and_names_its_remedy(bench, status, message, remedy):
+    kind = {404: "not_found_error", 429: "usage_not_included"}.get(status, "invalid_request_error")
+    answer = bench.run(Fail(status, {"type": kind, "message": message}))
+    assert answer.ending == Ending.UNAVAILABLE
+    assert remedy in answer.text
+
+
+@only_codex
+def test_a_providers_missing_key_is_unavailable(bench):
+    bench.add_to_codex_config(tables='env_key = "GATEWAY_PASS"')
+    answer = bench.run(Say("Done."))
+    assert answer.ending == Ending.UNAVAILABLE
+    assert "GATEWAY_PASS" in answer.text
+
+
+@only_claude
+def test_a_conversation_that_has_grown_too_large_to_send_is_forgotten(bench):
+    bench.run(Say("One."))
+    refusal = Fail(413, {"type": "request_too_large", "message": "Request exceeds the maximum size"})
+    assert bench.run(refusal, conversation=bench.conversation).ending == Ending.FORGOTTEN
+
+
+def test_a_turn_whose_sandbox_cannot_start_is_not_answered(bench):
+    no_namespaces = ("bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "--")
+    bench.settings = {"command": (*no_namespaces, *bench.model.agent(bench.kind)["command"])}
+    answer = bench.run(Run("true"), Say("Done."))
+    assert answer.ending == Ending.UNAVAILABLE
+    assert "user namespaces" in answer.text
+
+
+@only_claude
+def test_the_proxy_and_certificates_in_claudes_settings_are_used(bench, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://model.example.invalid")
+    proxy = bench.model.url.replace("//", "//me:proxy-password@")
+    bundle = put(bench.home / "company/ca.pem", "a-certificate")
+    env = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NODE_EXTRA_CA_CERTS": str(bundle)}
+    put(bench.home / ".claude/settings.json", json.dumps({"env": env}))
+    answer = bench.run(Run("cat $NODE_EXTRA_CA_CERTS; env"), Say("Done."))
+    assert (answer.ending, answer.text) == (Ending.ANSWERED, "Done.")
+    assert "a-certificate" in bench.model.results[0]
+    assert "proxy-password" not in bench.seen
+
+
+@only_claude
+@pytest.mark.parametrize("helper", ["awsAuthRefresh", "awsCredentialExport"])
+def test_claudes_commands_for_a_cloud_login_run_outside_the_checkout(bench, monkeypatch, helper):
+    env = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
+    env |= dict.fromkeys(("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL"), bench.model.url)
+    put(bench.home / ".claude/settings.json", json.dumps({"env": env, helper: "pwd > ~/ran"}))
+    answer = bench.run(Say("Done."))
+    assert (bench.home / "ran").read_text() == "/\n"
+    assert answer.ending == Ending.UNAVAILABLE
+    assert "cloud's credentials" in answer.text
+
+
+@only_codex
+def test_codex_commits_although_its_own_config_passes_on_few_variables(bench):
+    bench.add_to_codex_config(tables='[shell_environment_policy]\ninherit = "core"\ninclude_only = ["PATH"]')
+    put(bench.home / ".codex/.env", f"GATEWAY_PASS={SECRET}\n")
+    bench.run(Run("env; git commit --allow-empty -m Mine"), Say("Done."))
+    assert bench.git("log", "-1", "--format=%s %an") == "Mine the-loop\n"
+    assert SECRET not in bench.seen
+
+
+@only_codex
+def test_a_token_budget_ends_a_run_that_would_never_end(bench):
+    answer = bench.run(Run("sleep 0.2; true"), budget_tokens=3 * (INPUT_TOKENS + OUTPUT_TOKENS))
+    assert answer.ending == Ending.OVER_BUDGET
+    assert answer.usage.unpriced_tokens >= 3 * (INPUT_TOKENS + OUTPUT_TOKENS)
 
 
 def test_a_program_that_exits_0_with_no_result_has_failed(bench):

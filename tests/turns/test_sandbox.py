@@ -12,12 +12,15 @@ from pathlib import Path
 import msgspec
 import pytest
 from the_loop.agents.protocol import Ending, Request
-from the_loop.config.model import AgentSpec
+from the_loop.config.model import AgentSpec, CommitSettings
 from the_loop.rules.errors import LoopError
 from the_loop.turns.run import run_agent, run_confined, sandbox_problem
+from the_loop.turns.sandbox.bubblewrap import within
+from the_loop.turns.sandbox.places import SYSTEM_FILES, TOOL_SETTINGS, expand
 from the_loop.turns.sandbox.proxy import allows
 from the_loop.turns.sandbox.walls import build_walls
 
+from tests.turns import canaries
 from tests.turns.spaces import TOKEN, agent, new_home, put, shell, transcript, until, workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="about bubblewrap")
@@ -137,11 +140,12 @@ def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
     assert home in walls.hidden  # of itself, and not only for lying under /tmp
     private = """notes work/app/.env work/app/src/main.py .config/app/settings .local/share/app/data
         share/photo lib/book work/tool/sub/file .pulumi/credentials.json go/src/app/main.go
-        Documents/key .ssh/runnable work/tool/.git/config"""
-    tools = """.pyenv/versions/3/lib/os.py .local/lib/python/site.py .pulumi/bin/pulumi work/app/bin/run
-        node/lib/node_modules/npm/index.js node/share/data conda/ssl/cert.pem conda/conda-meta/history
+        Documents/key .ssh/runnable work/tool/.git/config work/app/bin/run work/tool/run"""
+    tools = """.pyenv/versions/3/lib/os.py .local/lib/python3/site.py node/lib/node_modules/npm/index.js
+        node/share/data conda/ssl/cert.pem .local/share/pipx/venvs/tool/pyvenv.cfg
         .local/share/pipx/venvs/tool/bin/tool .local/share/pipx/venvs/tool/lib/tool.py jdk/conf/security
-        work/tool/run maven/bin/m2.conf maven/boot/classes.jar"""
+        maven/bin/m2.conf maven/boot/classes.jar"""
+    put(home / "conda/conda-meta/history")
     private, tools = ([put(home / name, mode=0o755) for name in each.split()] for each in (private, tools))
     folders = [home / f"{name}/bin" for name in (".", ".local", ".pulumi", "work/app", "go", "node", "conda")]
     folders += [home / "maven/bin", home / "work/tool"]
@@ -156,12 +160,39 @@ def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
     assert readable(workspace(), *private, *tools, network=network) == tools
 
 
+@every_network
+def test_no_secret_among_the_tools_is_readable_and_the_tools_run(home, monkeypatch, network):
+    for name, value in canaries.plant(home).items():
+        monkeypatch.setenv(name, value)
+    space = workspace()
+    commits = CommitSettings(signing_key=str(home / "conda/lib/signing-key"))
+    space = msgspec.structs.replace(space, config=msgspec.structs.replace(space.config, commits=commits))
+    assert shell(space, canaries.PROBE.format(home), network=network).stdout.split() == canaries.TOOLS_SAY
+    unconfined = shell(workspace(sandbox=False), canaries.PROBE.format(home)).stdout.split()
+    assert len(unconfined) == len(canaries.TOOLS_SAY + canaries.FILES.split() + canaries.NPMRCS.split())
+
+
+def test_a_script_of_ones_own_runs_once_it_is_named(home, monkeypatch):
+    put(home / "bin/mine", "#!/bin/sh\necho ran", 0o755)
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    assert shell(workspace(), "mine").exit_code == 127
+    assert shell(workspace(readable=[home / "bin"]), "mine").stdout == "ran\n"
+
+
+@linux
+def test_of_etc_and_var_only_what_programs_need_is_there(monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    there = shell(workspace(), "find /etc /var -type f").stdout.splitlines()
+    assert "/etc/passwd" in there
+    assert [path for path in there if not within(path, expand(f"{SYSTEM_FILES} {TOOL_SETTINGS}"))] == []
+
+
 def test_outside_the_home_only_the_system_is_readable(monkeypatch):
     listdir, exists = os.listdir, os.path.exists
     monkeypatch.setattr(os, "listdir", lambda path: ["usr", "etc", "data"] if path == "/" else listdir(path))
     monkeypatch.setattr(os.path, "exists", lambda path: path == "/data" or exists(path))
     hidden = set(build_walls(workspace(), (), read_only=False).hidden)
-    assert hidden & {Path("/usr"), Path("/etc"), Path("/data")} == {Path("/data")}
+    assert hidden & {Path("/usr"), Path("/data")} == {Path("/data")}
 
 
 def test_a_virtual_environment_in_the_home_runs_through_a_link_on_the_path(home, monkeypatch):
@@ -178,6 +209,7 @@ def test_a_virtual_environment_in_the_home_runs_through_a_link_on_the_path(home,
 def test_an_agent_that_is_a_link_to_a_managed_program_still_has_its_own_installation(home):
     python = put(home / ".pyenv/versions/3/bin/python", '#!/bin/sh\ncat "${0%/*}/../lib/agent.py"', 0o755)
     put(home / "venv/lib/agent.py", "ran")
+    put(home / "venv/pyvenv.cfg")
     (home / "venv/bin").mkdir()
     (home / "venv/bin/python").symlink_to(python)
     assert agent(workspace(), [home / "venv/bin/python"]).text == "ran"

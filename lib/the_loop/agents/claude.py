@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from the_loop.agents.common import claude_home, event, no_result, printable, since, tighten
 from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.agents.remedies import WAIT, ShellWatch, remedy
 from the_loop.config.model import AgentSpec
 from the_loop.rules.shape import Json
 from the_loop.rules.usage import Usage
@@ -33,7 +35,18 @@ PLACEHOLDERS: tuple[str, ...] = (
 )
 
 # The login's variables, by how their names begin. A cloud's are passed on only when that cloud is in use.
-_LOGIN = ("ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_SKIP_")
+_LOGIN = (
+    *("ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_SKIP_"),
+    *("CLAUDE_CODE_CLIENT_", "CLAUDE_CODE_CERT_STORE", "CLAUDE_CODE_PROXY_", "CLAUDE_CODE_API_KEY_HELPER_"),
+    *("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "DISABLE_PROMPT_CACHING", "API_TIMEOUT_MS"),
+)
+# The tools need these too. The sandbox gives them its own proxy in place of the operator's.
+_NETWORK = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+)
+# Settings that name a command which gets or renews a login.
+_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_",),
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "CLOUDSDK_", "GCLOUD_PROJECT", "GOOGLE_", "VERTEX_REGION_"),
@@ -44,7 +57,8 @@ _UNATTENDED = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # nothing outlives a turn
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
 }
-_NOT_THE_INPUTS_FAULT = ("authentication_failed", "billing_error", "overloaded", "rate_limit", "server_error")
+# Any other kind of API error is the account's or the service's.
+_MAYBE_THE_INPUTS_FAULT = ("", "invalid_request", "max_output_tokens", "unknown")
 
 
 class ClaudeAgent:
@@ -72,12 +86,10 @@ class ClaudeAgent:
         self, request: Request, walls: Walls | None, environ: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         # --restricted ignores the operator's settings along with the checkout's, so carry the login over.
-        own = _own_settings(environ)
-        environ = {**environ, **{name: str(value) for name, value in own.get("env", {}).items()}}
-        env = _login(environ)
+        own, env = _own_settings(environ), self.login(environ)
         settings: Json = {"hooks": {name: _hook(argv) for name, argv in request.hooks.items()}}
-        if helper := own.get("apiKeyHelper"):
-            settings["apiKeyHelper"] = f"cd / && {helper}"
+        settings |= {name: f"cd / && {own[name]}" for name in _HELPERS if own.get(name)}
+        settings |= {name: own[name] for name in ("modelOverrides",) if name in own}
 
         tools = ["Read", "Glob", "Grep"]
         if not request.read_only:
@@ -88,8 +100,10 @@ class ClaudeAgent:
         # Unless Bash is allowed outright, any command with a variable in it is refused.
         argv += ["--tools", ",".join(tools), "--allowedTools", "Bash", "--permission-mode", "acceptEdits"]
         if walls:
-            walls = tighten(walls, request.read_only, environ)
-            settings["sandbox"] = _sandbox(walls, request.read_only, secrets=list(env))
+            walls = tighten(walls, request.read_only)
+            settings["sandbox"] = _sandbox(
+                walls, request.read_only, [name for name in env if name not in _NETWORK]
+            )
             # The sandbox keeps its sockets in TMPDIR, and a socket's path holds about 100 bytes.
             # Claude Code makes this folder, and lets its tools write only a folder inside it.
             env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(temp_folder(walls.checkout)))
@@ -100,11 +114,20 @@ class ClaudeAgent:
             argv.append(f"--resume={request.conversation}")
         return argv, env
 
+    def login(self, environ: Mapping[str, str]) -> dict[str, str]:
+        own = _own_settings(environ).get("env", {})
+        both = {**environ, **{name: str(value) for name, value in own.items()}}
+        starts = _LOGIN + tuple(start for flag, names in _CLOUDS.items() if both.get(flag) for start in names)
+        return {name: value for name, value in both.items() if name.startswith(starts) or name in _NETWORK}
+
+    def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+        return {"CLAUDE_CONFIG_DIR": str(folder), "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
+
     def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
         argv = (*(self.spec.command or ["claude"]), "auth", "status")
-        return Invocation(argv, env=_login(environ) | _UNATTENDED)
+        return Invocation(argv, env=self.login(environ) | _UNATTENDED)
 
-    def listener(self, request: Request) -> "ClaudeListener":
+    def listener(self, request: Request, environ: Mapping[str, str]) -> "ClaudeListener":
         return ClaudeListener(request)
 
     def narrate(self, line: str) -> str | None:
@@ -130,11 +153,6 @@ def _own_settings(environ: Mapping[str, str]) -> Json:
     return settings if isinstance(settings, dict) else {}  # as Claude Code treats a broken file
 
 
-def _login(environ: Mapping[str, str]) -> dict[str, str]:
-    starts = _LOGIN + tuple(start for flag, own in _CLOUDS.items() if environ.get(flag) for start in own)
-    return {name: value for name, value in environ.items() if name.startswith(starts)}
-
-
 def _hook(argv: tuple[str, ...]) -> list[Json]:
     # A hook runs outside the sandbox, so it must not start in the checkout. The turn's limit bounds it.
     command = f"cd / && exec {shlex.join(argv)}"
@@ -153,7 +171,12 @@ def _sandbox(walls: Walls, read_only: bool, secrets: list[str]) -> Json:
             "allowWrite": [str(path) for path in walls.writable],
             "denyWrite": [str(walls.checkout)] if read_only else [],
         },
-        "network": {"allowedDomains": walls.domains, "strictAllowlist": True},
+        # On Linux the sandbox has a loopback of its own for test servers.
+        "network": {
+            "allowedDomains": walls.domains,
+            "strictAllowlist": True,
+            "allowLocalBinding": sys.platform == "darwin",
+        },
         "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in secrets]},
     }
 
@@ -177,6 +200,12 @@ class ClaudeListener:
         self._result: Json = {}
         self._error = ""
         self._retry_at: datetime | None = None
+        self._commands: dict[str, str] = {}  # by the id of the tool call
+        self._shell = ShellWatch()
+
+    @property
+    def must_end(self) -> bool:
+        return self._shell.problem is not None
 
     def hear(self, line: str) -> None:
         match event(line):
@@ -184,23 +213,38 @@ class ClaudeListener:
                 # The id comes earlier, but a run that is killed by then leaves nothing to resume.
                 self.conversation = name
                 self._error = said.get("error", "")
+                self._follow_shell(said)
+            case {"type": "user"} as said:
+                self._follow_shell(said)
             case {"type": "stream_event", "event": {"type": "message_start", "message": {"usage": usage}}}:
                 kinds = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
                 self._streamed += Usage(input_tokens=sum(usage.get(kind) or 0 for kind in kinds))
             case {"type": "stream_event", "event": {"usage": {"output_tokens": int(tokens)}}}:
                 self._streamed += Usage(output_tokens=tokens)
-            case {"rate_limit_info": {"status": "rejected", "resetsAt": int(time)}}:
-                self._retry_at = datetime.fromtimestamp(time, UTC)
+            case {"rate_limit_info": {"status": "rejected", "resetsAt": int(time)} as limit}:
+                # With extra usage it works on past the limit.
+                self._retry_at = None if limit.get("isUsingOverage") else datetime.fromtimestamp(time, UTC)
             case {"type": "result"} as result:
                 self._result = result
 
+    def _follow_shell(self, said: Json) -> None:
+        for block in said.get("message", {}).get("content", ()):
+            match block:
+                case {"type": "tool_use", "name": "Bash", "id": str(id), "input": {"command": str(command)}}:
+                    self._commands[id] = command
+                case {"type": "tool_result", "tool_use_id": str(id), "content": output} if (
+                    id in self._commands
+                ):
+                    self._shell.hear(self._commands.pop(id), str(output), failed=bool(block.get("is_error")))
+
     def answer(self, exit_code: int, stderr: str) -> Answer:
-        result = self._result
-        if not result:
-            return Answer(Ending.FAILED, no_result("Claude Code", exit_code, stderr), self._streamed)
-        # The running total brings in the price of an earlier run that was killed before it could tell it.
-        own = _usage(result.get("model_usage_since_last_result", {}))
-        usage = since(_usage(result.get("modelUsage", {})), self._request.spent, at_least=own)
+        result, usage = self._result, self._streamed
+        if result:
+            # The running total brings in the price of an earlier run that was killed before it could tell it.
+            own = _usage(result.get("model_usage_since_last_result", {}))
+            usage = since(_usage(result.get("modelUsage", {})), self._request.spent, at_least=own)
+        if self._shell.problem:
+            return Answer(Ending.UNAVAILABLE, self._shell.problem, usage)
         text = result.get("result") or "\n".join(result.get("errors", ()))
         if result.get("subtype") == "success" and not result.get("is_error") and exit_code == 0:
             return Answer(Ending.ANSWERED, text, usage)
@@ -208,9 +252,16 @@ class ClaudeListener:
             return Answer(Ending.OVER_BUDGET, text, usage)
         if self._request.conversation and _wedged(result, text):
             return Answer(Ending.FORGOTTEN, text, usage)
-        if self._error in _NOT_THE_INPUTS_FAULT or result.get("startup_failure_reason"):
-            return Answer(Ending.UNAVAILABLE, text, usage, self._retry_at)
-        return Answer(Ending.FAILED, text or no_result("Claude Code", exit_code, stderr), usage)
+        text = text or no_result("Claude Code", exit_code, stderr)
+        if result.get("startup_failure_reason"):
+            return Answer(Ending.UNAVAILABLE, text, usage)
+        # Without an API error, and once the model has spoken, the text may be the model's.
+        is_programs = self._error or not self.conversation
+        advice = is_programs and remedy(f"{self._error} status {result.get('api_error_status')} {text}")
+        if advice or self._error not in _MAYBE_THE_INPUTS_FAULT:
+            retry_at = self._retry_at if self._error == "rate_limit" else None
+            return Answer(Ending.UNAVAILABLE, f"{text}\n{advice or WAIT}", usage, retry_at)
+        return Answer(Ending.FAILED, text, usage)
 
 
 def _wedged(result: Json, text: str) -> bool:
@@ -218,6 +269,7 @@ def _wedged(result: Json, text: str) -> bool:
     return (
         result.get("startup_failure_reason", "").startswith("resume_")
         or result.get("terminal_reason") == "prompt_too_long"
+        or result.get("api_error_status") == 413
         or (result.get("api_error_status") == 400 and "messages." in text)
     )
 

@@ -5,13 +5,16 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from the_loop.agents.common import codex_home, event, is_plain, no_result, printable, since, tighten
 from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.agents.remedies import ShellWatch, remedy
 from the_loop.config.model import AgentSpec
 from the_loop.rules.errors import LoopError
 from the_loop.rules.shape import Json
@@ -25,15 +28,10 @@ _FEATURES_OFF = (
     "unbounded_connection_retries",
 )
 # What `:minimal` opens whole.
-_SYSTEM = tuple(map(Path, ("/bin", "/etc", "/lib", "/lib64", "/nix/store", "/sbin", "/usr")))
+_MINIMAL = ("/bin", "/etc", "/lib", "/lib64", "/nix/store", "/sbin", "/usr")
+_MINIMAL_ON_MACOS = ("/tmp", "/var/tmp")
 # Codex prints nothing while it waits on a long command, but this module logs each look that it takes.
 _HEARTBEAT = "codex_core::stream_events_utils"
-# Codex tells a failure in words alone.
-_UNAVAILABLE = re.compile(
-    r"status:? (401|403|408|429|5\d\d)|usage limit|rate limit|quota exceeded|out of credits|spend cap"
-    r"|high demand|at capacity|connection failed|stream disconnected|timed out|sign in again|log in again",
-    re.IGNORECASE,
-)
 _WEDGED = re.compile(r"thread/resume failed|ran out of room|invalid_encrypted_content")
 _TRY_AGAIN = re.compile(r"ry again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)")
 
@@ -60,13 +58,16 @@ class CodexAgent:
     ) -> tuple[list[str], dict[str, str]]:
         own = _own_config(environ)
         # Codex itself runs `git status` outside the sandbox, which would run the checkout's filters.
-        env = _login(own, environ) | {"GIT_DIR": os.devnull} | more
+        env = self.login(environ) | {"GIT_DIR": os.devnull} | more
         # `$name` in a prompt inlines the skill of that name. An argument has room for only so many.
         mentioned = list(dict.fromkeys(re.findall(r"\$([\w:-]{1,64})", request.prompt, re.ASCII)))[:1000]
         config: Json = {
             "approval_policy": "never",
             "allow_login_shell": False,  # a profile would reset PATH, and may export keys
-            "shell_environment_policy.exclude": list(env),
+            # Our variables are an allow-list already, and git needs its identity from them.
+            "shell_environment_policy.inherit": "all",
+            "shell_environment_policy.include_only": [],
+            "shell_environment_policy.exclude": [*env, *_dotenv_names(environ)],
             "project_root_markers": [],
             "project_doc_max_bytes": 0,  # the checkout's AGENTS.md is not to be trusted
             "skills.include_instructions": False,
@@ -80,21 +81,41 @@ class CodexAgent:
         }
         options = [f"--model={self.spec.model}"] if self.spec.model else []
         if walls:
-            walls = tighten(walls, request.read_only, environ)
+            walls = tighten(walls, request.read_only)
             config["projects"][str(walls.checkout)] = {"trust_level": "untrusted"}
             config["features"]["network_proxy"] = True  # without it, `domains` restricts nothing
             config["default_permissions"] = "the-loop"
             config["permissions.the-loop"] = {
                 "filesystem": _filesystem(walls, codex_home(environ).resolve()),
-                "network": {"enabled": True, "domains": dict.fromkeys(walls.domains, "allow")},
+                "network": {
+                    "enabled": True,
+                    "domains": dict.fromkeys(walls.domains, "allow"),
+                    # On Linux the sandbox has a loopback of its own for test servers.
+                    "allow_local_binding": sys.platform == "darwin",
+                },
             }
         else:
             options += ["--sandbox", "read-only" if request.read_only else "danger-full-access"]
         return options + [f"--config={key}={_toml(value)}" for key, value in config.items()], env
 
+    def login(self, environ: Mapping[str, str]) -> dict[str, str]:
+        own = _own_config(environ)
+        chosen = own.get("model_provider", "")
+        provider = own.get("model_providers", {}).get(chosen, {})
+        named = {provider.get("env_key"), *provider.get("env_http_headers", {}).values()}
+        starts = (*_LOGIN, "AWS_") if "bedrock" in chosen else _LOGIN
+        return {name: value for name, value in environ.items() if name in named or name.startswith(starts)}
+
+    def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+        provider = {"name": "scripted", "base_url": f"{url}/v1", "wire_api": "responses"}
+        text = f'model_provider = "scripted"\nmodel_providers.scripted = {_toml(provider)}\n'
+        (folder / "config.toml").write_text(text)
+        (folder / "packages").symlink_to(codex_home(environ) / "packages")
+        return {"CODEX_HOME": str(folder)}
+
     def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
         own = _own_config(environ)
-        env, chosen = _login(own, environ), own.get("model_provider", "openai")
+        env, chosen = self.login(environ), own.get("model_provider", "openai")
         provider = own.get("model_providers", {}).get(chosen, {})
         # `login status` knows only of a stored login to OpenAI.
         if key := provider.get("env_key"):
@@ -102,8 +123,8 @@ class CodexAgent:
         stored = provider.get("requires_openai_auth", chosen == "openai") and not env.get("CODEX_API_KEY")
         return Invocation((*self._program, *(("login", "status") if stored else ("--version",))), env=env)
 
-    def listener(self, request: Request) -> "CodexListener":
-        return CodexListener(request, codex_home(os.environ))
+    def listener(self, request: Request, environ: Mapping[str, str]) -> "CodexListener":
+        return CodexListener(request, codex_home(environ))
 
     def narrate(self, line: str) -> str | None:
         match event(line):
@@ -128,26 +149,34 @@ def _own_config(environ: Mapping[str, str]) -> Json:
         raise LoopError(f"Cannot read {file}: {error}") from error
 
 
-def _login(own: Json, environ: Mapping[str, str]) -> dict[str, str]:
-    chosen = own.get("model_provider", "")
-    provider = own.get("model_providers", {}).get(chosen, {})
-    named = {provider.get("env_key"), *provider.get("env_http_headers", {}).values()}
-    starts = (*_LOGIN, "AWS_") if "bedrock" in chosen else _LOGIN
-    return {name: value for name, value in environ.items() if name in named or name.startswith(starts)}
+def _dotenv_names(environ: Mapping[str, str]) -> list[str]:
+    """Codex adds the variables in this file to its own."""
+    with suppress(FileNotFoundError):
+        text = (codex_home(environ) / ".env").read_text("utf-8-sig", "replace")
+        return re.findall(r"(?m)^\s*(?:export\s+)?(\w+)\s*=", text)
+    return []
 
 
 def _filesystem(walls: Walls, home: Path) -> dict[str, str]:
-    # On Linux a `read` rule under a `deny` has no effect, so there we list what is not hidden.
-    opened = _SYSTEM if sys.platform == "linux" else (Path("/"),)
-    rules = dict.fromkeys(_all_but(walls.hidden, Path("/"), opened), "read")
-    for path in walls.hidden:
-        if set(path.parents) & set(opened) and not set(path.parents) & set(walls.hidden) and path.exists():
-            rules[path] = "deny"
-    # Its installer puts the program here, and the sandbox runs that.
-    rules[home / "packages"] = "read"
+    # Codex cannot allow a path inside one that it denies, so we allow from nothing and deny only leaves.
+    apart = (*walls.hidden, Path("/dev"), Path("/proc"))
+    system = [
+        path
+        for path in filter(is_plain, Path("/").iterdir())
+        if os.access(path, os.R_OK) and not any(_overlap(path.resolve(), other) for other in apart)
+    ]
+    minimal = {Path(name).resolve() for name in _MINIMAL + _MINIMAL_ON_MACOS * (sys.platform == "darwin")}
+    bins = _bins_with_links(walls)
+    # A link that is there already cannot be mounted on.
+    aliases = [alias for alias in walls.aliases if not (minimal | bins) & {*alias.parents}]
+    # Its installer puts the program in `packages`, and the sandbox runs that.
+    rules = dict.fromkeys((*system, *walls.readable, *aliases, *bins, (home / "packages").resolve()), "read")
+    opened = {*minimal, *walls.readable}
+    closed = [path for path in walls.hidden if opened & {path, *path.parents}]
+    for path in (*closed, *(entry for folder in bins for entry in folder.iterdir())):
+        rules |= dict.fromkeys(_all_but({*walls.readable, *walls.writable}, path), "deny")
     # Only while something is denied do the operator's `allow` rules not lift the sandbox.
     rules[home / "auth.json"] = "deny"
-    rules |= dict.fromkeys((*walls.readable, *walls.aliases), "read")
     rules |= dict.fromkeys(walls.writable, "write")
     if walls.checkout in walls.writable:
         git = walls.checkout / ".git"
@@ -155,22 +184,29 @@ def _filesystem(walls: Walls, home: Path) -> dict[str, str]:
     return {":minimal": "read"} | {str(path): access for path, access in rules.items()}
 
 
-def _all_but(
-    hidden: tuple[Path, ...], path: Path, opened: tuple[Path, ...], above: tuple[Path, ...] = ()
-) -> Iterator[Path]:
-    """The few paths that cover `path` without what is hidden in it, by any name."""
-    real = Path(os.path.realpath(path))
-    if real in above or any(map(real.is_relative_to, (*hidden, Path("/dev"), Path("/proc")))):
+def _bins_with_links(walls: Walls) -> set[Path]:
+    """Codex cannot make a link, and a program may look for its files from where its link leads."""
+    links = {*walls.links} & {*walls.aliases}
+    bins = {link.parent for link in links if link.parent.name == "bin" and link.is_file()}
+    return {folder for folder in bins if all(map(is_plain, folder.iterdir()))}
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def _all_but(shown: Collection[Path], path: Path) -> Iterator[Path]:
+    """The few paths that cover `path` without what is shown in it. A link has no content to hide."""
+    if path in shown or path.is_symlink():
         return
-    ways = {one.relative_to(real).parts[0] for one in hidden if one.is_relative_to(real)}
-    if path in opened or not ways:
-        if is_plain(path) and os.access(path, os.R_OK):
-            yield path
-        return
-    with suppress(OSError):
-        ways.update(os.listdir(path))
-    for name in sorted(ways):
-        yield from _all_but(hidden, path / name, opened, (*above, real))
+    inner = [each for each in shown if str(each).startswith(f"{path}/")]
+    if inner:
+        for entry in sorted(path.iterdir()):
+            yield from _all_but(inner, entry)
+    elif is_plain(path):
+        yield path
+    else:
+        raise LoopError(f"Codex's sandbox cannot hide {path}. Rename it without * ? [ ].")
 
 
 def _toml(value: object) -> str:
@@ -190,6 +226,15 @@ class CodexListener:
         self._total: Usage | None = None  # told only by a turn that completes
         self._said = ""
         self._error = ""
+        self._shell = ShellWatch()
+        self._is_over_budget = False
+        self._rollout: Path | None = None
+        self._rollout_read = 0  # bytes
+        self._recorded_total = Usage()
+
+    @property
+    def must_end(self) -> bool:
+        return self._is_over_budget or self._shell.problem is not None
 
     def hear(self, line: str) -> None:
         match event(line):
@@ -202,34 +247,50 @@ class CodexListener:
                 self._total = _usage(usage)
             case {"type": "turn.failed", "error": {"message": str(text)}}:
                 self._error = text
+            case {"type": "item.completed", "item": {"aggregated_output": str(output)} as item}:
+                self._shell.hear(item["command"], output, failed=item["exit_code"] != 0)
             case {"type": "item.started"}:
-                pass
+                # Only before more work, so that a finished answer is never thrown away.
+                budget = self._request.budget_tokens
+                self._is_over_budget = budget is not None and self._used().unpriced_tokens >= budget
             case _:
                 return
         self.conversation = self._thread  # it is on disk once the model has been asked
 
     def answer(self, exit_code: int, stderr: str) -> Answer:
-        usage = since(self._total or self._recorded(), self._request.spent, at_least=Usage())
+        usage = self._used()
+        if self._shell.problem:
+            return Answer(Ending.UNAVAILABLE, self._shell.problem, usage)
         if self._total and not self._error and exit_code == 0:
             return Answer(Ending.ANSWERED, self._said, usage)
+        if self._is_over_budget:
+            return Answer(Ending.OVER_BUDGET, "the turn reached agent.budgetTokens", usage)
         stderr = re.sub(rf"(?m)^.*{_HEARTBEAT}.*\n", "", stderr)
         text = self._error or no_result("Codex", exit_code, stderr)
         if self._request.conversation and _WEDGED.search(text):
             return Answer(Ending.FORGOTTEN, text, usage)
-        if _UNAVAILABLE.search(self._error):
-            return Answer(Ending.UNAVAILABLE, text, usage, _retry_at(text))
+        # Once the model has been asked, stderr may hold what it wrote.
+        if advice := remedy(self._error if self.conversation else text):
+            return Answer(Ending.UNAVAILABLE, f"{text}\n{advice}", usage, _retry_at(text))
         return Answer(Ending.FAILED, text, usage)
 
+    def _used(self) -> Usage:
+        used = since(self._total or self._recorded(), self._request.spent, at_least=Usage())
+        return replace(used, unpriced_tokens=used.input_tokens + used.output_tokens)
+
     def _recorded(self) -> Usage:
-        """The running total from Codex's own record, since a failed or killed run prints none."""
-        total = Usage()
-        for file in self._home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"):
-            with file.open(encoding="utf-8", errors="replace") as lines:
-                for line in lines:
-                    match event(line):
+        """The running total from Codex's own record, since it prints none until a turn has completed."""
+        pattern = f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"
+        self._rollout = self._rollout or next(self._home.glob(pattern), None)
+        if self._rollout:
+            with self._rollout.open("rb") as file:
+                file.seek(self._rollout_read)
+                for line in (line for line in file if line.endswith(b"\n")):
+                    self._rollout_read += len(line)
+                    match event(line.decode(errors="replace")):
                         case {"type": "token_usage_record", "payload": {"thread_token_usage": usage}}:
-                            total = _usage(usage)
-        return total
+                            self._recorded_total = _usage(usage)
+        return self._recorded_total
 
 
 def _usage(told: Mapping[str, int]) -> Usage:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from the_loop.agents.protocol import Answer, Ending, Invocation, Listener, Request, Walls
 from the_loop.config.model import AgentSpec
@@ -13,6 +14,7 @@ REPLY_LIMIT = 1_000_000
 
 class CommandListener:
     conversation: str | None = None
+    must_end = False
 
     def __init__(self) -> None:
         self.reply = Tail(REPLY_LIMIT)
@@ -45,10 +47,16 @@ class CommandAgent:
     def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
         raise InputError("a `command` agent keeps no conversation to take over; work in its checkout instead")
 
+    def login(self, environ: Mapping[str, str]) -> dict[str, str]:
+        return {}
+
+    def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+        raise InputError("a `command` agent cannot be given a scripted model")
+
     def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
         return None
 
-    def listener(self, request: Request) -> Listener:
+    def listener(self, request: Request, environ: Mapping[str, str]) -> Listener:
         return CommandListener()
 
     def narrate(self, line: str) -> str | None:

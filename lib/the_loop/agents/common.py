@@ -23,45 +23,22 @@ def codex_home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("CODEX_HOME") or _home(environ) / ".codex")
 
 
-def login_files(environ: Mapping[str, str]) -> tuple[Path, ...]:
-    """Where either agent's login may lie. Neither has any business with the other's."""
-    usual = (".claude", ".claude.json", ".codex", ".aws", ".azure", ".config/gcloud")
-    moved = (
-        "CLAUDE_CONFIG_DIR",
-        "CODEX_HOME",
-        "AWS_CONFIG_FILE",
-        "AWS_SHARED_CREDENTIALS_FILE",
-        "AWS_WEB_IDENTITY_TOKEN_FILE",
-        "CLOUDSDK_CONFIG",
-        "GOOGLE_APPLICATION_CREDENTIALS",
-    )
-    return (
-        *(_home(environ) / name for name in usual),
-        *(Path(environ[name]) for name in moved if environ.get(name)),
-    )
-
-
 def _home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
 
 
-def tighten(walls: Walls, read_only: bool, environ: Mapping[str, str]) -> Walls:
-    """With real paths, the logins hidden, and the checkout among either the writable or the readable."""
+def tighten(walls: Walls, read_only: bool) -> Walls:
+    """With real paths, and the checkout among either the writable or the readable."""
     (checkout,) = _real([walls.checkout])
     scratch = tuple(path for path in _real(walls.writable) if path != checkout)
-    hidden = _real([*walls.hidden, *login_files(environ)])
     readable = dict.fromkeys([*map(Path.resolve, walls.readable), *[checkout] * read_only])
-
-    def may_open(path: Path) -> bool:
-        return is_plain(path) and not any(one.is_relative_to(path.resolve()) for one in hidden)
-
     return replace(
         walls,
         checkout=checkout,
         writable=scratch if read_only else (*scratch, checkout),
-        readable=tuple(filter(may_open, readable)),
-        hidden=hidden,
-        aliases=tuple(filter(may_open, walls.aliases)),
+        readable=tuple(filter(is_plain, readable)),
+        hidden=_real(walls.hidden),
+        aliases=tuple(filter(is_plain, walls.aliases)),
     )
 
 

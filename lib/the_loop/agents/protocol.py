@@ -11,11 +11,11 @@ from the_loop.rules.usage import Usage
 
 
 class Walls(Shape, frozen=True):
-    """What a sandbox must allow and deny. What it leaves, the system's folders, is only readable."""
+    """What a sandbox must allow and deny. The nearest rule decides; with none, a path is only readable."""
 
     checkout: Path
-    writable: tuple[Path, ...]  # these win over `hidden`, since the checkout lies under the state root
-    readable: tuple[Path, ...]  # as do these
+    writable: tuple[Path, ...]
+    readable: tuple[Path, ...]
     hidden: tuple[Path, ...]
     domains: tuple[str, ...]
     # Hiding a folder takes its links too. A sandbox puts back either them, or the names that pass them.
@@ -28,6 +28,7 @@ class Request(Shape, frozen=True):
     conversation: str | None = None  # None starts a new one
     spent: Usage = Usage()  # by this conversation so far, for agents that report running totals
     budget_usd: float | None = None  # what this run may cost
+    budget_tokens: int | None = None  # what it may use, if the agent reports no money
     read_only: bool = False  # the checkout must not change
     hooks: Mapping[str, tuple[str, ...]] = {}  # argv by "SessionStart" and "Stop", for agents that have hooks
 
@@ -61,6 +62,10 @@ class Listener(Protocol):
 
     conversation: str | None  # set as soon as the agent has a conversation that can be resumed
 
+    @property
+    def must_end(self) -> bool:
+        """The run is to be cut short, and `answer` says why."""
+
     def hear(self, line: str) -> None: ...
 
     def answer(self, exit_code: int, stderr: str) -> Answer:
@@ -76,10 +81,16 @@ class Agent(Protocol):
     def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
         """The same conversation and protections, for a person at a terminal."""
 
-    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
-        """Exits 0 if there is a login, and asks no model. Its `env` is the login. None if none is needed."""
+    def login(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The variables by which the program reaches its model, from `environ` and its own settings."""
 
-    def listener(self, request: Request) -> Listener: ...
+    def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+        """An `environ` with no account, but the model at `url` and settings in `folder`."""
+
+    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
+        """Exits 0 if there is a login, and asks no model. None if none is needed."""
+
+    def listener(self, request: Request, environ: Mapping[str, str]) -> Listener: ...
 
     def narrate(self, line: str) -> str | None:
         """One line of output as a person would want to read it; None for noise."""

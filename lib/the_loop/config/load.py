@@ -19,7 +19,13 @@ from the_loop.rules.refs import REPOSITORY_PATTERN
 Spec = TypeVar("Spec", bound=AgentSpec)
 
 # By section and attribute.
-PATHS = (("state", "root"), ("forge", "token_file"), ("agent", "templates"), ("graph", "file"))
+PATHS = (
+    ("state", "root"),
+    ("forge", "token_file"),
+    ("agent", "templates"),
+    ("graph", "file"),
+    ("commits", "signing_key"),
+)
 RETIRED_KEYS = {
     "polling.stateFile": "`state.root`",
     "polling.sources": "`repositories`",

@@ -20,13 +20,13 @@ from the_loop.rules.quoting import digest
 from the_loop.rules.shape import Report
 from the_loop.state.paths import CRON_ENV
 from the_loop.turns.sandbox.environment import PASSED, PROXIES, search_path
-from the_loop.turns.sandbox.hidden import SECRETS_BY_VARIABLE
+from the_loop.turns.sandbox.places import SECRET_VARIABLES
 
 # Vixie cron takes a command of under 1,000 bytes, and the paths in it need room too.
 _LONGEST_PATH = 500
 # What a turn is given, and what tells the sandbox where secrets lie; but not what belongs to one login.
 _CARRIED = {
-    *(*PASSED, *PROXIES, *SECRETS_BY_VARIABLE, "XDG_CONFIG_HOME", "XDG_DATA_HOME", "ZDOTDIR"),
+    *(*PASSED, *PROXIES, *SECRET_VARIABLES.split(), "XDG_CONFIG_HOME", "XDG_DATA_HOME", "ZDOTDIR"),
     *("LD_LIBRARY_PATH", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"),
 } - {
     *("HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE"),
@@ -76,8 +76,7 @@ def _variables(config: Config) -> list[str]:
     if not (os.environ.get(config.forge.token_env) or config.forge.token_file):
         names.add("DBUS_SESSION_BUS_ADDRESS")  # by which `gh` reaches the keyring
     for spec in (config.agent, *config.agent.others.values()):
-        login = adapter(spec).login_check(os.environ)
-        names |= {*spec.env, *(login.env if login else ())}
+        names |= {*spec.env, *adapter(spec).login(os.environ)}
     return sorted(name for name in names if os.environ.get(name))
 
 

@@ -93,7 +93,7 @@ def _confine(job: "Job") -> tuple[list[str], _socket.socket | None]:
             proxy.bind(("127.0.0.1", 0))
             proxy.listen(128)
             port = proxy.getsockname()[1]
-        prefix = seatbelt.command(cell, port)
+        prefix = seatbelt.command(cell)
     if proxy:
         # Loopback is the sandbox's own, for its test servers, unless the operator has opened ours to it.
         listed = {entry.partition(":")[0] for entry in cell["domains"]}
@@ -151,6 +151,8 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
     if proxy and (cell := job["cell"]):
         start(lambda: _serve(proxy, cell["domains"]))
     over.wait()
+    # Only Linux gives us the orphans, so elsewhere note the descendants while their parents are alive.
+    known = [] if sys.platform == "linux" else _family(child)
     if job["hold_stdin"]:
         # The node's keeper goes first: on a signal, srun has the job killed outright and does not wait.
         os.close(feed)
@@ -161,7 +163,7 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
         exited.wait(GRACE_SECONDS)
     reaper.join(0.02)
     if sys.platform != "linux":
-        end(lambda: marked(os.environ[MARK]))
+        end(lambda: list(dict.fromkeys((*known, *_family(child), *marked(os.environ[MARK])))))
     elif reaper.is_alive():
         import psutil
 
@@ -188,6 +190,21 @@ def _serve(proxy: _socket.socket, domains: list[str]) -> None:
     from the_loop.turns.sandbox.proxy import serve
 
     serve(listener, domains)
+
+
+def _family(child: int) -> "list[Process]":
+    """Our descendants, and those in the child's session. macOS hides the mark of its own programs."""
+    from contextlib import suppress
+
+    import psutil
+
+    found = psutil.Process().children(recursive=True)
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if os.getsid(pid) == child:
+                process = psutil.Process(pid)
+                found += [process, *process.children(recursive=True)]
+    return found
 
 
 def marked(prefix: str) -> "list[Process]":

@@ -3,18 +3,19 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from the_loop.agents.choose import adapter
 from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
 from the_loop.config.model import AgentSpec
+from the_loop.rules.errors import LoopError
 from the_loop.rules.shape import Shape
 from the_loop.rules.tail import Tail
 from the_loop.state.files import make_folder
 from the_loop.turns.process import Cell, Job, Lost, Missing, Network, NotStarted, attend, supervise
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment, scratch_variables
-from the_loop.turns.sandbox.outside import Unsafe, start_outside
+from the_loop.turns.sandbox.outside import start_outside
 from the_loop.turns.sandbox.walls import build_walls, own_folders
 from the_loop.turns.secrets import redactor
 from the_loop.turns.workspace import NoSandbox, Workspace
@@ -71,15 +72,19 @@ def run_agent(
     *,
     on_conversation: Callable[[str], None],
     should_stop: Callable[[], bool],
+    environ: Mapping[str, str] = os.environ,
 ) -> Answer:
-    """One headless run. Its output, without secrets, is appended to `transcript` as it comes."""
+    """One headless run. Its output, without secrets, is appended to `transcript` as it comes.
+
+    The agent's login is picked from `environ`.
+    """
     agent, token, limits = adapter(spec), Token(space.config), space.config.agent
     walls, cell = _protections(space, spec, agent.confines_itself, request.read_only)
     try:
-        job = _job(space, agent.headless(request, walls, token.without(os.environ)), cell, spec, walls)
-    except Unsafe as error:
+        job = _job(space, agent.headless(request, walls, token.without(environ)), cell, spec, walls)
+    except LoopError as error:  # the agent is set up wrongly
         return Answer(Ending.UNAVAILABLE, str(error))
-    listener, stderr, told = agent.listener(request), Tail(100_000), None
+    listener, stderr, told = agent.listener(request, environ), Tail(100_000), None
     secrets = redactor(space.config)
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
@@ -104,7 +109,7 @@ def run_agent(
                 True,
                 hear,
                 lambda lines: stderr.add(record(lines)),
-                should_stop,
+                lambda: listener.must_end or should_stop(),
                 limits.stall_minutes * 60,
             )
         except Missing as missing:
@@ -117,7 +122,7 @@ def run_agent(
             # It spends an attempt, or a job that outgrows its limits would be paid for without end.
             return Answer(Ending.FAILED, str(lost), listener.answer(1, "").usage)
     answer = listener.answer(exit_code, str(stderr))
-    if cut_short is None:
+    if cut_short is None or listener.must_end:
         return answer
     why = {
         Ending.TIMED_OUT: f"the turn reached agent.turnMinutes ({limits.turn_minutes:g})",

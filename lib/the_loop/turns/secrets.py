@@ -20,7 +20,6 @@ def known_secrets(config: Config) -> list[str]:
     for spec in (config.agent, *config.agent.others.values()):
         values += [os.environ.get(name, "") for name in spec.env]
         with suppress(LoopError):  # an agent whose settings are broken is never given a login
-            check = adapter(spec).login_check(os.environ)
-            login = check.env if check else {}
+            login = adapter(spec).login(os.environ)
             values += [value for name, value in login.items() if not is_setting(name, value)]
     return values

@@ -34,10 +34,6 @@ RUNNERS = {
 }
 
 
-class Unsafe(LoopError):
-    """`agent.command` would let the checkout choose what runs outside the sandbox."""
-
-
 def start_outside(
     space: Workspace, spec: AgentSpec, walls: Walls, invocation: Invocation
 ) -> tuple[Invocation, Path]:
@@ -70,7 +66,7 @@ def _refuse_runner(command: tuple[str, ...]) -> None:
     for word in command:
         program = Path(shutil.which(word, path=search_path()) or word)
         if program.name in RUNNERS or program.parent.name == "shims":
-            raise Unsafe(
+            raise LoopError(
                 f"{program} lets files in the checkout choose what it runs, and Claude Code runs outside the "
                 "sandbox: install Claude Code, and give the program's own full path in agent.command"
             )

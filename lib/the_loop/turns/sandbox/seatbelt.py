@@ -14,7 +14,12 @@ BASE = """(version 1)
 (allow signal process-info* (target same-sandbox))
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.trustd.agent"))
+(allow mach-lookup (global-name "com.apple.bsd.dirhelper"))
 (allow file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
+"""
+# For our proxy and the program's own test servers. macOS has no loopback but the machine's.
+LOOPBACK = """(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))
 """
 OPEN = """(allow system-socket)
 (allow network-bind network-inbound (local ip))
@@ -22,7 +27,7 @@ OPEN = """(allow system-socket)
 """
 
 
-def command(cell: "Cell", proxy_port: int) -> list[str]:
+def command(cell: "Cell") -> list[str]:
     """The argv prefix that confines a program. Paths go in as parameters, so none needs quoting."""
     rules = dict.fromkeys(cell["readable"], "allow file-read-data")
     rules |= dict.fromkeys(cell["hidden"], "deny file-read-data file-write*")
@@ -31,6 +36,4 @@ def command(cell: "Cell", proxy_port: int) -> list[str]:
     for number, (path, rule) in enumerate(sorted(rules.items())):
         argv += ["-D", f"P{number}={os.path.realpath(path)}"]
         profile += f'({rule} (subpath (param "P{number}")))\n'
-    if cell["network"] == "allowed":
-        profile += f'(allow network-outbound (remote ip "localhost:{proxy_port}"))\n'
-    return [*argv, "-p", profile + (OPEN if cell["network"] == "open" else "")]
+    return [*argv, "-p", profile + {"none": "", "allowed": LOOPBACK, "open": OPEN}[cell["network"]]]

@@ -4,95 +4,163 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 
 import the_loop
+from the_loop.turns.sandbox import places
 from the_loop.turns.sandbox.bubblewrap import PRIVATE, within
 from the_loop.turns.sandbox.environment import CERTIFICATES, TOOL_HOMES, search_path
-from the_loop.turns.sandbox.places import MANAGERS, PERSONAL, TOOL_SETTINGS, entries, expand
+from the_loop.turns.sandbox.hidden import holds_login
+from the_loop.turns.sandbox.places import entries, expand, inside
+from the_loop.turns.sandbox.programs import (
+    ACTIVATION_SCRIPTS,
+    DOWNLOAD_MARKS,
+    ENVIRONMENT_MARKS,
+    installed_parts,
+    is_built,
+)
 
-# What belongs with a `bin`. The rest beside it may be a login, as in ~/.pulumi, or a person's project.
-PARTS = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
-# Each marks a folder that is an installation and nothing else: conda's, Go's, Java's and Maven's.
-MARKS = ("conda-meta", "go.env", "lib/jvm.cfg", "bin/m2.conf")
-# Of a project that is on PATH, only the programs are tools.
-PROJECT_SIGNS = (".git", ".env")
-# Readable anyway, and with links by the thousand. Only in /usr/local/bin do people add their own.
-PACKAGED = ("/usr", "/bin", "/sbin", "/lib", "/etc", "/nix", "/gnu", "/snap", "/opt/homebrew")
+BINS = ("bin", "sbin", "condabin")
+ALTERNATIVES = "/etc/alternatives"
+# Readable anyway.
+PACKAGED = ("/usr", "/bin", "/sbin", "/lib", "/nix", "/gnu", "/snap")
 
 
-def toolchains(
-    command: Sequence[str], logins: Collection[str], resolve: Callable[[str], str | None]
-) -> dict[str, str]:
+class Toolchains:
     """What the command and the environment name, what is installed with it, and what that links to.
 
-    Each name comes with its real path. `resolve` gives that, or None for a name that must stay closed.
+    `resolve` gives a name's real path, or None for a name that must stay closed.
     """
-    personal = [*map(os.path.realpath, (*expand(PERSONAL), *PRIVATE))]
-    managers = [*filter(os.path.exists, expand(MANAGERS))]
-    whole = [*PACKAGED, *map(os.path.realpath, managers)]
 
-    def is_no_login(name: str) -> bool:
-        return not within(os.path.realpath(name), logins)
+    def __init__(
+        self,
+        command: Sequence[str],
+        environ: Mapping[str, str],
+        logins: Collection[str],
+        resolve: Callable[[str], str | None],
+    ) -> None:
+        self.shown: dict[str, str] = {}  # each name, with its real path
+        self.not_programs: set[str] = set()  # in a `bin` that is shown, such as a venv's `activate`
+        self.settings_with_login: set[str] = set()
+        self._logins, self._resolve = logins, resolve
+        self._personal = [*map(os.path.realpath, (*expand(places.PERSONAL), *PRIVATE))]
+        self._personal_bins = [*map(os.path.realpath, expand(places.PERSONAL_BINS))]
+        self._installed: list[str] = []
+        self._prefixes: set[str] = set()
 
-    scripts = [word for word in command[1:] if os.path.isabs(word) and os.path.isfile(word)][:1]
-    queue = [*_named(command), *managers, *filter(is_no_login, scripts)]
-    found, seen = {}, set()
-    while queue:
-        if (name := queue.pop()) in seen:
-            continue
-        seen.add(name)
-        if (real := resolve(name)) is None or any(within(folder, (real,)) for folder in personal):
-            continue
-        found[name] = real
-        if not within(name, whole):
-            queue += _installation(name)
-        if name != real:
-            queue.append(real)
-        elif _is_bin(name) and (name == "/usr/local/bin" or not within(name, whole)):
-            queue += filter(is_no_login, _linked_programs(name))
-    return found
+        for name in (*expand(places.SYSTEM_FILES), os.path.dirname(the_loop.__file__)):
+            self._show(name)
+        self._add_settings(expand(places.TOOL_SETTINGS))
+        self._add_managers(environ)
+        for name in filter(os.path.isabs, (environ.get(name, "") for name in CERTIFICATES)):
+            self._show(name)
+        folders = f"{search_path()}:{search_path('LD_LIBRARY_PATH')}:{sys.base_prefix}/bin:{ALTERNATIVES}"
+        for folder in dict.fromkeys(filter(os.path.isdir, folders.split(":"))):
+            self._add_folder(folder)
+        program = shutil.which(command[0], path=search_path()) if command else None
+        scripts = [word for word in command[1:] if os.path.isabs(word) and os.path.isfile(word)][:1]
+        for name in filter(
+            os.path.isabs, (program or "", sys.executable, *filter(self._is_no_login, scripts))
+        ):
+            self._add_program(name, is_wanted=True)
 
+    def _show(self, name: str) -> str | None:
+        real = self.shown.get(name) or self._resolve(name)
+        if real is None or any(within(folder, (real,)) for folder in self._personal):
+            return None
+        self.shown[name] = real
+        return real
 
-def _named(command: Sequence[str]) -> Iterator[str]:
-    program = shutil.which(command[0], path=search_path()) if command else None
-    names = [program or "", sys.executable, f"{sys.base_prefix}/bin", os.path.dirname(the_loop.__file__)]
-    names += [os.environ.get(name, "") for name in (*CERTIFICATES, *TOOL_HOMES)]
-    for folder in (
-        each for name in ("PATH", "LD_LIBRARY_PATH") for each in search_path(name).split(os.pathsep)
-    ):
-        if any(os.path.exists(f"{folder}/{sign}") for sign in PROJECT_SIGNS):
-            names += filter(_is_program, entries(folder, links=False))
+    def _is_no_login(self, name: str) -> bool:
+        return not within(os.path.realpath(name), self._logins)
+
+    def _is_installed(self, name: str) -> bool:
+        return within(os.path.realpath(name), (*PACKAGED, *self._installed))
+
+    def _add_settings(self, names: list[str]) -> None:
+        for name in names:
+            if holds_login(name):
+                self.settings_with_login.add(os.path.realpath(name))
+            else:
+                self._show(name)
+
+    def _add_managers(self, environ: Mapping[str, str]) -> None:
+        homes = {name: environ[name] for name in TOOL_HOMES if os.path.isabs(environ.get(name, ""))}
+        moved = [homes.pop(name) for name in places.MANAGER_VARIABLES if name in homes]
+        downloads = [*expand(places.DOWNLOADS), *homes.values()]
+        for root in dict.fromkeys((*expand(places.MANAGERS), *moved)):
+            self._add_parts(inside(root, places.MANAGER_PARTS))
+            downloads += inside(root, places.MANAGER_VERSIONS)
+        for folder in downloads:
+            self._add_prefix(folder, is_download=True)
+
+    def _add_parts(self, parts: list[str]) -> None:
+        for part in parts:
+            if os.path.realpath(part) not in self._personal_bins and (real := self._show(part)):
+                self._installed.append(real)
+
+    def _add_prefix(self, prefix: str, *, is_download: bool = False) -> None:
+        if prefix == "/" or prefix in self._prefixes:
+            return
+        self._prefixes.add(prefix)
+        self._add_settings(inside(prefix, places.INSTALLED_SETTINGS))
+        if not self._is_installed(prefix):
+            self._add_parts(installed_parts(prefix, is_download=is_download))
+        if inside(prefix, ENVIRONMENT_MARKS):
+            self.not_programs.update(inside(os.path.realpath(f"{prefix}/bin"), ACTIVATION_SCRIPTS))
+
+    def _add_installation(self, folder: str) -> None:
+        """Of the programs or libraries in this folder."""
+        if modules := re.match(r".*?/node_modules(?=/)", f"{folder}/"):
+            self._add_parts([modules[0]])
+            self._add_settings(inside(modules[0], "npm/npmrc"))
+        elif os.path.basename(folder) in (*BINS, "lib", "lib64"):
+            self._add_prefix(os.path.dirname(folder))
+        elif not self._is_installed(folder) and inside(folder, DOWNLOAD_MARKS):
+            self._add_prefix(folder)
+
+    def _add_folder(self, folder: str) -> None:
+        """One that programs or libraries are looked for in."""
+        real = os.path.realpath(folder)
+        for each in (os.path.normpath(folder), real):
+            self._add_installation(each)
+        if within(real, (*PACKAGED, ALTERNATIVES)):
+            self._show(folder)
+            links = _links_out_of_the_system(real)
+        elif self._is_installed(real):
+            self._show(folder)
+            links = _links_out_of(real, self._installed)
         else:
-            names.append(folder)
-    return filter(os.path.isabs, names + expand(TOOL_SETTINGS))
+            links, others = entries(folder, links=True), entries(folder, links=False)
+            built = [*filter(is_built, others)]
+            # Each name costs a mount, so take the folder if it holds nothing else, as ~/.cargo/bin.
+            for name in [folder] if built == others and real not in self._personal_bins else built:
+                self._show(name)
+        for link in links:
+            if os.path.isfile(link) and self._is_no_login(link):
+                self._add_program(link)
+
+    def _add_program(self, name: str, *, is_wanted: bool = False) -> None:
+        if (real := self._resolve(name)) is None:
+            return
+        for each in (name, real):
+            self._add_installation(os.path.dirname(each))
+        if is_wanted or self._is_installed(real) or is_built(real):
+            self._show(name)
+            self.not_programs.discard(real)
 
 
-def _is_program(name: str) -> bool:
-    return os.path.isfile(name) and os.access(name, os.X_OK)
+def _links_out_of(folder: str, known: Collection[str]) -> list[str]:
+    starts = tuple(f"{each}/" for each in (folder, ALTERNATIVES, *PACKAGED, *known))
+    return [
+        link
+        for link in entries(folder, links=True)
+        if not os.path.normpath(os.path.join(folder, os.readlink(link))).startswith(starts)
+    ]
 
 
-def _is_bin(folder: str) -> bool:
-    return os.path.basename(folder) in ("bin", "sbin", "condabin")
-
-
-def _linked_programs(folder: str) -> Iterator[str]:
-    for link in entries(folder, links=True):
-        target = os.path.normpath(os.path.join(folder, os.readlink(link)))
-        if not within(target, (folder, *PACKAGED)) and _is_program(link):
-            yield link
-
-
-def _installation(name: str) -> Iterator[str]:
-    if modules := re.match(r".*?/node_modules(?=/)", name):
-        yield modules[0]
-    folder = name.rstrip("/") if os.path.isdir(name) else os.path.dirname(name)
-    prefix = os.path.dirname(folder)
-    if not _is_bin(folder) or prefix == "/":
-        return
-    yield folder
-    yield from (f"{prefix}/{part}" for part in PARTS)
-    if prefix.count("/") > 1:  # /mnt/share is no program's
-        yield f"{prefix}/share"
-    if any(os.path.exists(f"{prefix}/{mark}") for mark in MARKS):
-        yield prefix
+@cache
+def _links_out_of_the_system(folder: str) -> list[str]:
+    """Such as to a browser in /opt. The system has links by the thousand, and they seldom change."""
+    return _links_out_of(folder, ())

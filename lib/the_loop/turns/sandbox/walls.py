@@ -1,23 +1,27 @@
 """Which paths a program may write, and which it may read: the system, the toolchains and its own folders."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from the_loop.agents.choose import adapter
 from the_loop.agents.protocol import Walls
+from the_loop.config.model import Config
 from the_loop.rules.errors import LoopError
 from the_loop.state.files import make_folder
 from the_loop.turns.sandbox.bubblewrap import PRIVATE, within
 from the_loop.turns.sandbox.hidden import private_areas, secrets, state
 from the_loop.turns.sandbox.places import entries
-from the_loop.turns.sandbox.toolchains import toolchains
+from the_loop.turns.sandbox.toolchains import Toolchains
 from the_loop.turns.workspace import Workspace
 
 
 def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Walls:
     config = space.config
     own = checkout, *scratch = own_folders(space)
-    logins = set(secrets(config))
+    environ = _with_logins(config)
+    logins = set(secrets(config, environ))
     guarded = logins | state(config)
 
     def resolve(name: str) -> str | None:
@@ -27,15 +31,22 @@ def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Wa
         steps = path, *(_links(name) if path != name else ())
         return None if any(within(step, own) for step in steps) else path
 
-    real = toolchains(command, logins, resolve)
-    real |= {n: path for n in (*map(str, space.readable), *config.sandbox.readable) if (path := resolve(n))}
-    opened = _outermost(piece for path in {*real.values()} for piece in _around(path, guarded))
-    hidden = _outermost(path for path in private_areas() | guarded if not within(path, opened))
-    hidden += {path for path in map(os.path.realpath, PRIVATE) if os.path.isdir(path)}
-    readable = [path for path in opened if within(path, hidden)]
+    tools = Toolchains(command, environ, logins, resolve)
+    named = {n: path for n in (*map(str, space.readable), *config.sandbox.readable) if (path := resolve(n))}
+    guarded |= tools.settings_with_login - {*named.values()}
+    real = tools.shown | named
+    opened = [piece for path in {*named.values()} for piece in _around(path, guarded)]
+    temp = {path for path in map(os.path.realpath, PRIVATE) if os.path.isdir(path)}
+    closed = [path for path in tools.not_programs if not within(path, named.values())]
+    rules = dict.fromkeys((*tools.shown.values(), *opened), True)
+    rules |= dict.fromkeys((*private_areas() - {*opened, *temp}, *guarded, *closed), False)
+    # Only a rule that differs from the one above it is needed. The temp folders are empty, but writable.
+    hidden = {path for path in rules if not rules[path] and _is_shown(os.path.dirname(path), rules)} | temp
+    rules |= dict.fromkeys(temp, False)
+    readable = [path for path in rules if rules[path] and not _is_shown(os.path.dirname(path), rules)]
 
     def out_of_sight(paths: Iterable[str]) -> tuple[Path, ...]:
-        return _paths(path for path in paths if within(path, hidden) and not within(path, opened))
+        return _paths(_outermost(path for path in paths if not _is_shown(path, rules)))
 
     linked = [name for name in real if real[name] != name]
     folders = filter(Path.exists, (Path.home(), space.checkout, space.scratch))
@@ -46,8 +57,24 @@ def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Wa
         hidden=_paths(hidden),
         domains=config.sandbox.allowed_domains,
         links=out_of_sight({link for name in (*linked, *map(str, folders)) for link in _links(name)}),
-        aliases=out_of_sight(name for name in linked if within(real[name], opened)),
+        aliases=out_of_sight(name for name in linked if _is_shown(real[name], rules)),
     )
+
+
+def _with_logins(config: Config) -> dict[str, str]:
+    """Our variables and those in the agents' own settings, since either may name a key or a certificate."""
+    environ = dict(os.environ)
+    for spec in (config.agent, *config.agent.others.values()):
+        with suppress(LoopError):  # the agent's own turn reports a broken setup
+            environ |= adapter(spec).login(os.environ)
+    return environ
+
+
+def _is_shown(path: str, rules: Mapping[str, bool]) -> bool:
+    """The rule that is nearest to the path decides."""
+    while path and path not in rules:
+        path = path.rpartition("/")[0]
+    return rules.get(path, True)
 
 
 def own_folders(space: Workspace) -> list[str]:
@@ -75,7 +102,7 @@ def _links(name: str) -> Iterator[str]:
 
 
 def _around(path: str, guarded: Collection[str]) -> Iterator[str]:
-    """The path without what is guarded in it. In the agents' own sandboxes, `readable` wins over `hidden`."""
+    """The path without what is guarded in it. A file that is only masked shows once it is replaced."""
     if not any(within(each, (path,)) for each in guarded):
         yield path
     elif path not in guarded:
