@@ -128,6 +128,10 @@ def _pull(hub, repo, forge):
     checks = {check.state: check for check in forge.checks(NAME, sha)[0]}
     assert checks.keys() == {"failed", "running", "passed"}
     assert forge.check_log(NAME, checks["failed"]) == "1 failed"
+    hub.fine_grained = True
+    assert set(forge.checks(NAME, sha)[0]) == set(checks.values())
+    assert forge.unseen_checks(NAME, "main")
+    hub.fine_grained = False
     pull.merge()
     assert forge.item(ref)[0].pull.merged
     hub.advance(3600)

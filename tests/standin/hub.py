@@ -24,6 +24,7 @@ class GitHub:
         self.latency = 0  # seconds before each answer
         self.quota = None  # charged requests an hour; None: the budget is renewed before it runs out
         self.deepest = 10_000  # a `page` that reaches past this many entries is refused
+        self.fine_grained = False  # such a token may not read check runs
         self.since_inclusive = True  # GitHub promises neither
         self.on_request = None  # called with (request, "before") and, before answering, (request, "after")
         self.requests, self.git_requests = [], []

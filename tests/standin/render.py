@@ -339,3 +339,43 @@ def combined(repo, sha, latest, page):
         "commit_url": url,
         "url": f"{url}/status",
     }
+
+
+def workflow_run(repo, jobs):
+    """All the jobs of GitHub Actions on one commit are taken for one run, which has the first one's id."""
+    first, done = jobs[0], all(one.conclusion for one in jobs)
+    url, failed = f"{api_url(repo)}/actions/runs/{first.id}", any(one.conclusion == "failure" for one in jobs)
+    return {
+        **_ids(first),
+        **_links(url, "jobs logs check_suite cancel rerun artifacts workflow"),
+        **dict.fromkeys(("name", "display_title"), "CI"),
+        **dict.fromkeys(("created_at", "updated_at"), time(first.started_at)),
+        **dict.fromkeys(("repository", "head_repository"), repository(repo)),
+        **dict.fromkeys(("head_branch", "head_commit")),
+        "head_sha": first.sha,
+        "run_number": 1,
+        "workflow_id": repo.id,
+        "path": ".github/workflows/ci.yml",
+        "event": "pull_request",
+        "status": "completed" if done else "in_progress",
+        "conclusion": ("failure" if failed else "success") if done else None,
+        "url": url,
+        "html_url": f"{repo.hub.origin}/{repo.name}/actions/runs/{first.id}",
+        "pull_requests": [],
+    }
+
+
+def job(run_id, one):
+    run, url = check_run(one), f"{api_url(one.repo)}/actions"
+    shared = "id node_id name head_sha status conclusion started_at completed_at html_url"
+    unknown = "workflow_name head_branch runner_id runner_name runner_group_id runner_group_name"
+    return {
+        **{key: run[key] for key in shared.split()},
+        **dict.fromkeys(unknown.split()),
+        "run_id": run_id,
+        "run_url": f"{url}/runs/{run_id}",
+        "url": f"{url}/jobs/{one.id}",
+        "check_run_url": run["url"],
+        "created_at": run["started_at"],
+        "labels": [],
+    }

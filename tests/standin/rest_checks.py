@@ -1,6 +1,7 @@
 """Routes for check runs, commit statuses and the logs of GitHub Actions."""
 
 import re
+from functools import partial
 
 from . import git, render
 from .checks import CheckRun
@@ -12,6 +13,8 @@ routes = Routes()
 
 @routes("GET", "~/commits/{ref}/check-runs")
 def list_check_runs(call, ref):
+    if call.hub.fine_grained:
+        raise Refusal(403, "Resource not accessible by personal access token")
     sha = _sha(call.repo, ref, Refusal(422, f"No commit found for SHA: {ref}"))
     runs = [run for run in call.repo.check_runs if run.sha == sha]
     if call.choice("filter", "latest", "all") == "latest":
@@ -27,9 +30,28 @@ def get_combined_status(call, ref):
     return call.page(latest, render.status, lambda page: render.combined(call.repo, sha, latest, page))
 
 
+@routes("GET", "~/actions/runs")
+def list_workflow_runs(call):
+    by_commit = {}
+    for job in _jobs(call.repo):
+        if call.query.get("head_sha", job.sha) == job.sha:
+            by_commit.setdefault(job.sha, []).append(job)
+    runs, one = [*by_commit.values()], partial(render.workflow_run, call.repo)
+    return call.page(runs, one, lambda page: {"total_count": len(runs), "workflow_runs": page})
+
+
+@routes("GET", "~/actions/runs/{run_id}/jobs")
+def list_jobs(call, run_id):
+    first = found(next((job for job in _jobs(call.repo) if job.id == int(run_id)), None))
+    jobs = [*{job.name: job for job in _jobs(call.repo) if job.sha == first.sha}.values()]
+    return call.page(
+        jobs, partial(render.job, first.id), lambda page: {"total_count": len(jobs), "jobs": page}
+    )
+
+
 @routes("GET", "~/actions/jobs/{job_id}/logs")
 def get_job_log(call, job_id):
-    jobs = (run for run in call.repo.check_runs if run.app == "github-actions" and run.conclusion)
+    jobs = (run for run in _jobs(call.repo) if run.conclusion)
     job = found(next((run for run in jobs if run.id == int(job_id)), None))
     return Response(302, headers={"Location": f"{call.hub.storage_origin}/logs/{job.node_id}?sig=signed"})
 
@@ -50,6 +72,10 @@ def download(hub, request):
         headers["Content-Range"] = f"bytes {first}-{last}/{len(log)}"
         return Response(206, log[first : last + 1], headers)
     return Response(200, log, headers)
+
+
+def _jobs(repo):
+    return [run for run in repo.check_runs if run.app == "github-actions"]
 
 
 def _sha(repo, ref, refusal):

@@ -112,6 +112,7 @@ def _forge(space: Workspace) -> Iterator[Finding]:
             yield _try(f"{repo} label", partial(_label, config, forge, repo), fix)
             fix = f"See that git is on PATH and can reach the forge. {_RIGHTS}"
             yield _try(f"{repo} push", partial(_push, space, forge, repo), fix)
+            yield _try(f"{repo} checks", partial(_checks, forge, repo))
 
 
 def _repository(forge: Forge, repo: str) -> str:
@@ -126,6 +127,12 @@ def _label(config: Config, forge: Forge, repo: str) -> str:
     if not (count or forge.has_label(repo, label)):  # one in use may be the organization's
         raise LoopError(f"there is no label `{label}`")
     return f"`{label}` is on {count} open item{'s' * (count != 1)}"
+
+
+def _checks(forge: Forge, repo: str) -> str:
+    if unseen := forge.unseen_checks(repo, forge.repository(repo).default_branch):
+        raise _Warning(f"this token cannot read {unseen}, so their failures will not reach the agent")
+    return "the token may read their results"
 
 
 def _push(space: Workspace, forge: Forge, repo: str) -> str:

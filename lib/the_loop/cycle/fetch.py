@@ -1,19 +1,25 @@
 """The first stage: what has happened on the forge since the cursors, as events and one checkpoint."""
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from the_loop.config.model import Config
+from the_loop.cycle.brakes import active_record, ask_for_brakes, brake_events, items_at_work
 from the_loop.cycle.clocks import Clocks
-from the_loop.cycle.reading import News, Reading
+from the_loop.cycle.reading import News, Priority, Reading
 from the_loop.cycle.survey import Survey
 from the_loop.forge.protocol import Forge, Refused
 from the_loop.rules.errors import LoopError
 from the_loop.rules.events import Checkpoint, Clock, Event, ItemEvent, MessageEvent
 from the_loop.rules.refs import Ref
+from the_loop.rules.retry import Retry, retry_after
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 
@@ -25,6 +31,10 @@ THREADS = 8
 THREADS_READ_A_CYCLE = 60
 # Below this many requests left, the backlog and the sweep wait, so that live items are still heard.
 RESERVE = 500
+# Nothing is routed before the last reading ends, so a slow forge must not be asked on and on.
+READING_SECONDS = 45
+# How long a refused thread stays urgent for the sake of a command in it, if its item is not running.
+LONGEST_REFUSAL = timedelta(days=1)
 
 
 def _attempt(work: Callable[[], T]) -> T | LoopError:
@@ -44,36 +54,46 @@ class Fetch:
         self._errors: list[str] = []
 
     def stream(self) -> Iterator[Event | Checkpoint]:
-        count, surveys = 0, []
+        count, surveys, unlisted = 0, [], []
         self._clocks = Clocks(self._config.root)  # not before now, when the cycle lock may be held
         with ThreadPoolExecutor(THREADS) as pool:
             repos = self._config.repositories
             for repo, survey in zip(repos, pool.map(self._survey, repos), strict=True):
                 if isinstance(survey, LoopError):
                     self._errors.append(f"{repo}: {survey}")
+                    unlisted += items_at_work(self._config, repo)
                 else:
                     surveys.append(survey)
-            plans = [(survey, *survey.news()) for survey in surveys]
-            for _, _, _, strangers in plans:
-                for event in (event for news in strangers for event in _as_listed(news)):
-                    count += 1
-                    yield event
-            jobs = [(survey, news) for survey, urgent, _, _ in plans for news in urgent]
-            if any(later for _, _, later, _ in plans) and not self._is_short_of_requests():
-                jobs += [(survey, news) for survey, _, later, _ in plans for news in later]
-            jobs = [job for job in jobs if self._admit(*job)]
-            for done, (job, reading) in enumerate(zip(jobs, pool.map(self._read, jobs), strict=True), 1):
-                events = self._take(*job, reading)
-                count += len(events)
-                yield from events
-                if left := sum(len(survey.backlog) for survey in surveys):
-                    self._progress(
-                        f"{done} of {len(jobs)} items this cycle; {left} threads are yet to be read"
-                    )
+            brakes = pool.map(partial(ask_for_brakes, self._config, self._forge), unlisted)
+            for event in chain(self._read_all(pool, surveys), *brakes):
+                count += 1
+                yield event
         self._progress("")
         self.backlog = sum(len(survey.backlog) for survey in surveys)
+        self._errors += [retry.error for each in surveys for retry in each.urgent.values() if retry.error]
         advances = {survey.repo: advance for survey in surveys if (advance := survey.advance())}
-        yield Checkpoint(count, advances, self._wound, tuple(self._read_whole), tuple(self._errors))
+        yield Checkpoint(
+            count, advances, self._wound, tuple(self._read_whole), tuple(dict.fromkeys(self._errors))
+        )
+
+    def _read_all(self, pool: ThreadPoolExecutor, surveys: list[Survey]) -> Iterator[Event]:
+        wanted: list[tuple[Survey, News]] = []
+        for survey in surveys:
+            watched, strangers = survey.news()
+            wanted += [(survey, news) for news in watched]
+            yield from (event for news in strangers for event in _as_listed(news))
+        wanted.sort(key=lambda job: (job[1].priority, not job[1].comments))
+        is_short, jobs = bool(wanted) and self._is_short_of_requests(), []
+        for job in wanted:
+            if self._admits(job[1], is_short):
+                jobs.append(job)
+            else:
+                yield from self._put_off(*job)
+        self._deadline = time.monotonic() + READING_SECONDS
+        for done, (job, reading) in enumerate(zip(jobs, pool.map(self._read, jobs), strict=True), 1):
+            yield from self._put_off(*job) if reading is None else self._take(*job, reading)
+            if left := sum(len(survey.backlog) for survey in surveys):
+                self._progress(f"{done} of {len(jobs)} items this cycle; {left} threads are yet to be read")
 
     def _survey(self, repo: str) -> Survey | LoopError:
         return _attempt(lambda: Survey(self._config, self._forge, repo, self._clocks))
@@ -84,39 +104,68 @@ class Fetch:
             return False
         return limit.remaining < RESERVE and limit.resets_at > now()
 
-    def _admit(self, survey: Survey, news: News) -> bool:
-        """An item that must wait has all its events held back, since it will be read whole."""
-        if news.whole:
-            survey.backlog[news.ref.number] = None
-            self._allowance -= 1
+    def _admits(self, news: News, is_short: bool) -> bool:
+        if is_short and (
+            news.priority is Priority.BACKLOG or (news.priority is Priority.CHANGED and news.whole)
+        ):
+            return False
+        self._allowance -= news.whole
         return not news.whole or self._allowance >= 0
 
-    def _read(self, job: tuple[Survey, News]) -> Reading | LoopError:
+    def _read(self, job: tuple[Survey, News]) -> Reading | LoopError | None:
+        """None if the cycle has no time left for it."""
         survey, news = job
+        if time.monotonic() > self._deadline:
+            return None
         clocks = self._clocks.all
         return _attempt(lambda: Reading(self._config, self._forge, news.ref, clocks, survey.now).read(news))
+
+    def _put_off(self, survey: Survey, news: News) -> list[Event]:
+        """A later cycle reads it whole, so all its events are held back but for a `stop` or the like."""
+        if news.whole or news.priority is not Priority.BACKLOG:  # a sweep stays due by itself
+            survey.backlog[news.ref.number] = None
+        if news.priority <= Priority.LIVE:
+            survey.urgent.setdefault(news.ref.number, Retry(survey.now, survey.now))
+        return brake_events(self._config, news.ref, news.comments)
 
     def _take(self, survey: Survey, news: News, reading: Reading | LoopError) -> list[Event]:
         ref = news.ref
         if isinstance(reading, LoopError):
-            self._errors.append(f"{ref}: {reading}")
-            survey.backlog[ref.number] = None
-            if isinstance(reading, Refused) and ref.number in survey.carried_over:
-                # Twice now, so asking every cycle would not help. Without its tag, the sweep reads it whole.
-                del survey.backlog[ref.number]
-                for each in {ref, *news.swept}:
-                    old = self._clocks.all.get(each) or Clock(survey.now)
-                    self._wound[each] = replace(old, closure_checked_at=survey.now, item_tag="")
-                self._read_whole.append(ref)
-            return []
+            self._note_failure(survey, news, reading)
+            return brake_events(self._config, ref, news.comments)
         # A due clock that the reading did not touch is of a pull request that is no longer followed.
         self._wound |= dict.fromkeys(news.swept) | reading.clocks
         self._errors += reading.errors
         survey.lively |= dict.fromkeys(reading.stirred, survey.now)
+        if reading.refused:
+            self._note_failure(survey, news, reading.refused)
+            unread = [each for each in news.comments if each.on != ref.number]
+            return reading.events + brake_events(self._config, ref, unread)
         if reading.read_whole:
-            survey.backlog.pop(ref.number, None)
-            self._read_whole.append(ref)
+            self._leave_backlog(survey, ref)
         return reading.events
+
+    def _note_failure(self, survey: Survey, news: News, error: LoopError) -> None:
+        ref, is_refused = news.ref, isinstance(error, Refused)
+        retry = retry_after(survey.urgent.pop(ref.number, None), survey.now, f"{ref}: {error}")
+        self._errors.append(retry.error)
+        survey.backlog.pop(ref.number, None)
+        survey.backlog[ref.number] = None  # behind the others, which it must not hold up
+        is_hopeless = is_refused and survey.now - retry.since > LONGEST_REFUSAL
+        if news.priority <= Priority.LIVE and (not is_hopeless or active_record(self._config, ref)):
+            # An outage is probed by every cycle, while each refusal spends a request of the rate limit.
+            survey.urgent[ref.number] = retry if is_refused else replace(retry, at=survey.now)
+        elif is_refused and ref.number in survey.carried_over:
+            # Twice now, and nobody waits for it. Without its tag, the sweep reads it whole.
+            self._leave_backlog(survey, ref)
+            for each in {ref, *news.swept}:
+                old = self._clocks.all.get(each) or Clock(survey.now)
+                self._wound[each] = replace(old, closure_checked_at=survey.now, item_tag="")
+
+    def _leave_backlog(self, survey: Survey, ref: Ref) -> None:
+        survey.backlog.pop(ref.number, None)
+        survey.urgent.pop(ref.number, None)
+        self._read_whole.append(ref)
 
 
 def _as_listed(news: News) -> Iterator[Event]:

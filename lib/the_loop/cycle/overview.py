@@ -16,7 +16,7 @@ from the_loop.rules.shape import Report, Time
 from the_loop.state import history
 from the_loop.state.files import is_locked, now
 from the_loop.state.items import owner_of, peek
-from the_loop.state.paths import OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
+from the_loop.state.paths import CLOCKS, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
 from the_loop.state.place import Unreadable
 from the_loop.state.sessions import cycle_lock
 
@@ -70,6 +70,7 @@ def overview(config: Config) -> Overview:
     problems = (
         *filter(None, [instance.warning, lateness]),
         *errors,
+        *_unread_checks(config),
         *unreadable,
         *map(_unsent_in_words, unsent),
         *(f"{row.ref}: {row.waiting.meaning} {row.waiting_detail}" for row in rows if row.waiting in FAILING),
@@ -106,6 +107,12 @@ def explain(config: Config, ref: Ref) -> Explanation:
         comments=tuple(fates(ledger, events)[-RECENT:]),
         events=tuple(each for each in events if each.level != "debug")[-RECENT:],
     )
+
+
+def _unread_checks(config: Config) -> list[str]:
+    """Not every cycle asks for them, so the last one's errors may not tell."""
+    clocks = (CLOCKS.read(config.root) or {}).items()
+    return [clock.checks_retry.error for ref, clock in clocks if clock.checks_retry and config.owns(ref)]
 
 
 def _lateness(status: PollStatus | None, lock: Path) -> str | None:

@@ -4,25 +4,36 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import IntEnum
 from typing import Any
 
 from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.forge.protocol import Forge, ForgeError, Gone
+from the_loop.forge.protocol import ChecksIncomplete, Forge, ForgeError, Gone, Refused
 from the_loop.rules.branches import issue_of_branch
-from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent
+from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
 from the_loop.rules.failures import MOST_LOGS
 from the_loop.rules.inputs import check_id
 from the_loop.rules.items import Check, Item, Message
 from the_loop.rules.outsiders import Outsiders
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
+from the_loop.rules.retry import retry_after
 from the_loop.rules.snapshot import is_command, is_own, is_plainly_ours
 from the_loop.state.items import read_record
 from the_loop.state.paths import THREAD
 from the_loop.state.place import Unreadable
+
+
+class Priority(IntEnum):
+    """The order in which items are read."""
+
+    COMMAND = 0
+    LIVE = 1  # it is running or paused, or a command in it is yet to be read
+    CHANGED = 2
+    BACKLOG = 3  # the sweep too
 
 
 @dataclass
@@ -35,6 +46,7 @@ class News:
     pulls: set[int] = field(default_factory=set)  # ask about their reviews and checks
     whole: bool = False
     swept: set[Ref] = field(default_factory=set)  # whose clocks are due
+    priority: Priority = Priority.BACKLOG
 
 
 class Reading:
@@ -43,6 +55,7 @@ class Reading:
         self.clocks: dict[Ref, Clock | None] = {}  # only those that changed
         self.read_whole = False
         self.errors: list[str] = []
+        self.refused: Refused | None = None  # the thread of its open pull request, which is still to read
         self.stirred: set[int] = set()  # pull requests worth asking about again
         self._config, self._policy, self._forge = config, policy_of(config), forge
         self._old_clocks, self._now = clocks, now
@@ -54,15 +67,20 @@ class Reading:
 
     def read(self, news: News) -> "Reading":
         try:
-            if news.whole or (news.swept and self._has_changed()):
+            if news.whole or not self._read_changes(news):
                 self._whole(news)
-            else:
-                self._latest(news)
         except Gone:
             pulls = (self.ref.sibling(link.number) for link in self._record.pull_requests)
             self.events, self.clocks = [GoneEvent(self.ref, self._now)], dict.fromkeys([self.ref, *pulls])
             self.read_whole = True
         return self
+
+    def _read_changes(self, news: News) -> bool:
+        """False if that is not enough, and the thread must be read whole."""
+        try:
+            return not (news.swept and self._has_changed()) and self._latest(news)
+        except Gone:  # the item, or only a pull request of it
+            return False
 
     def _clock(self, number: int) -> Clock:
         ref = self.ref.sibling(number)
@@ -84,7 +102,7 @@ class Reading:
             self._wind(number, closure_checked_at=self._now)
         return False
 
-    def _latest(self, news: News) -> None:
+    def _latest(self, news: News) -> bool:
         items, messages, pulls = dict(news.items), list(news.comments), set(news.pulls)
         if news.swept:
             pulls |= {n for n in [self.ref.number, *self._open_pulls()] if self._clock(n).head}
@@ -101,14 +119,14 @@ class Reading:
         resolved = self._resolved()
         if any(is_command(message, self._policy) for message in messages if message.id not in resolved):
             # A command is judged by the item as it is now, not as a list that may lag has it.
-            self._whole(news)
-            return
+            return False
         self.events += [ItemEvent(self.ref, item) for item in items.values()]
         self._add_messages(self._outsiders.abridge(messages))
         for number in sorted(pulls):
             self._add_checks(number, items.get(number), self._clock(number).checks_tag)
         if items or messages:
             self._heard(items)
+        return True
 
     def _whole(self, news: News) -> None:
         threads = {self.ref.number: self._thread(self.ref.number, news)}
@@ -116,11 +134,16 @@ class Reading:
             news = News(issue, news.items, news.comments, pulls={self.ref.number})
             self._turn_to(issue)
             threads = {number: self._thread(number, news) for number in (*threads, issue.number)}
+        is_complete = True
         for number in {link.number for link in self._record.pull_requests} - threads.keys():
             try:
                 threads[number] = self._thread(number, news)
             except Gone:
-                continue
+                self.events.append(PullGoneEvent(self.ref, number))
+                self.clocks[self.ref.sibling(number)] = None
+            except Refused as error:  # it must not cost the item its own comments
+                is_complete = False
+                self.refused = error if number in self._open_pulls() else self.refused
         if self._outsiders.emptied_too_much:
             threads = {number: self._thread(number, news) for number in threads}
         messages = [message for _, said in threads.values() for message in said]
@@ -128,14 +151,14 @@ class Reading:
         for number, (item, said) in threads.items():
             edits_known = wanted and number == self.ref.number and not item.is_closed
             item = self._forge.with_edits(self.ref, item, self._earlier(item, said)) if edits_known else item
-            self.events.append(ItemEvent(self.ref, item, len(said), edits_known))
+            self.events.append(ItemEvent(self.ref, item, len(said) if is_complete else None, edits_known))
         self._add_messages(messages)
         for number, (item, _) in threads.items():
             if wanted and item.pull and not item.is_closed:
                 self._add_checks(number, item, "", wanted=True)
                 self.stirred.add(number)
         self._heard({number: item for number, (item, _) in threads.items()})
-        self.read_whole = True
+        self.read_whole = not self.refused
 
     def _earlier(self, item: Item, said: list[Message]) -> Item | None:
         """Our copy, if a maintainer had the last word. An outsider could swap a text back in, and comment."""
@@ -201,17 +224,24 @@ class Reading:
     def _add_checks(self, number: int, item: Item | None, tag: str, *, wanted: bool = False) -> None:
         head = self._clock(number).head
         if not head or (item and item.is_closed) or not (wanted or self._record.is_running):
-            self._wind(number, checks_running=False)
+            self._wind(number, checks_running=False, checks_retry=None)
+            return
+        retry = None if item else self._clock(number).checks_retry  # a change starts the back-off afresh
+        if retry and not retry.is_due(self._now):
             return
         try:
             checks, tag = self._forge.checks(self.ref.repo, head, tag)
+            retry = None
         except ForgeError as error:  # trouble with checks must not cost the item its comments
-            self.errors += [f"{self.ref}: cannot read checks: {error}"] if wanted else []
-            return
+            checks, tag = error.checks if isinstance(error, ChecksIncomplete) else [], ""
+            retry = retry_after(retry, self._now, f"{self.ref}: cannot read checks: {error}")
+            self.errors.append(retry.error)
         if checks is None:
             return
-        self._wind(number, checks_running=any(each.state == "running" for each in checks))
-        self.stirred.add(number)
+        running = retry is not None or any(each.state == "running" for each in checks)
+        self._wind(number, checks_running=running, checks_retry=retry)
+        if retry is None or retry.since == self._now:  # a lasting failure is left to the sweep in the end
+            self.stirred.add(number)
         seen = self._record.poll.seen_comments if self._record.poll else ()
         failed = [check for check in checks if check.state == "failed" and check_id(check) not in seen]
         logs = [self._log(check) if n < MOST_LOGS else "" for n, check in enumerate(failed)]

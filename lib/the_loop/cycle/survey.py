@@ -4,8 +4,9 @@ from datetime import timedelta
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
+from the_loop.cycle.brakes import active_record
 from the_loop.cycle.clocks import Clocks
-from the_loop.cycle.reading import News
+from the_loop.cycle.reading import News, Priority
 from the_loop.forge.protocol import Forge
 from the_loop.rules.events import Advance, Cursor
 from the_loop.rules.items import Item
@@ -40,6 +41,7 @@ class Survey:
         self.now = self._scan.now
         self.backlog = dict.fromkeys(self._old.backlog if self._old else ())
         self.carried_over = frozenset(self.backlog)
+        self.urgent = dict(self._old.urgent if self._old else {})
         self.lively = dict(self._old.lively if self._old else {})
         self._listed: list[Item] = []
         if self._old is None or self._old.label != self._policy.label or clocks.are_lost:
@@ -62,8 +64,8 @@ class Survey:
 
         return list(filter(is_unended, self._ours(RECORD.keys(self._config.root))))
 
-    def news(self) -> tuple[list[News], list[News], list[News]]:
-        """Of items that we watch, most urgent first; of those that can wait; and of strangers."""
+    def news(self) -> tuple[list[News], list[News]]:
+        """Of items that we watch, and of strangers."""
         root = self._config.root
         found: dict[Ref, News] = {}
 
@@ -71,8 +73,10 @@ class Survey:
             owner = owner_of(root, self._ref(number))
             return found.setdefault(owner, News(owner))
 
+        backing_off = {number for number, retry in self.urgent.items() if not retry.is_due(self.now)}
         for ref in self._ours(REREAD.keys(root)):
-            of(ref.number).whole = True
+            if ref.number not in backing_off:
+                of(ref.number).whole = True
         for comment in self._scan.comments:
             of(comment.on).comments.append(comment)
         for item in [*reversed(self._listed), *self._scan.items]:
@@ -94,15 +98,26 @@ class Survey:
                 del self.lively[number]
         watched += [news for ref, news in found.items() if ref not in heard]
 
-        heard = set(found)
+        changed = {news.ref for news in watched}
         for number in self.backlog:
-            of(number).whole = True
+            if number not in backing_off or self._ref(number) in changed:
+                of(number).whole = True
         for ref in self._clocks.due(self.repo, self.now):
             of(ref.number).swept.add(ref)
-        later = [news for ref, news in found.items() if ref not in heard]
-        woken = [news for news in strangers if news.whole or news.swept]
-        watched.sort(key=lambda news: not news.comments)
-        return watched + woken, later, [news for news in strangers if not (news.whole or news.swept)]
+        passed_over = {news.ref for news in strangers if not (news.whole or news.swept)}
+        watched = [news for ref, news in found.items() if ref not in passed_over]
+        for news in watched:
+            news.priority = self._priority(news, has_changed=news.ref in changed)
+        return watched, [news for news in strangers if news.ref in passed_over]
+
+    def _priority(self, news: News, *, has_changed: bool) -> Priority:
+        if any(is_command(comment, self._policy) for comment in news.comments):
+            return Priority.COMMAND
+        if news.ref.number in self.urgent or (
+            (has_changed or news.whole) and active_record(self._config, news.ref)
+        ):
+            return Priority.LIVE
+        return Priority.CHANGED if has_changed else Priority.BACKLOG
 
     def _judge(self, news: News) -> bool:
         """Whether the item is watched; and if so, whether this machine has yet to read its thread."""
@@ -126,7 +141,9 @@ class Survey:
     def advance(self) -> Advance | None:
         """None if the cursor has not moved."""
         first = self._old.first_polled_at if self._old else self.now
-        cursor = Cursor(first, self._policy.label, self._scan.cursor, tuple(self.backlog), self.lively)
+        cursor = Cursor(
+            first, self._policy.label, self._scan.cursor, tuple(self.backlog), self.lively, self.urgent
+        )
         # Compared as JSON, since the forge's part comes back from the file with lists for tuples.
         base = cursor_digest(self._old)
         return None if cursor_digest(cursor) == base else Advance(base, cursor)

@@ -91,7 +91,9 @@ class Http:
         self._environment = _environment(self.base)
 
     def url(self, path: str, /, **query: str | int) -> str:
-        return f"{self.base}{path}?{urlencode(query)}" if query else self.base + path
+        return (
+            f"{self.base}{path}{'&' if '?' in path else '?'}{urlencode(query)}" if query else self.base + path
+        )
 
     def get(self, url: str, etag: str = "") -> Answer:
         usable = re.fullmatch(r'(W/)?"[!#-~]{1,200}"', etag)

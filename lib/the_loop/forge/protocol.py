@@ -40,6 +40,14 @@ class Gone(Refused):
         self.to = to  # what a transferred issue has become
 
 
+class ChecksIncomplete(ForgeError):
+    """One source of checks could not be read."""
+
+    def __init__(self, message: str, checks: list[Check]) -> None:
+        super().__init__(message)
+        self.checks = checks  # from the others
+
+
 class Scan(Shape, frozen=True):
     """What changed in a repository since the cursor. It may repeat things, but never skips one."""
 
@@ -114,6 +122,9 @@ class Forge(Protocol):
         """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""
 
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]: ...
+
+    def unseen_checks(self, repo: str, branch: str) -> str:
+        """Try to read the branch's checks, and name any kind that this token will never see."""
 
     def check_log(self, repo: str, check: Check) -> str:
         """The check's log, cut around the failure; "" if the forge has none to give."""

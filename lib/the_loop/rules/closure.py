@@ -35,6 +35,13 @@ def note_pull(ledger: Ledger, pull: Item) -> None:
     bind(ledger, link)
 
 
+def note_pull_gone(ledger: Ledger, number: int) -> None:
+    """A deleted pull request counts as closed, so that the next push opens another."""
+    link = ledger.facts.open_pull
+    if ledger.is_mine and link and link.number == number:
+        bind(ledger, replace(link, state="closed"))
+
+
 def bind(ledger: Ledger, link: PullLink) -> None:
     old = next((each for each in ledger.facts.pull_requests if each.number == link.number), None)
     if old and old.state in (link.state, "merged"):  # a merge is final, so any other report is stale

@@ -2,6 +2,7 @@
 
 from the_loop.rules.items import Check, Item, Message
 from the_loop.rules.refs import Ref
+from the_loop.rules.retry import Retry
 from the_loop.rules.shape import Json, Shape, Time
 
 
@@ -41,7 +42,14 @@ class GoneEvent(Line, frozen=True, tag="gone"):
     at: Time
 
 
-Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent
+class PullGoneEvent(Line, frozen=True, tag="pull-gone"):
+    """A pull request that delivered the item was deleted."""
+
+    ref: Ref
+    number: int
+
+
+Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | PullGoneEvent
 
 
 class Cursor(Shape, frozen=True):
@@ -52,6 +60,7 @@ class Cursor(Shape, frozen=True):
     scan: Json = {}
     backlog: tuple[int, ...] = ()  # threads that are yet to be read whole
     lively: dict[int, Time] = {}  # pull requests to ask about reviews and checks, with their last activity
+    urgent: dict[int, Retry] = {}  # those of the backlog that are running, or in which a command waits
 
 
 class Clock(Shape, frozen=True):
@@ -67,6 +76,7 @@ class Clock(Shape, frozen=True):
     head: str = ""
     checks_running: bool = False
     log_missed: bool = False
+    checks_retry: Retry | None = None  # while its checks cannot all be read
 
 
 class Advance(Shape, frozen=True):

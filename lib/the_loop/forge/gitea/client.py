@@ -154,6 +154,10 @@ class Gitea(Rest):
             return None, tag
         return [each.check(sha, self._absolute(each.target_url)) for each in statuses], new
 
+    def unseen_checks(self, repo: str, branch: str) -> str:
+        self.checks(repo, branch)
+        return ""
+
     def check_log(self, repo: str, check: Check) -> str:
         """All that ties a status to its Actions job is the address of the job's page."""
         page = check.url.partition("/actions/runs/")[2]

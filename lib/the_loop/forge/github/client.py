@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 from msgspec.structs import replace
 
 from the_loop.forge.github import graphql, wire
+from the_loop.forge.github.checks import Checks
 from the_loop.forge.github.lists import PAGE, last_closure, read_since, read_tagged, unchanged
 from the_loop.forge.github.scan import scan
 from the_loop.forge.http import Denied
@@ -119,13 +120,11 @@ class GitHub(Rest):
         return sorted(submitted, key=lambda review: review.created_at), f"{first}\t{second}"
 
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]:
-        commit = f"/repos/{repo}/commits/{quote(sha, safe='')}"
-        paths = f"{commit}/check-runs", f"{commit}/status"
-        if unchanged(self, tag, *paths):
-            return None, tag
-        runs, first = read_tagged(self, paths[0], lambda a: a.json(wire.CheckRuns).check_runs)
-        statuses, second = read_tagged(self, paths[1], lambda a: a.json(wire.Statuses).statuses)
-        return [run.check(sha) for run in runs] + [s.check(sha) for s in statuses], f"{first}\t{second}"
+        return Checks(self, repo, sha).read(tag)
+
+    def unseen_checks(self, repo: str, branch: str) -> str:
+        (checks := Checks(self, repo, branch)).read()
+        return "check runs from apps other than GitHub Actions" if checks.by_actions else ""
 
     def check_log(self, repo: str, check: Check) -> str:
         kind, _, number = check.id.partition("-")

@@ -202,6 +202,29 @@ class CheckRuns(Wire, frozen=True):
     check_runs: list[CheckRun]
 
 
+class Jobs(Wire, frozen=True):
+    jobs: list[CheckRun]
+
+
+class WorkflowRun(Wire, frozen=True):
+    id: int
+    workflow_id: int
+    event: str
+    html_url: str
+    name: str | None = None
+    status: str | None = None
+    conclusion: str | None = None
+
+    def as_job(self) -> CheckRun:
+        # A run that waits for a person's approval has not failed.
+        status = "waiting" if self.conclusion == "action_required" else self.status or ""
+        return CheckRun(self.id, self.name or "workflow", status, self.conclusion, self.html_url)
+
+
+class WorkflowRuns(Wire, frozen=True):
+    workflow_runs: list[WorkflowRun]
+
+
 class Status(Wire, frozen=True):
     id: int
     context: str

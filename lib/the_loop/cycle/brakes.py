@@ -1,0 +1,51 @@
+"""Hearing `stop` when the usual way to it fails: the repository's lists, or the item's thread."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from the_loop.config.model import Config
+from the_loop.config.policy import policy_of
+from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.rules.brakes import brakes_among
+from the_loop.rules.events import Event, MessageEvent
+from the_loop.rules.items import Message
+from the_loop.rules.record import Record
+from the_loop.rules.refs import Ref
+from the_loop.state.files import is_locked
+from the_loop.state.items import read_record
+from the_loop.state.paths import WAKE
+from the_loop.state.place import Unreadable
+from the_loop.state.sessions import turn_lock
+
+
+def active_record(config: Config, ref: Ref) -> Record | None:
+    with suppress(Unreadable):  # the router reports it
+        record = read_record(config.root, ref)
+        return record if record and record.is_active else None
+    return None
+
+
+def brake_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[Event]:
+    record = active_record(config, ref) if comments else None
+    if record is None:
+        return []
+    heard = record.poll.seen_comments if record.poll else ()
+    return [
+        MessageEvent(ref, each) for each in brakes_among(comments, policy_of(config)) if each.id not in heard
+    ]
+
+
+def items_at_work(config: Config, repo: str) -> list[Ref]:
+    """Those whose turn is running, and about as many of those that wait for one."""
+    awake = [ref for ref in Ref.from_slugs(WAKE.keys(config.root)) if ref.repo == repo and config.owns(ref)]
+    awake.sort(key=lambda ref: not is_locked(turn_lock(config.root, ref)))
+    return awake[: 2 * config.agent.max_concurrent]
+
+
+def ask_for_brakes(config: Config, forge: Forge, ref: Ref) -> list[Event]:
+    record, comments = active_record(config, ref), []
+    if record:
+        for number in [ref.number, *([record.open_pull.number] if record.open_pull else [])]:
+            with suppress(ForgeError):  # the failure of the lists is reported already
+                comments += forge.comments(ref.sibling(number))
+    return brake_events(config, ref, comments)

@@ -1,0 +1,73 @@
+"""A commit's checks, from two sources that fail apart: check runs and commit statuses.
+
+A fine-grained token may not read check runs. For it, the jobs of GitHub Actions stand in: a job has the id
+and the name of its check run.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import quote
+
+from the_loop.forge.github import wire
+from the_loop.forge.github.lists import read_tagged, unchanged
+from the_loop.forge.http import Answer, Http
+from the_loop.forge.protocol import ChecksIncomplete, ForgeError, Refused
+from the_loop.rules.items import Check
+
+T = TypeVar("T")
+
+
+class Checks:
+    def __init__(self, http: Http, repo: str, sha: str) -> None:
+        self.by_actions = False
+        self._http, self._repo, self._sha = http, f"/repos/{repo}", sha
+        self._commit = f"{self._repo}/commits/{quote(sha, safe='')}"
+        self._tags: dict[str, str] = {}  # by path, for each list that was read
+
+    def read(self, tag: str = "") -> tuple[list[Check] | None, str]:
+        if self._is_current(tag):
+            return None, tag
+        checks, errors = [], []
+        for permission, source in (("Actions", self._runs), ("Commit statuses", self._statuses)):
+            try:
+                checks += source()
+            except Refused as error:
+                errors.append(f"{error}; give the token the permission to read `{permission}`")
+            except ForgeError as error:
+                errors.append(str(error))
+        if errors:
+            raise ChecksIncomplete(". ".join(dict.fromkeys(errors)), checks)
+        return checks, "\n".join(f"{path}\t{etags}" for path, etags in self._tags.items())
+
+    def _is_current(self, tag: str) -> bool:
+        tags = dict(line.partition("\t")[::2] for line in tag.splitlines())
+        try:
+            return f"{self._commit}/status" in tags and unchanged(self._http, "\t".join(tags.values()), *tags)
+        except ForgeError:  # the other source may still answer
+            return False
+
+    def _list(self, path: str, parse: Callable[[Answer], list[T]]) -> list[T]:
+        entries, self._tags[path] = read_tagged(self._http, path, parse)
+        return entries
+
+    def _statuses(self) -> list[Check]:
+        statuses = self._list(f"{self._commit}/status", lambda a: a.json(wire.Statuses).statuses)
+        return [status.check(self._sha) for status in statuses]
+
+    def _runs(self) -> list[Check]:
+        try:
+            runs = self._list(f"{self._commit}/check-runs", lambda a: a.json(wire.CheckRuns).check_runs)
+        except Refused:
+            self.by_actions, runs = True, self._jobs()
+        return [run.check(self._sha) for run in runs]
+
+    def _jobs(self) -> list[wire.CheckRun]:
+        path = f"{self._repo}/actions/runs"
+        query = f"head_sha={quote(self._sha, safe='')}"
+        runs = self._list(f"{path}?{query}", lambda a: a.json(wire.WorkflowRuns).workflow_runs)
+        latest = {(run.workflow_id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
+        jobs = []
+        for run in latest.values():
+            # A run that is queued, or whose workflow file is broken, has no jobs to speak for it.
+            jobs += self._list(f"{path}/{run.id}/jobs", lambda a: a.json(wire.Jobs).jobs) or [run.as_job()]
+        return jobs

@@ -1,0 +1,29 @@
+"""The commands that are obeyed even while the rest of their thread cannot be read."""
+
+from collections.abc import Sequence
+
+from the_loop.rules.grammar import parse
+from the_loop.rules.items import Message
+from the_loop.rules.keywords import Command
+from the_loop.rules.policy import Policy
+from the_loop.rules.snapshot import is_command
+
+BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
+
+
+def brakes_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
+    """Those that are safe to hear out of turn: whatever was said earlier is superseded by their time.
+
+    That leaves out an edited one, whose editor is not known yet, and one that follows another command
+    within the same second.
+    """
+    commands = [message for message in messages if is_command(message, policy)]
+    return [
+        message
+        for message in commands
+        if all(command in BRAKES for command in parse(message.body, policy.keywords).commands)
+        and message.updated_at == message.created_at
+        and not any(
+            each.created_at == message.created_at and each.number < message.number for each in commands
+        )
+    ]
