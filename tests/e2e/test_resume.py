@@ -37,6 +37,13 @@ def test_what_a_pause_held_back_gets_one_turn_after_it(loop, running, bodies):
     assert ["Use French." in prompt for prompt in loop.prompts()] == [False, True]
 
 
+def test_a_description_that_was_edited_during_the_pause_gets_a_turn(loop, running):
+    say(loop, running, "the-loop pause")
+    running.edit(body="Print it in French.")
+    say(loop, running, "the-loop resume")
+    assert "Print it in French." in loop.prompts()[1]
+
+
 def test_a_start_that_was_paused_before_its_turn_runs_on_resume(loop, issue):
     say(loop, issue, "the-loop do", "the-loop pause")
     say(loop, issue, "the-loop resume")

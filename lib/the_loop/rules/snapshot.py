@@ -87,6 +87,8 @@ def remember_ticket(ledger: Ledger, item: Item) -> None:
     """`item` has its edits filled in."""
     ticket = _ticket_of(item, ledger.policy)
     if ticket.trusted or ticket.digest == ledger.facts.snapshot.get(TICKET):
+        if ledger.facts.is_paused and ledger.ticket and ledger.ticket.digest != ticket.digest:
+            ledger.put_aside(TICKET)
         ledger.ticket = ticket
 
 
