@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from the_loop.config.model import Config
 from the_loop.rules.context import Context, Input, Phase, context_of
 from the_loop.rules.errors import InputError
+from the_loop.rules.failures import report
 from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.items import Note
 from the_loop.rules.keywords import Command
@@ -39,12 +40,12 @@ def next_context(config: Config, ledger: Ledger, session: Session | None) -> Con
     told = session.told if session and session.conversation and session.continues(ledger.facts) else ()
     if phase and phase.critic:
         ids, told = [id for id in ids if cue_of(id) is Cue.PHASE], ()
-    context = context_of(ledger, unfinished or ids, told, interrupted=bool(unfinished))
-    if not context.fresh:
-        return replace(context, phase=phase)
     is_pull = ledger.item is not None and ledger.item.is_pull
-    template = "" if is_pull else pull_template(cache, ledger.ref.forge)
-    return replace(context, phase=phase, guidance=guidance(cache), pull_template=template)
+    notes = "" if told else guidance(cache)
+    template = "" if told or is_pull else pull_template(cache, ledger.ref.forge)
+    taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
+    context = context_of(ledger, unfinished or ids, told, interrupted=bool(unfinished), taken=taken)
+    return replace(context, phase=phase, guidance=notes, pull_template=template)
 
 
 def current_phase(config: Config, record: Record, session: Session | None) -> Phase | None:
@@ -108,7 +109,7 @@ class Prompts:
         history = _joined([self._said(said) for said in context.history])
         if context.omitted:
             history = _joined([self.fill("omitted", count=context.omitted), history])
-        inputs = _joined([self._input(each) for each in context.inputs])
+        inputs = _joined([*map(self._input, context.inputs), self._failures(context.inputs)])
         commits = starts and task in ("task", "task-workflow")
         parts = [
             context.fresh and self.fill("briefing", ref=context.ref, url=context.url),
@@ -161,12 +162,19 @@ class Prompts:
             "note", number=note.number, place=place, hunk=quote(block(note.hunk), "the diff"), text=note.body
         )
 
+    def _failures(self, inputs: Sequence[Input]) -> str:
+        """One section for them all. Those of an older commit were settled before the turn."""
+        failures = [each.failure for each in inputs if each.failure]
+        if not failures:
+            return ""
+        text = self.fill(
+            "check", commit=failures[-1].check.sha[:12], log=quote(block(report(failures)), "CI")
+        )
+        return self.fill("again", input=text) if any(each.failure and each.again for each in inputs) else text
+
     def _input(self, each: Input) -> str:
         if each.said:
             text = self._said(each.said)
-        elif failure := each.failure:
-            report = _joined([failure.check.name, failure.check.summary, failure.log])
-            text = self.fill("check", commit=failure.check.sha[:12], log=quote(block(report), "CI"))
         elif cue_of(each.id) is Cue.MERGE:
             text = self.fill("merge", branch=f"forge/{each.id.split(':')[1]}")
         else:
