@@ -54,7 +54,8 @@ def phase_of(prompt):
 
 
 def in_spec(command):
-    return f"spec=docs/specs/issue-${{THE_LOOP_REF##*#}}; mkdir -p $spec; {command}"
+    commit = "git add --all && git commit --quiet --message 'Do the phase' >&2 || :"
+    return f"spec=docs/specs/issue-${{THE_LOOP_REF##*#}}; mkdir -p $spec; {command}\n{commit}"
 
 
 def main(diary, plan=None):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 
 NAME, EMAIL = "alice", "alice@example.com"
 
@@ -67,6 +68,16 @@ def merged_tree(folder, base, head):
         if error.returncode != 1:
             raise
         return None
+
+
+def rebased(folder, base, head):
+    """As GitHub's "Rebase and merge", which makes new commits even where a fast-forward would do."""
+    with tempfile.TemporaryDirectory() as tree:
+        run(folder, "worktree", "add", "--quiet", "--detach", tree, head)
+        run(tree, "rebase", "--quiet", "--force-rebase", base)
+        sha = run(tree, "rev-parse", "HEAD")
+    run(folder, "worktree", "prune")
+    return sha
 
 
 def hunk(folder, base, head, path, line):

@@ -71,13 +71,16 @@ class Pull(Issue):
         return self._compared[pair]
 
     @changes
-    def merge(self, by=AUTHOR):
+    def merge(self, by=AUTHOR, method="merge"):
         tree = self.compare().tree
         if self.state != "open" or tree is None:
             raise ValueError(f"#{self.number} is closed or has a conflict")
-        parents = "-p", self.base_sha, "-p", self.sha
+        parents = "-p", self.base_sha, *("-p", self.sha) * (method == "merge")
         message = f"Merge pull request #{self.number}"
-        self.merge_sha = git.run(self.repo.git_dir, "commit-tree", tree, *parents, "-m", message)
+        if method == "rebase":
+            self.merge_sha = git.rebased(self.repo.git_dir, self.base_sha, self.sha)
+        else:
+            self.merge_sha = git.run(self.repo.git_dir, "commit-tree", tree, *parents, "-m", message)
         self.merged, self.merged_by = True, self._who(by)
         self._record("merged", by, None, commit_id=self.merge_sha)
         self.close(by)

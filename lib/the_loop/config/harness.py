@@ -10,6 +10,11 @@ from the_loop.rules.shape import Shape
 
 HARNESS_FILE = ".the-loop/harness-config.yaml"
 _INNER_PATH = r"^(?!\.git(/|$))(?!(.*/)?\.\.?(/|$))[\w.][\w.-]*(/[\w.-]+)*/?$"
+TEST_GLOBS = (
+    *(f"**/{folder}/**" for folder in ("test", "tests", "__tests__", "spec", "testdata", "e2e")),
+    *("**/test_*.*", "**/*_test.*", "**/*_spec.*", "**/*.test.*", "**/*.spec.*", "**/*Test.*", "**/*Tests.*"),
+    *("**/conftest.py", "**/tests.py", "**/test.py", "**/test.js", "**/test.sh"),
+)
 
 
 class Tdd(Shape, frozen=True):
@@ -50,7 +55,17 @@ class Harness(Shape, frozen=True):
         str | None,
         Meta(description="A shell command, run once in each new checkout: sandboxed, with network."),
     ] = None
-    checks: Annotated[tuple[str, ...], Meta(description="Shell commands that must succeed at a gate.")] = ()
+    checks: Annotated[
+        tuple[str, ...], Meta(description="Shell commands that must succeed on the committed files.")
+    ] = ()
+    tests: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^(?!/)(?!(.*/)?\.\.(/|$)).+$")], ...],
+        Meta(description="Globs for the test files. By default those of the common languages."),
+    ] = TEST_GLOBS
+    base: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="The branch that pull requests go into, if it is not the default branch."),
+    ] = None
     spec_dir: Annotated[
         str,
         Meta(

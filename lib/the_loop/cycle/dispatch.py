@@ -93,7 +93,8 @@ class Dispatcher:
             return self._wait(ref, Wait.SESSION_OCCUPIED) if queued else None
         if not turn:
             return self._release(ref) if release else self._open(ref, ledger.facts.turns)
-        if ledger.is_active and wake.holds_back(now()):
+        passes_push = wake.waiting is Wait.PUSH_FAILING and ledger.unparked
+        if ledger.is_active and wake.holds_back(now()) and not passes_push:
             return Action(ref, "waiting", wake.waiting)
         if ledger.is_running and ledger.is_unread:
             ask_reread(root, ref)

@@ -20,7 +20,7 @@ from the_loop.state.items import read_record
 from the_loop.state.paths import WAKE
 from the_loop.state.sessions import turn_lock
 
-FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE)
+FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE, Wait.PUSH_FAILING)
 """These also hold up work that is no input, such as a push or a cleanup."""
 FAILING = (*FAULTS, Wait.BACKING_OFF)
 Ownership = Literal["here", "elsewhere", "none", "out-of-scope", "unwatched"]

@@ -2,6 +2,8 @@
 
 import re
 
+from the_loop.rules.record import Record
+
 _PREFIX = "the-loop/issue-"
 
 CI_PATHS = (
@@ -28,10 +30,15 @@ def is_branch_name(name: str) -> bool:
     return 0 < len(name) <= 255 and not re.search(forbidden, name)
 
 
-def branch_of_issue(number: int) -> str:
-    return f"{_PREFIX}{number}"
+def branch_of(record: Record) -> str:
+    """A new name after each merge, since the old branch could begin anew only by a force-push."""
+    first, links = f"{_PREFIX}{record.ref.number}", record.pull_requests
+    if link := record.open_pull:
+        return link.branch or first
+    merged = sum(link.state == "merged" for link in links)
+    return f"{first}-{merged + 1}" if merged else first
 
 
 def issue_of_branch(branch: str) -> int | None:
-    match = re.fullmatch(rf"{_PREFIX}([1-9][0-9]{{0,11}})", branch)
+    match = re.fullmatch(rf"{_PREFIX}([1-9][0-9]{{0,11}})(?:-[1-9][0-9]*)?", branch)
     return int(match[1]) if match else None

@@ -111,7 +111,8 @@ class Record(Shape, frozen=True):
     noted: tuple[str, ...] = ()  # the keys of posts that are made only once
     held: Held | None = None
     plan_only: bool = False  # the branch holds a plan, and not yet the work
-    verification: Verification | None = None  # of the branch's head; None if no checks ran on it
+    unpushed: Literal["work", "log"] | None = None  # what a failed push held, which is tried again
+    verification: Verification | None = None  # of the last commit on which the checks ran
     notice: Notice | None = None
     ended: Ended | None = None
 

@@ -55,7 +55,7 @@ def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *,
     close(ledger, gone=gone)
     for failure in events:
         if isinstance(failure, CheckEvent):
-            _hear_failure(ledger, failure)
+            hear_failure(ledger, failure)
     _forget_deleted(ledger, items, messages)
     if first_sight:
         _keep_final_writes(ledger)
@@ -209,7 +209,7 @@ def _acknowledge(ledger: Ledger, message: Message) -> None:
         ledger.writes.append(React(f"react-{message.number}", message.on, message.number))
 
 
-def _hear_failure(ledger: Ledger, event: CheckEvent) -> None:
+def hear_failure(ledger: Ledger, event: CheckEvent) -> None:
     id = check_id(event.check)
     ledger.failures.setdefault(id, Failure(event.on, event.check, event.log))
     if ledger.is_running and ledger.facts.run.mode is not Command.REVIEW and not ledger.knows(id):

@@ -23,6 +23,7 @@ class Turn(Shape, frozen=True):
     interruptions: int = 0
     ending: str | None = None
     text: str = ""
+    reminder: tuple[str, ...] | None = None  # what the agent, having answered, is told that it left out
 
 
 class Session(Shape, frozen=True):
@@ -39,7 +40,7 @@ class Session(Shape, frozen=True):
     repository: Repository | None = None
     set_up: bool = False
     turn: Turn | None = None
-    unproposed: str = ""  # the answer whose commits are held, for the pull request's text
+    unproposed: str = ""  # the answer whose commits are not pushed yet, for the pull request's text
     notes: str = ""  # for the next turn of a phase: a failed gate's output, or a critic's findings
     kept_for: str | None = None  # the cleanup that found unpushed work, so that it does not run twice
 

@@ -54,6 +54,10 @@ class Wait(Term):
     BACKING_OFF = "backing-off", "The last turn failed."
     AGENT_UNAVAILABLE = "agent-unavailable", "A usage limit, an expired login, or a fault of the machine."
     FORGE_UNAVAILABLE = "forge-unavailable", "The forge or its git server cannot be reached."
+    PUSH_FAILING = (
+        "push-failing",
+        "The git server fails to take the commits. New comments are still answered.",
+    )
     THREAD_UNREAD = "thread-unread", "This machine has yet to read the thread."
 
 
@@ -69,6 +73,7 @@ class Notice(Term):
     )
     FIX_LIMIT = "fix-limit", "Automatic fixes have stopped, since they did not help. Any comment goes on."
     PUSH_REFUSED = "push-refused", "The commits could not be pushed. They are kept in the checkout."
+    PUSH_DELAYED = "push-delayed", "The commits are not pushed yet, since the push fails. It is tried again."
     PULL_REFUSED = "pull-refused", "The branch was pushed, but the forge refused to open a pull request."
     DELAYED = "delayed", "The agent cannot run just now, as at a usage limit. The work goes on when it can."
     DIVERGED = "diverged", "The branch and the agent's commits conflict. Comment to say how to merge them."

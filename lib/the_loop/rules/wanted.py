@@ -8,8 +8,15 @@ from the_loop.rules.session import Session
 def wants_turn(ledger: Ledger, session: Session | None) -> bool:
     if session and session.turn:
         return True  # even on a stopped item: what it cost is recorded, and what it left running is ended
+    return ledger.is_running and bool(ledger.unparked or wants_push(ledger))
+
+
+def wants_push(ledger: Ledger) -> bool:
+    """Commits wait that a person has let through, or whose push failed. New input goes before a retry."""
     held = ledger.facts.held
-    return ledger.is_running and bool(ledger.unparked or (held and held.released))
+    if ledger.facts.unpushed:
+        return not ledger.unparked
+    return held is not None and held.released
 
 
 def is_wanted(run: str, ledger: Ledger) -> bool:

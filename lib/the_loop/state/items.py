@@ -77,7 +77,7 @@ def change(config: Config, ref: Ref) -> Iterator[Ledger]:
         outbox.enqueue(root, ref, ledger.writes)
         if record.control != old.control:
             WAKE.write(root, Wake(ledger.now), ref.slug)  # a command also ends any back-off
-        elif record != old and (record.pending or record.held or record.ended):
+        elif record != old and (record.pending or record.held or record.unpushed or record.ended):
             wake(root, ref)
         if record != old:
             index_pulls(root, record)

@@ -2,6 +2,7 @@
 
 from the_loop.rules.events import Clock, Cursor
 from the_loop.rules.health import Census, PollStatus
+from the_loop.rules.left_out import CheckoutState
 from the_loop.rules.limits import RateLimit
 from the_loop.rules.outbox import Parcel, Sent
 from the_loop.rules.record import Record
@@ -161,6 +162,19 @@ CHECKOUT = Place(
     holds="The agent's clone for an item.",
     why="Its work travels as a pushed branch.",
     if_lost="Work that was not pushed.",
+)
+CHECKOUT_STATE = JsonPlace(
+    pattern="local/checkout-state/*.json",
+    shape=CheckoutState,
+    holds="Which files in a checkout `setup` made, what was reported as left out, and what was set aside.",
+    why="It belongs with the checkout.",
+    if_lost="Uncommitted files are reported once more, and a stopped turn's commits are not set aside.",
+)
+SET_ASIDE = Place(
+    pattern="local/set-aside/*/",
+    holds="An item's broken checkouts, as they were. The toolkit never deletes them.",
+    why="They may hold work that was not pushed.",
+    if_lost="That work.",
 )
 SCRATCH = Place(
     pattern="local/scratch/*/",

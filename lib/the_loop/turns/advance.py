@@ -1,11 +1,13 @@
 """Judging an item's gate now, without a turn: for work that a person has finished by hand."""
 
 from the_loop.config.model import Config
+from the_loop.rules.left_out import describe
 from the_loop.rules.refs import Ref
 from the_loop.rules.reply import Reply
 from the_loop.state.files import lock
 from the_loop.state.items import peek
 from the_loop.state.sessions import read_session, turn_lock
+from the_loop.turns.checks import Checks
 from the_loop.turns.concluding import commit_move
 from the_loop.turns.courier import Courier
 from the_loop.turns.desk import Desk
@@ -30,15 +32,19 @@ def advance(config: Config, ref: Ref) -> str | None:
         tips = branch.fetch()
         if not branch.checkout.exists:
             return "it has no checkout on this machine yet"
-        head = None if branch.sync(tips) == "branch" else branch.checkout.collect(branch.tips())
+        commits = branch.commits(tips)
+        if left := describe(branch.left_out(commits, tips)):
+            return f"its checkout holds work that is not committed on {branch.name}. {'. '.join(left)}"
+        head = branch.collect(commits, tips)
         if head is None:
             return "its checkout conflicts with its branch"
-        move = Move(desk, ledger, branch, desk.watch(ledger.facts.run.id))
+        move = Move(desk, ledger, branch, Checks(branch, desk.watch(ledger.facts.run.id)))
         move.after_turn(head, Reply(""))
         if move.walk.position.failures:
             return move.notes
         if not commit_move(desk, ledger, branch, move, with_work=True):
             return "its commits cannot be pushed"
+        branch.worktree.finish_work()
     for _ in Courier(config, desk.forge, ref).deliver(patient=True):
         pass
     return None

@@ -23,9 +23,11 @@ from the_loop.state.sessions import end_wait
 from the_loop.state.shipped import shipped
 from the_loop.state.transcripts import new_transcript
 from the_loop.turns.branch import Branch, NoBase
+from the_loop.turns.checkout import Checkout
 from the_loop.turns.concluding import move_on
 from the_loop.turns.desk import BLAMELESS, Delay, Desk
 from the_loop.turns.prompt import Prompts, next_context
+from the_loop.turns.reminder import prompt_for
 from the_loop.turns.run import run_agent
 from the_loop.turns.secrets import known_secrets
 from the_loop.turns.workspace import workspace
@@ -50,7 +52,7 @@ def take_turn(desk: Desk, ledger: Ledger, prompts: Prompts) -> None:
             return
         if not old and _pause_if_spent(desk, ledger):
             return
-        turn, answer = _ask(desk, ledger, turn, prompts)
+        turn, answer = _ask(desk, ledger, branch, turn, prompts)
     except BLAMELESS:
         raise
     except LoopError as error:
@@ -77,12 +79,9 @@ def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
                 ledger.settle(id, Outcome.HEAD_MOVED)
     if not ledger.unparked:
         return ledger, branch
-    if not branch.checkout.exists:
-        desk.save(set_up=False)
-        branch.checkout.create(branch.name, tips)
-    conflict = branch.sync(tips)
+    conflict = branch.prepare(tips)
     reviews = ledger.facts.run.mode is Command.REVIEW
-    if not (desk.session.set_up or reviews):
+    if not reviews and (branch.checkout.is_untouched or not desk.session.set_up):
         branch.set_up(tips, desk.watch(ledger.facts.run.id))
         desk.save(set_up=True)
     with change(desk.config, desk.ref) as ledger:
@@ -100,7 +99,7 @@ def _pause_if_spent(desk: Desk, ledger: Ledger) -> bool:
     return True
 
 
-def _ask(desk: Desk, ledger: Ledger, turn: Turn, prompts: Prompts) -> tuple[Turn, Answer]:
+def _ask(desk: Desk, ledger: Ledger, branch: Branch, turn: Turn, prompts: Prompts) -> tuple[Turn, Answer]:
     config, ref, session = desk.config, desk.ref, desk.session
     context = next_context(config, ledger, session)
     critic = context.phase.critic if context.phase else None
@@ -113,17 +112,20 @@ def _ask(desk: Desk, ledger: Ledger, turn: Turn, prompts: Prompts) -> tuple[Turn
     if not session.conversation:
         desk.save(spent=Usage())
     request = Request(
-        prompts.render(context),
+        prompt_for(prompts, context, turn, branch.checkout.state, remembers=bool(session.conversation)),
         conversation=None if critic else session.conversation,
         spent=Usage() if critic else desk.session.spent,
         budget_usd=max(ledger.budget_usd - ledger.facts.usage.usd - turn.usage.usd, 0.01),
         read_only=bool(critic) or context.mode is Command.REVIEW,
         hooks=_hooks(desk) if context.phase and not critic else {},
     )
-    turn = replace(turn, shown=() if critic else context.shown, interruptions=turn.interruptions + 1)
+    shown = () if critic else (*turn.shown, *context.shown) if turn.reminder is not None else context.shown
+    turn = replace(turn, shown=shown, interruptions=turn.interruptions + 1)
+    if not request.read_only:
+        branch.begin_work()
     desk.save(turn=turn)
     end_wait(config.root, ref)
-    reason = "continued" if context.interrupted else "new"
+    reason = "reminded" if turn.reminder is not None else "continued" if context.interrupted else "new"
     log.note(config.root, Log.TURN_STARTED, ref=ref, turn=turn.id, reason=reason, actor=critic)
     return turn, run_agent(
         workspace(
@@ -151,10 +153,17 @@ def _journal(desk: Desk, turn: Turn, answer: Answer, *, is_new: bool) -> None:
     text = answer.text.replace(f"{workspace(desk.config, desk.ref).checkout}/", "")
     text = redact(text, known_secrets(desk.config))
     spent = desk.session.spent if turn.critic else desk.session.spent + answer.usage
-    if answer.ending is Ending.UNAVAILABLE and not turn.critic:
+    if answer.ending is Ending.ANSWERED and not turn.critic:
+        checkout = Checkout(desk.config, desk.ref)
+        checkout.save(replace(checkout.state, for_agent=()))
+    if turn.reminder is not None:  # however this run went, the first answer stands
+        more = text if answer.ending is Ending.ANSWERED else ""
+        text = f"{turn.text}\n\n{more}".strip()
+        desk.save(turn=replace(turn, ending=Ending.ANSWERED, text=text), spent=spent)
+    elif answer.ending is Ending.UNAVAILABLE and not turn.critic:
         desk.save(turn=replace(turn, interruptions=0), spent=spent)
         raise Delay(Wait.AGENT_UNAVAILABLE, text, answer.retry_at)
-    if answer.ending is Ending.FORGOTTEN and desk.session.conversation and not turn.critic:
+    elif answer.ending is Ending.FORGOTTEN and desk.session.conversation and not turn.critic:
         desk.forget(turn=None if is_new and turn.usage == Usage() else turn)
     else:
         desk.save(turn=replace(turn, ending=answer.ending, text=text), spent=spent)

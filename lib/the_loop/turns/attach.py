@@ -13,9 +13,11 @@ from the_loop.state.files import is_locked, lock
 from the_loop.state.paths import CHECKOUT
 from the_loop.state.sessions import attach_lock, read_session, turn_lock
 from the_loop.state.transcripts import transcripts
+from the_loop.turns.checkout import Checkout
 from the_loop.turns.process import end_survivors
 from the_loop.turns.run import run_interactive
 from the_loop.turns.workspace import workspace
+from the_loop.turns.worktree import Worktree
 
 
 def _agent(config: Config, name: str | None) -> AgentSpec:
@@ -42,6 +44,7 @@ def attach(config: Config, ref: Ref) -> int:
             raise LoopError(f"{ref} has no conversation on this machine yet; it gets one with its first turn")
         space = workspace(config, ref, THE_LOOP_SESSION_ID=session.id)
         end_survivors(space)
+        Worktree(Checkout(config, ref)).stop_showing()
         return run_interactive(space, _agent(config, session.agent), session.conversation)
 
 

@@ -4,18 +4,25 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from the_loop.config.harness import HARNESS_FILE, Harness
 from the_loop.config.model import Config
-from the_loop.rules.branches import CI_PATHS, branch_of_issue
+from the_loop.rules.branches import branch_of
 from the_loop.rules.items import Pull, Repository
+from the_loop.rules.left_out import Kind, Leftover, Reason, Unfinished
 from the_loop.rules.posting import holds_secret
 from the_loop.rules.record import Record
 from the_loop.rules.shape import Shape
-from the_loop.turns.cache import Behind, GitError, PushRefused, remote_of
-from the_loop.turns.checkout import LEFTOVERS, Checkout, Tips
+from the_loop.turns.cache import Behind, GitError, Offline, PushRefused, remote_of
+from the_loop.turns.checkout import Broken, Checkout, Commits, Tips
+from the_loop.turns.ci_changes import ci_changes
+from the_loop.turns.history import History
 from the_loop.turns.process import Network
 from the_loop.turns.run import run_confined
 from the_loop.turns.secrets import known_secrets
+from the_loop.turns.sync import synced_head
+from the_loop.turns.worktree import Worktree
 
 
 class NoBase(GitError):
@@ -23,14 +30,14 @@ class NoBase(GitError):
 
 
 class Push(Shape, frozen=True):
-    result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused"]
+    result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused", "delayed"]
     head: str | None = None
-    detail: str = ""  # for `held`, the changes to CI files; for `refused`, git's words
+    detail: str = ""  # for `held`, the changes to CI files; for `refused` and `delayed`, git's words
     diff: str = ""  # for `held`, what a person is asked to let through
 
     @property
     def is_out(self) -> bool:
-        """The forge has all of the checkout's work."""
+        """The forge has all the commits of the checkout's branch."""
         return self.result in ("pushed", "nothing-new")
 
 
@@ -38,45 +45,103 @@ class Branch:
     def __init__(self, config: Config, record: Record, repository: Repository, pull: Pull | None):
         """`pull` is set if the item is itself a pull request."""
         self.checkout = Checkout(config, record.ref)
+        self.worktree = Worktree(self.checkout)
         self.cache = self.checkout.cache
-        self.name = pull.branch if pull else branch_of_issue(record.ref.number)
-        self.base = pull.base if pull else repository.default_branch
+        self.history = History(self.cache, config.commits, self.checkout.space.env)
+        self.name = pull.branch if pull else branch_of(record)
+        self.is_fork = pull is not None and pull.from_fork
+        # A pull request's own base wins, since a person may have changed it.
+        link = pull or record.open_pull
+        self._named_base = (link and link.base) or record.run.base
+        self.head = ""  # the checkout's, as of the last `prepare` or `collect`
+        self.not_in_base = 0  # published commits that came from the base, which no longer has them
         self._config, self._record = config, record
         self._repository, self._pull = repository, pull
-        self.is_fork = pull is not None and pull.from_fork
         self._published_ref = (
             f"refs/pull/{record.ref.number}/head" if self.is_fork else f"refs/heads/{self.name}"
         )
 
+    @cached_property
+    def harness(self) -> Harness:
+        """Call `fetch` first."""
+        return self.cache.harness()
+
+    @property
+    def base(self) -> str:
+        return self._named_base or self.harness.base or self._repository.default_branch
+
     def fetch(self) -> Tips:
-        extra = [self._published_ref] if self._published_ref.startswith("refs/pull/") else []
-        self.cache.fetch(
-            remote_of(self._config, self._repository.clone_url), self._repository.default_branch, extra
-        )
+        repository, named = self._repository, [self._named_base] if self._named_base else []
+        needed = [self._published_ref, *(f"refs/heads/{name}" for name in named)]
+        self.cache.fetch(remote_of(self._config, repository.clone_url), repository.default_branch, needed)
         return self.tips()
+
+    def latest_tips(self) -> Tips:
+        """The last known ones will do if the git server is down, since `push` fetches again."""
+        try:
+            return self.fetch()
+        except Offline:
+            return self.tips()
 
     def tips(self) -> Tips:
         base, seen = f"refs/heads/{self.base}", self.checkout.last_seen_ref
         shas = self.cache.shas(base, self._published_ref, seen)
         if base not in shas:
-            raise NoBase(f"the repository has no branch {self.base} to work from; push a first commit")
+            raise NoBase(f"the repository has no branch {self.base} to work from; push it, or name another")
         return Tips(shas[base], shas.get(self._published_ref), shas.get(seen))
 
-    @cached_property
-    def harness(self) -> Harness:
-        return self.cache.harness()
+    def commits(self, tips: Tips) -> Commits:
+        """Makes the checkout if there is none, and sets aside what a stopped run left unfinished."""
+        try:
+            commits = self._read(tips)
+        except Broken:
+            commits = self._read(tips)
+        unfinished = self.checkout.state.unfinished
+        if unfinished and unfinished.run != self._record.run.id:
+            self._set_aside_stopped(commits, unfinished.since, tips)
+            commits = self._read(tips)
+        self.not_in_base = commits.not_in_base
+        return commits
 
-    def sync(self, tips: Tips) -> Literal["branch", "base"] | None:
-        merged = any(
-            link.state == "merged" and link.last_sha == tips.last_seen for link in self._record.pull_requests
-        )
-        return self.checkout.sync(tips, start_over=merged)
+    def _read(self, tips: Tips) -> Commits:
+        if not self.checkout.exists:
+            self.checkout.create(self.name, tips)
+        self.worktree.stop_showing()
+        return self.checkout.commits(self.name, tips)
+
+    def _set_aside_stopped(self, commits: Commits, since: str, tips: Tips) -> None:
+        if commits.head != since or self.left_out(commits, tips):
+            self.worktree.set_aside(self.name, since, Reason.STOPPED)
+        else:
+            self.checkout.note(Reason.STOPPED_EARLY)
+        self.worktree.finish_work()
+
+    def prepare(self, tips: Tips) -> Literal["branch", "base"] | None:
+        """Bring the checkout up to date for a turn. Returns what conflicts, for the agent to merge."""
+        commits = self.commits(tips)
+        self.head = commits.head
+        if self.checkout.state.unfinished and (
+            commits.is_busy or commits.rewritten or not commits.is_current
+        ):
+            return None  # the agent goes on from where it was interrupted
+        if not self._sync(commits, tips, sign=False):
+            return "branch"
+        diverged = self.cache.fork_point(tips.base, self.head) not in (tips.base, self.head)
+        return "base" if diverged and self.history.merged_tree(self.head, tips.base) is None else None
+
+    def begin_work(self) -> None:
+        """Until `Worktree.finish_work`, a stop sets aside whatever happens in the checkout."""
+        state = self.checkout.state
+        if not state.unfinished:
+            self.checkout.save(replace(state, unfinished=Unfinished(self._record.run.id, self.head)))
 
     def set_up(self, tips: Tips, should_stop: Callable[[], bool]) -> None:
-        if command := self.harness.setup:
-            # It runs the checkout's code, which an agent or a stranger may have written.
-            is_base = tips.published is None and self.checkout.is_untouched
-            network: Network = "open" if is_base else "allowed"
+        # It runs the checkout's code, which an agent or a stranger may have written.
+        is_base = tips.published is None and self.checkout.is_untouched
+        network: Network = "open" if is_base else "allowed"
+        with self.worktree.setting_up():
+            if not (command := self.harness.setup):
+                return
             space = self.checkout.space
             done = run_confined(space, ["/bin/sh", "-ec", command], network=network, should_stop=should_stop)
             if done.exit_code or done.cut_short:
@@ -85,63 +150,108 @@ class Branch:
                 raise GitError(
                     f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}{hint}"
                 )
-        self.checkout.ignore_untracked()
+
+    def left_out(self, commits: Commits, tips: Tips) -> list[Leftover]:
+        """What a push would not carry, and the thread has not been told of."""
+        self.checkout.export(self.name, commits.head, tips)
+        reported = self.checkout.state.reported
+        found = [each for each in self.worktree.leftovers() if each.key not in reported]
+        found += [
+            Leftover(Kind.REPOSITORY, f"{path}/") for path in self._nested_repositories(commits.head, tips)
+        ]
+        if commits.rewritten:
+            found.append(Leftover(Kind.REWRITTEN))
+        return found
+
+    def _nested_repositories(self, head: str, tips: Tips) -> list[str]:
+        """Those that `git add` has turned into links to commits that nobody can fetch."""
+        changes = self.cache.changes(self.cache.fork_point(tips.newest, head), head)
+        if not (links := [file.path for file in changes if file.mode == "160000"]):
+            return []
+        listing = ("config", "--null", f"--blob={head}:.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+        named = self.cache.git_or_none(*listing) if self.cache.file(head, ".gitmodules") else None
+        return [path for path in links if f"\n{path}\0" not in (named or "")]
+
+    def collect(self, commits: Commits, tips: Tips) -> str | None:
+        """The commit to push, signed and on top of the forge's branch. None if the two conflict."""
+        return self.head if self._sync(commits, tips, sign=True) else None
+
+    def _sync(self, commits: Commits, tips: Tips, *, sign: bool) -> bool:
+        """False on a conflict."""
+        checkout = self.checkout
+        checkout.export(self.name, commits.head, tips)
+        synced = synced_head(self.cache, self.history, commits, tips, checkout.state.pushed)
+        head = self.history.sign(synced.head, ["--branches", *tips.on_forge]) if sign else synced.head
+        for reason in synced.reasons:
+            checkout.note(reason)
+        moves = head != commits.head or not commits.is_current
+        if synced.set_aside or (moves and commits.is_busy):
+            self.worktree.set_aside(self.name, head, synced.set_aside or Reason.IN_THE_WAY)
+        elif moves:
+            self.worktree.move(self.name, head)
+        self.head = head
+        built_on = tips.published or self.cache.fork_point(tips.base, head)
+        if not synced.conflict and (moves or synced.set_aside or commits.synced != built_on):
+            self._mark_synced(built_on, tips.published)
+        elif not synced.conflict and tips.last_seen != tips.published:
+            self.cache.set_ref(checkout.last_seen_ref, tips.published)
+        return not synced.conflict
+
+    def _mark_synced(self, built_on: str, published: str | None) -> None:
+        self.checkout.script("mark_synced", built_on, published or "")
+        self.cache.set_ref(self.checkout.last_seen_ref, published)
+
+    def commit_file(self, path: str, text: str, message: str) -> None:
+        """Add a commit of our own to the branch. Call `prepare` or `collect` first."""
+        if (head := self.history.with_file(self.head, path, text, message)) != self.head:
+            self.worktree.move(self.name, head)
+            self.head = head
 
     def push(self, released: Callable[[str], bool]) -> Push:
         """Never by force. `released` says whether a person has let these changes to CI files through."""
-        tips = self.tips()
+        if self.head in self.tips().on_forge:
+            return Push("nothing-new", self.tips().published)
         for _ in range(3):
-            head = self.checkout.collect(tips)
+            tips = self.fetch()  # a person may have pushed or removed something while the checks ran
+            head = self.collect(self.commits(tips), tips)
             if head is None:
                 return Push("conflict", tips.published)
-            if any(self.cache.contains(tip, head) for tip in tips.known):
+            if head in tips.on_forge:
                 return Push("nothing-new", tips.published)
             try:
-                return self._hold(head, tips, released) or self._send(head)
+                return self._hold(head, tips, released) or self._send(head, tips)
             except PushRefused as error:
                 return Push("refused", head, str(error))
             except Behind as error:
-                refusal, tips = str(error), self.fetch()
-                if self.sync(tips) == "branch":
-                    return Push("conflict", tips.published)
+                refusal = str(error)
         return Push("refused", head, refusal)
 
     def _hold(self, head: str, tips: Tips, released: Callable[[str], bool]) -> Push | None:
         secrets = known_secrets(self._config)
-        if any(holds_secret(piece, secrets) for piece in self.cache.new_objects(head, tips.known)):
+        if any(holds_secret(piece, secrets) for piece in self.cache.new_objects(head, tips.on_forge)):
             return Push("secret", head)
-
-        def changes(*commits: str) -> dict[str, str]:
-            fields = self.cache.git(
-                "diff", "--raw", "-z", "--no-abbrev", "--no-renames", *commits, "--", *CI_PATHS
+        if nested := self._nested_repositories(head, tips):
+            raise PushRefused(
+                f"{nested[0]} is a git repository of its own, so a clone would get an empty folder there. "
+                "Ask the agent to commit its files instead."
             )
-            parts = fields.split("\0")
-            return {path: entry.split()[3] for entry, path in zip(parts[::2], parts[1::2], strict=False)}
+        detail, diff = ci_changes(self.cache, head, tips)
+        return Push("held", head, detail, diff) if detail and not released(detail) else None
 
-        # What is on the branch already, or came with a merge of the base, is not the agent's doing.
-        forked = self.cache.git("merge-base", tips.base, head)
-        before = tips.published or forked
-        own = changes(before, head)
-        merged = changes(self.cache.git("merge-base", tips.base, before), forked) if own else {}
-        paths = [path for path, blob in own.items() if merged.get(path) != blob]
-        detail = "\n".join(f"{own[path]} {path}" for path in paths)
-        if not detail or released(detail):
-            return None
-        return Push(
-            "held", head, detail, self.cache.git("--literal-pathspecs", "diff", before, head, "--", *paths)
-        )
-
-    def _send(self, head: str) -> Push:
+    def _send(self, head: str, tips: Tips) -> Push:
         pull = self._pull
+        if pull and pull.merged:
+            raise PushRefused("the pull request has been merged")
         if pull and not (pull.can_push and pull.clone_url):
             raise PushRefused("the pull request's fork does not allow edits from maintainers")
         if self.name == self._repository.default_branch and not self.is_fork:
             raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
-        self.cache.push(
-            remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url), head, self.name
-        )
-        for ref in (self._published_ref, self.checkout.last_seen_ref):  # the first is what a retry goes by
-            self.cache.set_ref(ref, head)
+        state, sent = self.checkout.state, self.history.between(tips.on_forge, head)
+        self.checkout.save(replace(state, pushed=tuple(dict.fromkeys([*state.pushed, *sent]))))
+        remote = remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url)
+        self.cache.push(remote, head, self.name, tips.published)
+        self.cache.set_ref(self._published_ref, head)
+        self._mark_synced(head, head)
         return Push("pushed", head)
 
     def has_own_commits(self, head: str) -> bool:
@@ -151,4 +261,4 @@ class Branch:
         subjects = self.cache.git(
             "log", "--reverse", "--no-merges", "--format=%s", f"refs/heads/{self.base}..{head}"
         )
-        return next((line for line in subjects.split("\n") if line and line != LEFTOVERS), None)
+        return next(filter(None, subjects.split("\n")), None)

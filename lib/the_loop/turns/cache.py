@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,10 +23,15 @@ _SETTINGS = {
     "credential.helper": "",
     "gc.autoDetach": "false",
     "maintenance.autoDetach": "false",
+    "gpg.format": "ssh",
     "http.lowSpeedLimit": "100",
     "http.lowSpeedTime": "120",
 }
 _CHUNK = 2**20
+# What a forge answers when it failed to store a push, rather than refused it.
+_SERVER_FAULT = re.compile(
+    r"fatal error in commit_refs|unpacker error|internal server error|\(failure\)", re.I
+)
 
 
 class GitError(LoopError):
@@ -43,6 +48,12 @@ class PushRefused(GitError):
 
 class Behind(GitError):
     """The branch has commits that ours lacks."""
+
+
+class FileChange(Shape, frozen=True):
+    path: str
+    mode: str  # all zeros, as is the blob, if the file was deleted
+    blob: str
 
 
 class Remote(Shape, frozen=True):
@@ -69,31 +80,58 @@ class Cache:
     def _env(self, remote: Remote | None = None) -> dict[str, str]:
         # Settings go through the environment, since the header holds the token and argv is public.
         settings = _SETTINGS | ({f"http.{remote.url}.extraHeader": remote.header} if remote else {})
-        env = {name: os.environ[name] for name in (*PROXIES, *CERTIFICATES) if name in os.environ}
+        env = {
+            name: os.environ[name]
+            for name in (*PROXIES, *CERTIFICATES, "SSH_AUTH_SOCK")
+            if name in os.environ
+        }
         env |= {"PATH": search_path(), "LC_ALL": "C", "GIT_DIR": str(self.path), "GIT_TERMINAL_PROMPT": "0"}
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": str(len(settings))}
         for index, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env
 
-    def _run(self, *args: str | Path, remote: Remote | None = None) -> subprocess.CompletedProcess[bytes]:
+    def _run(
+        self, *args: str | Path, remote: Remote | None = None, stdin: str = "", env: Mapping[str, str] = {}
+    ) -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
             ["git", *args],
-            env=self._env(remote),
+            env={**self._env(remote), **env},
             cwd="/",
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(stdin),
             capture_output=True,
             pass_fds=self._held,
         )
 
-    def git(self, *args: str | Path) -> str:
+    def git(self, *args: str | Path, stdin: str = "", env: Mapping[str, str] = {}) -> str:
+        return self._output(self._run(*args, stdin=stdin, env=env))
+
+    def git_or_none(self, *args: str | Path) -> str | None:
+        """For commands that say no with exit status 1, and print no error."""
         done = self._run(*args)
+        return None if done.returncode == 1 and not done.stderr else self._output(done)
+
+    def _output(self, done: subprocess.CompletedProcess[bytes]) -> str:
         if done.returncode:
-            raise GitError(f"git {args[0]} failed: {_complaint(done)}")
+            self.discard_if_damaged()
+            raise GitError(f"git {done.args[1]} failed: {_complaint(done)}")
         return done.stdout.decode(errors="replace").rstrip("\n")
+
+    def discard_if_damaged(self) -> None:
+        """Call it when git has failed. It raises Offline if so, and the next fetch makes the cache anew."""
+        with self._writing():
+            # `git fsck` would also object to the oddities of many an old history.
+            done = self._run("rev-list", "--all", "--verify-objects", "--quiet")
+            loose = self.path.glob("objects/??/*")
+            if done.returncode > 0 or any(not each.stat().st_size for each in loose):
+                remove_tree(self.path)
+                raise Offline("the local copy of the repository was damaged, and will be fetched again")
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        if self._held:
+            yield
+            return
         with lock_descriptor(LOCK.path(self._root, f"{self._slug}.git")) as descriptor:
             self._held = (descriptor,)
             # We hold the lock, so any lock file of git's is a killed process's.
@@ -108,17 +146,30 @@ class Cache:
         make_folder(self.path)
         self.git("init", "--quiet", "--bare", "--template=")
 
-    def fetch(self, remote: Remote, default_branch: str, extra: Sequence[str] = ()) -> None:
+    def fetch(self, remote: Remote, default_branch: str, needed: Sequence[str] = ()) -> None:
+        """Every branch, and the `needed` refs that are no branches."""
         with self._writing():
             head, wanted = self.path / "HEAD", f"refs/heads/{default_branch}"
             if not (head.exists() and (self.path / "objects").is_dir()):
                 self._create()
-            if head.read_text() != f"ref: {wanted}\n":
+            if head.read_bytes() != f"ref: {wanted}\n".encode():
                 self.git("symbolic-ref", "HEAD", wanted)
-            refspecs = ("+refs/heads/*:refs/heads/*", *(f"+{ref}:{ref}" for ref in extra))
+            refspecs = [f"+{ref}:{ref}" for ref in needed if not ref.startswith("refs/heads/")]
+            refspecs += ["+refs/heads/*:refs/heads/*", *self._case_twins(remote, [wanted, *needed])]
             done = self._run("fetch", "--quiet", "--prune", "--", remote.url, *refspecs, remote=remote)
         if done.returncode:
+            self.discard_if_damaged()
             raise Offline(f"git fetch failed: {_complaint(done)}")
+
+    def _case_twins(self, remote: Remote, needed: Sequence[str]) -> list[str]:
+        """On a disk that ignores case: refspecs that keep one of the branches that differ only in case."""
+        if not (self.path / "head").exists():
+            return []
+        names = (
+            self._run("ls-remote", "--heads", "--", remote.url, remote=remote).stdout.decode().split()[1::2]
+        )
+        kept = {name.lower(): name for name in sorted(names, key=lambda name: name in needed)}
+        return [f"^{name}" for name in names if kept[name.lower()] != name]
 
     def clone_to(self, path: Path) -> None:
         """With copies, not links: through a hard link, an agent could change the cache's own files."""
@@ -136,23 +187,32 @@ class Cache:
                 path,
             )
 
-    def take_bundle(self, bundle: Path, ref: str) -> None:
+    def take_bundle(self, bundle: Path, source: str, ref: str) -> None:
         with self._writing():
-            self.git("-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", bundle, f"+HEAD:{ref}")
+            self.git(
+                "-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", bundle, f"+{source}:{ref}"
+            )
 
     def set_ref(self, ref: str, sha: str | None) -> None:
         with self._writing():
             self.git("update-ref", *((ref, sha) if sha else ("-d", ref)))
 
-    def push(self, remote: Remote, sha: str, branch: str) -> None:
-        done = self._run("push", "--porcelain", "--", remote.url, f"{sha}:refs/heads/{branch}", remote=remote)
+    def push(self, remote: Remote, sha: str, branch: str, expected: str | None) -> None:
+        """A fast-forward from `expected`, and only from there: a person may just have rewound the branch."""
+        if expected and not self.contains(sha, expected):
+            raise PushRefused("the commits are not on top of the branch")
+        ref = f"refs/heads/{branch}"
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        done = self._run("push", "--porcelain", lease, "--", remote.url, f"{sha}:{ref}", remote=remote)
         if done.returncode == 0:
             return
         said = f"{done.stdout.decode(errors='replace')}\n{_complaint(done)}".strip()
         if any(sign in said for sign in ("[rejected]", "cannot lock ref", "failed to update ref")):
             raise Behind(said)
-        if "[remote rejected]" in said or re.search(r"(error:|HTTP) 4(?!01|04|08|29)\d\d", said):
+        refused = "[remote rejected]" in said or re.search(r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", said)
+        if refused and not _SERVER_FAULT.search(said):
             raise PushRefused(said)
+        self.discard_if_damaged()
         raise Offline(f"git push failed: {said}")
 
     def rehearse_push(self, remote: Remote) -> None:
@@ -171,11 +231,29 @@ class Cache:
         return {name: sha for name, _, sha in (line.partition(" ") for line in lines if line)}
 
     def contains(self, tip: str, sha: str) -> bool:
-        return self._run("merge-base", "--is-ancestor", sha, tip).returncode == 0
+        """False also if the cache lacks either commit."""
+        done = self._run("merge-base", "--is-ancestor", sha, tip)
+        if done.stderr.startswith(b"error:"):
+            self.discard_if_damaged()
+        return done.returncode == 0
+
+    def fork_point(self, base: str, head: str) -> str:
+        """Where `head` left the base; the base itself, if they share no history."""
+        return self.git_or_none("merge-base", base, head) or base
+
+    def changes(self, old: str, new: str, *pathspecs: str) -> list[FileChange]:
+        options = ("--raw", "-z", "--no-abbrev", "--no-renames")
+        done = self._run("diff", *options, old, new, "--", *pathspecs)
+        self._output(done)
+        parts = os.fsdecode(done.stdout).split("\0")
+        entries = zip(map(str.split, parts[::2]), parts[1::2], strict=False)
+        return [FileChange(path, fields[1], fields[3]) for fields, path in entries]
 
     def file(self, commit: str, path: str) -> bytes | None:
         """`HEAD` is the default branch as last fetched."""
         done = self._run("cat-file", "blob", f"{commit}:{path}") if self.path.is_dir() else None
+        if done and done.stderr.startswith(b"error:"):  # a file that is merely absent gives `fatal:`
+            self.discard_if_damaged()
         return done.stdout if done and done.returncode == 0 else None
 
     def harness(self) -> Harness:

@@ -1,26 +1,29 @@
 """An item's own clone. It is untrusted: git runs there in the sandbox, and commits leave as a bundle."""
 
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.agents.claude import PLACEHOLDER_FILES, PLACEHOLDERS, temp_folder
+from the_loop.agents.claude import temp_folder
 from the_loop.config.model import Config
+from the_loop.rules.left_out import Change, CheckoutState, Reason
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
 from the_loop.state.files import make_folder, remove_tree
-from the_loop.state.paths import CHECKOUT
+from the_loop.state.paths import CHECKOUT, CHECKOUT_STATE, SET_ASIDE
 from the_loop.turns.cache import Cache, GitError
-from the_loop.turns.run import run_confined
+from the_loop.turns.run import Finished, run_confined
+from the_loop.turns.sandbox.walls import own_folders
 from the_loop.turns.workspace import workspace
 
-LEFTOVERS = "Commit the edits that the agent left"
 _SCRIPT = Path(__file__).with_name("scripts") / "checkout.sh"
+
+
+class Broken(GitError):
+    """The checkout has been set aside, and the next turn gets a new one."""
 
 
 class Tips(Shape, frozen=True):
@@ -31,8 +34,25 @@ class Tips(Shape, frozen=True):
     last_seen: str | None  # that branch when this checkout last took from it or gave to it
 
     @property
-    def known(self) -> list[str]:
-        return [sha for sha in (self.base, self.published, self.last_seen) if sha]
+    def on_forge(self) -> list[str]:
+        return [sha for sha in (self.base, self.published) if sha]
+
+    @property
+    def newest(self) -> str:
+        """The commit that new work goes on top of."""
+        return self.published or self.base
+
+
+class Commits(Shape, frozen=True):
+    """Where the item's branch stands in the checkout."""
+
+    head: str
+    synced: str  # the forge's commit that it was last built on, if that is known
+    own: frozenset[str]  # those of its commits that the forge has never had
+    rewritten: frozenset[str]  # published commits that the agent has taken off it
+    is_current: bool  # it is checked out
+    is_busy: bool  # a merge or the like is under way
+    not_in_base: int  # published commits that came from the base, which no longer has them
 
 
 class Checkout:
@@ -41,9 +61,10 @@ class Checkout:
         self.space = workspace(config, ref)
         self.last_seen_ref = f"refs/the-loop/seen/{ref.number}"
         self.collected_ref = f"refs/the-loop/collected/{ref.number}"
+        self._root, self._slug = config.root, ref.slug
         self._untouched = self.space.scratch / "untouched"  # beside the folders that the sandbox can write
         # Made and removed under another name, so that a crash leaves the checkout whole or absent.
-        self._aside = CHECKOUT.path(config.root, f"{ref.slug}~")
+        self._temporary = CHECKOUT.path(config.root, f"{ref.slug}~")
 
     @property
     def exists(self) -> bool:
@@ -54,96 +75,134 @@ class Checkout:
         """No agent has run here: `setup` has yet to succeed."""
         return self._untouched.exists()
 
-    def _script(self, *args: str, stdin: str = "", folder: Path | None = None) -> str:
-        env = {**self.space.env, "EXCLUDED": " ".join(PLACEHOLDER_FILES)}
+    def mark_touched(self) -> None:
+        self._untouched.unlink(missing_ok=True)
+
+    @property
+    def state(self) -> CheckoutState:
+        return CHECKOUT_STATE.read(self._root, self._slug) or CheckoutState()
+
+    def save(self, state: CheckoutState) -> None:
+        if state != self.state:
+            CHECKOUT_STATE.write(self._root, state, self._slug)
+
+    def note(self, reason: Reason, where: str = "") -> None:
+        state, change = self.state, Change(reason, where)
+        # People know what they stopped or removed themselves.
+        is_news = reason not in (Reason.STOPPED_EARLY, Reason.FOLLOWED)
+        for_agent = tuple(dict.fromkeys([*state.for_agent, change]))
+        for_thread = tuple(dict.fromkeys([*state.for_thread, *[change] * is_news]))
+        self.save(replace(state, for_agent=for_agent, for_thread=for_thread))
+
+    def _run(
+        self, *args: str, stdin: str = "", listing: Path | None = None, folder: Path | None = None
+    ) -> Finished:
+        env = {**self.space.env, "LIST": str(listing or os.devnull)}
         space = replace(
             self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,), env=env
         )
-        done = run_confined(space, ["/bin/sh", "-c", _SCRIPT.read_text(), "checkout.sh", *args], stdin=stdin)
-        if done.exit_code:
-            raise GitError(f"git failed in the checkout: {done.stderr.strip()[-2000:]}")
-        return done.stdout.strip()
+        return run_confined(space, ["/bin/sh", "-c", _SCRIPT.read_text(), "checkout.sh", *args], stdin=stdin)
 
-    def create(self, branch: str, tips: Tips) -> None:
-        self.cache.clone_to(self._aside)
-        make_folder(self._aside / ".git/info")
-        (self._aside / ".git/info/exclude").write_text("".join(f"{pattern}\n" for pattern in PLACEHOLDERS))
-        self._script("begin", branch, tips.published or tips.base, folder=self._aside)
-        self._untouched.touch()
-        self._aside.rename(self.space.checkout)
+    def script(self, *args: str, stdin: str = "", listing: Path | None = None) -> str:
+        """Run one function of checkout.sh, and return what it prints."""
+        done = self._run(*args, stdin=stdin, listing=listing)
+        if not done.exit_code:
+            return done.stdout.strip()
+        # A full disk or a kill fails a command too, and is no reason to give the checkout up.
+        if 0 < self._run("verify").exit_code <= 128:
+            self._set_aside_whole()
+            raise Broken("git can no longer work in the checkout, which has been set aside")
+        self.cache.discard_if_damaged()
+        raise GitError(f"git failed in the checkout: {done.stderr.strip()[-2000:]}")
 
-    def ignore_untracked(self) -> None:
-        """What `setup` left is no part of the work. After an agent's run, the two cannot be told apart."""
-        if self.is_untouched:
-            self._script("ignore_untracked")
-            self._untouched.unlink()
+    def script_with(self, *args: str, paths: Iterable[str]) -> str:
+        return self.script_with_data(*args, data=b"".join(os.fsencode(path) + b"\0" for path in paths))
 
-    def write(self, path: str, text: str) -> None:
-        """Commit one file of our own, and nothing else."""
-        self._script("write", path, stdin=text)
-
-    def clean_head(self) -> str:
-        """The commit that the files are, or "" if they differ from it."""
-        return self._script("head_if_clean")
+    def script_with_data(self, *args: str, data: bytes) -> str:
+        with self._shared_file() as file:
+            file.write_bytes(data)
+            return self.script(*args, listing=file)
 
     @contextmanager
-    def left_as_it_is(self) -> Iterator[None]:
-        """Undo what a check leaves behind, provided that everything was committed before it ran."""
-        head = self.clean_head()
-        yield
-        if head:
-            self._script("restore", head)
+    def script_output(self, *args: str) -> Iterator[Path]:
+        with self._shared_file() as file:
+            self.script(*args, listing=file)
+            if not file.is_file() or file.resolve() != file:
+                raise GitError("git in the checkout did not write its answer")
+            yield file
 
-    def sync(self, tips: Tips, *, start_over: bool = False) -> Literal["branch", "base"] | None:
-        """Take in what others have pushed. Returns what conflicts, for the agent to merge."""
-        published, last_seen = tips.published or "", tips.last_seen or ""
-        said = self._script(
-            "sync", str(self.cache.path), tips.base, published, last_seen, "y" * start_over, LEFTOVERS
-        )
-        if said == "branch":
-            return "branch"
-        if tips.published and tips.published != tips.last_seen:
-            self.cache.set_ref(self.last_seen_ref, tips.published)
-        return "base" if said == "base" else None
-
-    def collect(self, tips: Tips) -> str | None:
-        """Commit leftover edits, and bring the head into the cache. None if a conflict is unresolved."""
-        bundle = self.space.scratch.resolve() / "tmp" / f"{os.urandom(8).hex()}.bundle"
+    @contextmanager
+    def _shared_file(self) -> Iterator[Path]:
+        """In the sandbox's temp folder, under a name that the agent cannot have prepared a link for."""
+        file = Path(own_folders(self.space)[1], os.urandom(8).hex())
         try:
-            head = self._script("collect", str(bundle), LEFTOVERS, *tips.known)
-            if head == "unresolved":
-                return None
-            if bundle.is_file() and bundle.resolve() == bundle:
-                self.cache.take_bundle(bundle, self.collected_ref)
-                return self.cache.shas(self.collected_ref)[self.collected_ref]
+            yield file
         finally:
-            bundle.unlink(missing_ok=True)
-        # The checkout's word is not taken for it: the cache also holds other items' commits.
-        if not (
-            re.fullmatch("[0-9a-f]{40,64}", head)
-            and any(self.cache.contains(tip, head) for tip in tips.known)
-        ):
-            raise GitError("git in the checkout did not hand over its commits")
-        return head
+            file.unlink(missing_ok=True)
 
-    def is_saved(self) -> bool:
-        """Whether the forge has, or had, all the work in it. In doubt, no."""
-        if not self.exists:
-            return True
-        try:
-            refs = self.cache.shas()
-            pushed = (sha for name, sha in refs.items() if not name.startswith("refs/the-loop/collected/"))
-            return self._script("is_saved", stdin="".join(f"^{sha}\n" for sha in pushed)) == "saved"
-        except GitError:
-            return False
+    def create(self, branch: str, tips: Tips) -> None:
+        self.cache.clone_to(self._temporary)
+        done = self._run("begin", branch, tips.newest, tips.base, folder=self._temporary)
+        if done.exit_code:
+            self.cache.discard_if_damaged()
+            raise GitError(f"git could not make the checkout: {done.stderr.strip()[-2000:]}")
+        self._untouched.touch()
+        old = self.state
+        self.save(CheckoutState(branch, for_agent=old.for_agent, for_thread=old.for_thread))
+        self._temporary.rename(self.space.checkout)
+
+    def _set_aside_whole(self) -> None:
+        make_folder(folder := SET_ASIDE.path(self._root, self._slug))
+        target = folder / str(max((int(each.name) for each in folder.glob("[0-9]*")), default=0) + 1)
+        self.note(Reason.BROKEN, os.path.relpath(target.resolve(), self.space.checkout.resolve()))
+        # A new checkout's `setup` may get the whole network, so it must find nothing that the agent wrote.
+        for name in ("tmp", "cache"):
+            remove_tree(self.space.scratch / name)
+        self.space.checkout.rename(target)
+
+    def commits(self, branch: str, tips: Tips) -> Commits:
+        """Bring the forge's branches into the checkout, and see how the item's branch relates to them."""
+        earlier_name = self.state.branch
+        if not earlier_name:
+            self.script("adopt", tips.last_seen or "")
+        output = self.script("commits", branch, earlier_name or branch, str(self.cache.path), *tips.on_forge)
+        self.save(replace(self.state, branch=branch))
+        said = {key: value for key, _, value in (line.partition(" ") for line in output.split("\n"))}
+        return Commits(
+            head=said["head"],
+            synced=said["synced"],
+            own=frozenset(said["own"].split()),
+            rewritten=frozenset(said["rewritten"].split()),
+            is_current=said["current"] == f"refs/heads/{branch}",
+            is_busy="busy" in said,
+            not_in_base=int(said.get("not_in_base", 0)),
+        )
+
+    def export(self, branch: str, head: str, tips: Tips) -> None:
+        """Bring the branch's commits into the cache."""
+        # That the cache has the commit is not enough: it also holds other items' commits.
+        if any(self.cache.contains(tip, head) for tip in tips.on_forge):
+            return
+        if self.cache.shas(self.collected_ref).get(self.collected_ref) != head:
+            with self.script_output("bundle", branch, *tips.on_forge) as bundle:
+                self.cache.take_bundle(bundle, f"refs/heads/{branch}", self.collected_ref)
+        if self.cache.shas(self.collected_ref)[self.collected_ref] != head:
+            raise GitError("git in the checkout did not hand over its commits")
+
+    def commits_are_saved(self) -> bool:
+        """Whether the forge has, or had, every commit in it."""
+        refs = self.cache.shas() if self.cache.path.is_dir() else {}
+        pushed = (sha for name, sha in refs.items() if not name.startswith("refs/the-loop/collected/"))
+        return self.script("commits_are_saved", stdin="".join(f"^{sha}\n" for sha in pushed)) == "saved"
 
     def remove(self) -> None:
-        remove_tree(self._aside)
+        remove_tree(self._temporary)
         if self.exists:
-            self.space.checkout.rename(self._aside)
-            remove_tree(self._aside)
+            self.space.checkout.rename(self._temporary)
+            remove_tree(self._temporary)
         remove_tree(self.space.scratch)
         remove_tree(temp_folder(self.space.checkout.resolve()))
+        CHECKOUT_STATE.remove(self._root, self._slug)
         if self.cache.path.is_dir():
             for ref in (self.last_seen_ref, self.collected_ref):
                 self.cache.set_ref(ref, None)

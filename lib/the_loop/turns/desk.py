@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.forge.connect import connect
-from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.forge.protocol import Forge, ForgeError, Gone
+from the_loop.rules.closure import note_pull
 from the_loop.rules.errors import LoopError
 from the_loop.rules.inputs import Cue, cue_of
 from the_loop.rules.ledger import Ledger
@@ -18,7 +20,7 @@ from the_loop.rules.refs import Ref
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Wait
 from the_loop.rules.wanted import is_wanted
-from the_loop.state.items import peek
+from the_loop.state.items import change, peek
 from the_loop.state.paths import RECORD, SESSION, THREAD
 from the_loop.state.sessions import open_session
 from the_loop.turns.branch import Branch
@@ -61,6 +63,16 @@ class Desk:
             self.save(repository=(repository := self.forge.repository(self.ref.repo)))
         item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
         return Branch(self.config, ledger.facts, repository, item.pull if item else None)
+
+    def refresh_pull(self) -> Ledger:
+        """The item as it is now. During a turn, a person may merge its pull request or change its base."""
+        ledger = peek(self.config, self.ref)
+        if link := ledger.facts.open_pull:
+            with suppress(Gone):
+                if pull := self.forge.item(self.ref.sibling(link.number))[0]:
+                    with change(self.config, self.ref) as ledger:
+                        note_pull(ledger, pull)
+        return ledger
 
     def watch(self, run: str) -> Callable[[], bool]:
         """Says whether work on the run should end; it opens the item's files only when they have changed."""

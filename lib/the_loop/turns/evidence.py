@@ -1,6 +1,6 @@
 """What a gate goes by: the commit in the cache, and commands run in the sandbox. Never the agent's word."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -10,21 +10,19 @@ from the_loop.config.harness import HookAnswer, HookRequest
 from the_loop.rules.quoting import digest
 from the_loop.rules.shape import decode, encode
 from the_loop.turns.branch import Branch
-from the_loop.turns.run import Finished, run_confined
+from the_loop.turns.checks import LONGEST_OUTPUT, Checks
 from the_loop.workflow.gates import LONGEST_ARTIFACT, Problem, artifacts_digest, artifacts_of
 from the_loop.workflow.phase import spec_folder
 from the_loop.workflow.walk import Walk
 from the_loop.workflow.wording import LOG_FILE
 
-_OUTPUT = 8000
-
 
 class Commit:
-    def __init__(self, branch: Branch, sha: str, walk: Walk, should_stop: Callable[[], bool]) -> None:
+    def __init__(self, branch: Branch, sha: str, walk: Walk, checks: Checks) -> None:
         self.sha = sha
         self.spec = spec_folder(branch.harness, branch.checkout.space.ref)
         self.findings: Sequence[str] | None = None
-        self._branch, self._walk, self._should_stop = branch, walk, should_stop
+        self._branch, self._walk, self._checks = branch, walk, checks
 
     def read(self, name: str) -> str | None:
         data = self._branch.cache.file(self.sha, f"{self.spec}/{name}")
@@ -32,10 +30,11 @@ class Commit:
 
     @cached_property
     def _changed(self) -> list[str]:
-        names = self._branch.cache.git(
-            "diff", "--name-only", "-z", f"refs/heads/{self._branch.base}...{self.sha}"
-        )
-        return [name for name in names.split("\0") if name]
+        cache = self._branch.cache
+        return [
+            file.path
+            for file in cache.changes(cache.fork_point(self._branch.tips().base, self.sha), self.sha)
+        ]
 
     def has_changes(self) -> bool:
         return any(not name.startswith(f"{self.spec}/") for name in self._changed)
@@ -62,29 +61,12 @@ class Commit:
         files = dict.fromkeys([*(file for each in choices for file in each), *[LOG_FILE] * whole])
         return [f"[{file}]({site}/blob/{self.sha}/{self.spec}/{file})" for file in files if self.read(file)]
 
-    def _run(self, command: str, stdin: str = "") -> Finished:
-        checkout, argv = self._branch.checkout, ["/bin/sh", "-ec", command]
-        with checkout.left_as_it_is():
-            return run_confined(
-                checkout.space,
-                argv,
-                stdin=stdin,
-                network="allowed",
-                launched=True,
-                should_stop=self._should_stop,
-            )
-
     def run_checks(self) -> Problem | None:
-        commands, walk, checkout = self._branch.harness.checks, self._walk, self._branch.checkout
+        commands, walk = self._branch.harness.checks, self._walk
         if commands and walk.position.checked != self.files:
-            if checkout.clean_head() != self.sha:
-                return Problem("the checkout differs from its commit, or hides changes from git")
-            for command in commands:
-                done = self._run(command)
-                if done.exit_code or done.cut_short:
-                    how = done.cut_short or f"exit {done.exit_code}"
-                    walk.note("checks", f"FAILED at {self.sha[:12]}: {command}")
-                    return Problem(f"{command} failed ({how})", (done.stdout + done.stderr)[-_OUTPUT:])
+            if problem := self._checks.verify(self.sha):
+                walk.note("checks", f"FAILED at {self.sha[:12]}: {problem.summary}")
+                return problem
             walk.note("checks", f"passed at {self.sha[:12]}: {'; '.join(commands)}")
             walk.set(checked=self.files)
         words = {word.removeprefix("./") for command in commands for word in command.split()}
@@ -102,13 +84,14 @@ class Commit:
         hooks = self._branch.harness.hooks.get(node)
         request = encode(HookRequest(self._branch.checkout.space.ref, node, stage, self.spec)).decode()
         for command in getattr(hooks, stage, ()):
-            done = self._run(command, request + "\n")
+            with self._branch.worktree.showing(self.sha):
+                done = self._checks.run(command, request + "\n")
             try:
                 answer = decode(done.stdout.strip() or '{"ok": true}', HookAnswer)
             except msgspec.DecodeError as error:
                 answer = HookAnswer(False, f"It did not print a hook's answer ({error}):\n{done.stdout}")
             if done.exit_code or done.cut_short or not answer.ok:
-                output = f"{answer.message}\n{done.stderr}".strip()[-_OUTPUT:]
+                output = f"{answer.message}\n{done.stderr}".strip()[-LONGEST_OUTPUT:]
                 return Problem(f"the {stage} hook {command} said no", output), ""
-            said.append(answer.message[-_OUTPUT:])
+            said.append(answer.message[-LONGEST_OUTPUT:])
         return None, "\n\n".join(filter(None, said))

@@ -4,8 +4,6 @@ A move is worked out first, its execution log is pushed, and only then does `app
 the position never runs ahead of what a person can read, and a crash merely has the move worked out again.
 """
 
-from collections.abc import Callable
-
 from msgspec.structs import replace
 
 from the_loop.agents.protocol import Ending
@@ -26,6 +24,7 @@ from the_loop.rules.vocabulary import Log, Outcome
 from the_loop.rules.writes import Post
 from the_loop.state.items import forge_now
 from the_loop.turns.branch import Branch, Push
+from the_loop.turns.checks import Checks
 from the_loop.turns.desk import Desk
 from the_loop.turns.evidence import Commit
 from the_loop.workflow import wording
@@ -39,8 +38,8 @@ _UNANSWERED = ("delivered", Outcome.SESSION_PAUSED, Outcome.AWAITING_START)
 
 
 class Move:
-    def __init__(self, desk: Desk, ledger: Ledger, branch: Branch, should_stop: Callable[[], bool]) -> None:
-        self._desk, self._ledger, self._branch, self._should_stop = desk, ledger, branch, should_stop
+    def __init__(self, desk: Desk, ledger: Ledger, branch: Branch, checks: Checks) -> None:
+        self._desk, self._ledger, self._branch, self._checks = desk, ledger, branch, checks
         self._before, self._run = ledger.facts.graph, ledger.facts.run
         graph = graph_of(desk.config, self._run.mode)
         _check_hooks(desk.config, branch.harness)
@@ -57,7 +56,7 @@ class Move:
 
     def _at(self, sha: str) -> Commit:
         self._sha = sha
-        return Commit(self._branch, sha, self.walk, self._should_stop)
+        return Commit(self._branch, sha, self.walk, self._checks)
 
     def _published(self) -> Commit:
         tips = self._branch.tips()
@@ -128,7 +127,7 @@ class Move:
     def _digest_at(self, sha: str) -> str | None:
         if not self._branch.cache.contains(sha, sha):  # the cache lacks the commit
             return None
-        return Commit(self._branch, sha, self.walk, self._should_stop).digest(self.walk.position.node)
+        return Commit(self._branch, sha, self.walk, self._checks).digest(self.walk.position.node)
 
     def _choose(self, execute: Message, shown: Shown, key: str) -> None:
         forge, ref, policy = self._desk.forge, self._ledger.ref, self._ledger.policy
@@ -215,10 +214,10 @@ class Move:
         Not after an approving review, which a push may dismiss; nor if unjudged work would go with it.
         """
         wanted = self.walk.position.status != "working" and not self._by_review
-        return wanted and self._branch.checkout.clean_head() == self._sha
+        return wanted and self._branch.head == self._sha
 
     def write_log(self) -> bool:
-        """Into the checkout, when a person is to look and there is work for it to go with."""
+        """Commit it, when a person is to look and there is work for it to go with."""
         position, before = self.walk.position, self._before
         if before is None or position.status == "working":
             return False
@@ -226,7 +225,8 @@ class Move:
         if not (is_news and self._sha and self._branch.has_own_commits(self._sha)):
             return False
         path = f"{spec_folder(self._branch.harness, self._ledger.ref)}/{wording.LOG_FILE}"
-        self._branch.checkout.write(path, wording.execution_log(self._ledger.facts, position))
+        text = wording.execution_log(self._ledger.facts, position)
+        self._branch.commit_file(path, text, "Update the execution log")
         return True
 
     def apply(self, ledger: Ledger, push: Push | None) -> None:
@@ -245,7 +245,7 @@ class Move:
             parked = self._parkable()
         walk.set(parked=tuple(id for id in parked if id in ledger.pending))
         position = walk.position
-        ledger.set(graph=position)
+        ledger.set(graph=position, verification=self._checks.verification or ledger.facts.verification)
         if not before or (before.node, before.status) != (position.node, position.status):
             ledger.log(Log.PHASE, reason=position.status, detail=position.node)
         if position.status == "working" and ledger.is_running:

@@ -1,8 +1,9 @@
 """What a push and an agent's answer mean for the record and the thread."""
 
+from collections.abc import Collection
 from datetime import datetime
 
-from the_loop.rules.inputs import Cue, cue_of
+from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.posting import block, code, defuse, fit
@@ -10,9 +11,12 @@ from the_loop.rules.quoting import digest
 from the_loop.rules.record import Held
 from the_loop.rules.reply import Reply, read_reply
 from the_loop.rules.session import Turn
+from the_loop.rules.thread import Voice
 from the_loop.rules.vocabulary import Log, Notice
 from the_loop.rules.writes import REPLY_PREFIX, Post
 from the_loop.turns.branch import Push
+
+_ABOUT_A_PUSH = (Notice.PUSH_DELAYED, Notice.PUSH_REFUSED, Notice.SECRET_HELD, Notice.DIVERGED)
 
 
 def is_released(ledger: Ledger, changes: str) -> bool:
@@ -27,6 +31,15 @@ def asked_on(ledger: Ledger, turn: Turn) -> int:
     return [ledger.ref.number, *checks, *comments][-1]
 
 
+def is_spoken_to(ledger: Ledger, turn: Turn, told: Collection[str]) -> bool:
+    """Also by what people said while no agent listened, as during a pause, which this turn was shown."""
+    caught_up = (
+        ledger.said.get(id) for id in turn.shown if id not in told and ledger.fates.get(id) != "delivered"
+    )
+    people = (Voice.MAINTAINER, Voice.COLLABORATOR)
+    return any(map(comes_from_forge, turn.inputs)) or any(said and said.voice in people for said in caught_up)
+
+
 def _notes(ledger: Ledger, turn: Turn) -> dict[int, int]:
     """The turn's inline comments, each with its pull request."""
     messages = [ledger.said[id].message for id in turn.inputs if id in ledger.said]
@@ -37,7 +50,7 @@ def reply_of(ledger: Ledger, turn: Turn) -> Reply:
     return read_reply(turn.text, frozenset(_notes(ledger, turn)))
 
 
-def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
+def post_answer(ledger: Ledger, turn: Turn, reply: Reply, remarks: str) -> None:
     notes = _notes(ledger, turn)
     for number, text in reply.answers.items():
         ledger.writes.append(
@@ -48,13 +61,11 @@ def post_answer(ledger: Ledger, turn: Turn, reply: Reply) -> None:
         or reply.description
         or ("" if reply.answers else "The agent ended its turn without a word.")
     )
-    if text:
+    if text := "\n\n---\n\n".join(filter(None, [safe_to_post(ledger, text), remarks])):
         is_review = ledger.facts.run.mode is Command.REVIEW and any(
             cue_of(id) is Cue.START for id in turn.inputs
         )
-        ledger.writes.append(
-            Post(REPLY_PREFIX + turn.id, asked_on(ledger, turn), safe_to_post(ledger, text), is_review)
-        )
+        ledger.writes.append(Post(REPLY_PREFIX + turn.id, asked_on(ledger, turn), text, is_review))
 
 
 def safe_to_post(ledger: Ledger, text: str) -> str:
@@ -63,8 +74,12 @@ def safe_to_post(ledger: Ledger, text: str) -> str:
 
 def note_push(ledger: Ledger, push: Push, turn: Turn, forge_time: datetime) -> None:
     on, old = asked_on(ledger, turn), ledger.facts.held
-    if push.result != "held":
+    if push.result not in ("held", "delayed"):
         ledger.set(held=None)
+    if push.result != "delayed":
+        ledger.set(unpushed=None)
+    if push.is_out and ledger.facts.notice in _ABOUT_A_PUSH:
+        ledger.set(notice=None)
     match push.result:
         case "pushed":
             ledger.log(Log.PUSHED, detail=push.head, turn=turn.id)

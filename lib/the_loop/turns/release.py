@@ -13,6 +13,7 @@ from the_loop.state.sessions import open_session
 from the_loop.state.transcripts import prune_transcripts
 from the_loop.turns.checkout import Checkout
 from the_loop.turns.process import end_survivors
+from the_loop.turns.worktree import Worktree
 
 
 def release(config: Config, ref: Ref) -> bool:
@@ -22,7 +23,7 @@ def release(config: Config, ref: Ref) -> bool:
     if cause is None:
         return False
     end_survivors(checkout.space)
-    if checkout.is_saved():
+    if Worktree(checkout).is_saved():
         checkout.remove()
         SESSION.remove(root, ref.slug)
         prune_transcripts(root)

@@ -19,18 +19,20 @@ from the_loop.rules.session import Turn
 from the_loop.rules.shape import Report
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Notice, Wait
-from the_loop.rules.wanted import is_wanted, wants_turn
+from the_loop.rules.wanted import is_wanted, wants_push, wants_turn
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, peek
 from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock
 from the_loop.turns.asking import take_turn
 from the_loop.turns.cache import Offline
-from the_loop.turns.concluding import conclude, push_released
+from the_loop.turns.checkout import Checkout
+from the_loop.turns.concluding import conclude, push_again
 from the_loop.turns.courier import Courier
 from the_loop.turns.desk import Delay, Desk
 from the_loop.turns.process import end_survivors
 from the_loop.turns.prompt import Prompts
 from the_loop.turns.workspace import workspace
+from the_loop.turns.worktree import Worktree
 
 
 class TurnReport(Report, frozen=True):
@@ -113,23 +115,33 @@ class Runner:
         elif turn and turn.ending:
             if ending := conclude(desk, ledger, turn):
                 self._reports.append(TurnReport(turn.id, ending, turn.inputs, turn.usage))
-                self._close_journal(turn)
+                self._close_journal(desk.session.turn or turn)
             if ending in (Ending.FAILED, Ending.FORGOTTEN):
                 raise Delay(Wait.BACKING_OFF, turn.text[-2000:])
             end_wait(desk.config.root, desk.ref, for_good=True)
         elif turn and not (is_wanted(turn.run, ledger) and set(turn.inputs) & set(ledger.unparked)):
-            desk.save(turn=replace(turn, ending=Ending.STOPPED))
+            # A turn that was to be reminded of its uncommitted work has its answer already.
+            desk.save(turn=replace(turn, ending=Ending.STOPPED if turn.reminder is None else Ending.ANSWERED))
         elif not wants_turn(ledger, desk.session):
             return False
         elif ledger.is_unread:
             ask_reread(desk.config.root, desk.ref)
             raise Delay(Wait.THREAD_UNREAD, "the next cycle reads the thread")
-        elif not turn and ledger.facts.held and ledger.facts.held.released:
-            push_released(desk, ledger)
+        elif not turn and wants_push(ledger):
+            push_again(desk, ledger)
         else:
             take_turn(desk, ledger, prompts)
         return True
 
     def _close_journal(self, turn: Turn) -> None:
+        checkout = Checkout(self._desk.config, self._desk.ref)
+        if (
+            turn.ending == Ending.ANSWERED
+            and checkout.state.unfinished
+            and not turn.critic
+            and checkout.exists
+        ):
+            checkout.save(replace(checkout.state, for_thread=()))
+            Worktree(checkout).finish_work()
         told = self._desk.session.told + (turn.shown if turn.ending == Ending.ANSWERED else ())
         self._desk.save(turn=None, turns=turn.number, told=tuple(dict.fromkeys(told)))

@@ -1,102 +1,228 @@
-# All the git that runs in an item's checkout. The agent has had its hands on that, so this runs in the sandbox.
-# The first argument names the function; what it prints is the answer.
+# The git commands that run in an item's checkout. The agent can configure that git, so they run in the sandbox.
+# The first argument names the function. File names travel in the file $LIST, each ended by a NUL.
 set -eu
-git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c commit.gpgSign=false -c gc.auto=0 "$@"; }
-contains() { git merge-base --is-ancestor "$2" "$1" 2>/dev/null; }
-is_clean() {
-    # We exclude the names of Claude Code's empty placeholders. With content, such a file is work like any other.
-    for name in $EXCLUDED; do
-        if [ -s "$name" ] && [ "$(git ls-files --others --exclude-per-directory=.gitignore -- "$name")" ]; then
-            git add --force -- "$name" || return
-        fi
-    done
-    [ -z "$(git status --porcelain --untracked-files=all --ignore-submodules=none || echo failed)" ]
+export GIT_CEILING_DIRECTORIES="${PWD%/*}"
+git() {
+    command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c gc.auto=0 -c submodule.recurse=false "$@"
 }
-# `git status` passes over a file that is marked skip-worktree or assume-unchanged.
-is_surely_clean() { is_clean && ! git ls-files -v | grep -q '^[^H]'; }
+exists() { git rev-parse --quiet --verify "$1" >/dev/null; }
+fetch_commit() { exists "$2^{commit}" || git fetch --quiet --no-tags --no-recurse-submodules "$1" "$2"; }
 
-# Commit what the agent left. Fails if it left a conflict unresolved, which must never be committed.
-tidy() {
+# Every tip that came from the forge keeps a ref here. So the agent's commits can be told from removed ones.
+RECEIVED=refs/the-loop/received
+# The forge's commit that the local branch was last built on. If the branch lacks it, the agent rewrote history.
+SYNCED=refs/the-loop/synced
+# While checks run, this folder holds the HEAD, the index and the uncommitted files.
+HIDDEN=.git/the-loop/hidden
+
+# No process runs here any more, so a lock file is a killed one's.
+remove_locks() {
     rm -f .git/*.lock
-    if [ -d .git/rebase-merge ] || [ -d .git/rebase-apply ]; then return 1; fi
-    if [ -n "$(git ls-files --unmerged)" ]; then return 1; fi
-    if [ -f .git/MERGE_HEAD ]; then
-        if git diff HEAD --check | grep -q 'leftover conflict marker'; then return 1; fi
-    elif is_clean; then
-        return 0
-    fi
-    git add --all || exit
-    if [ -f .git/MERGE_HEAD ] || ! git diff --cached --quiet; then
-        git commit --quiet --no-verify --message "$1" || exit
-    fi
+    find .git/refs -name '*.lock' -delete
 }
 
-# begin BRANCH COMMIT
+is_busy() {
+    for sign in MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD rebase-merge rebase-apply; do
+        if [ -e ".git/$sign" ]; then return 0; fi
+    done
+    [ "$(git ls-files --unmerged)" ]
+}
+
+# begin BRANCH COMMIT BASE
 begin() {
     first=$(git symbolic-ref HEAD)
     git update-ref -d "$first"
     git update-ref --no-deref -d refs/remotes/origin/HEAD
+    git config remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
     git symbolic-ref HEAD "refs/heads/$1"
     git reset --quiet --hard "$2"
+    git update-ref refs/remotes/forge/base "$3"
 }
 
-# sync CACHE BASE PUBLISHED LAST_SEEN START_OVER MESSAGE; the three in the middle may be empty.
-sync() {
-    cache=$1 base=$2 published=$3 last_seen=$4 start_over=$5
-    rm -f .git/*.lock
-    find .git/refs -name '*.lock' -delete
+# Fails if git can no longer work here, or if the repository is not the one that we made.
+verify() {
+    exists refs/remotes/forge/base
+    git ls-files --unmerged >/dev/null
+    git fsck --no-dangling --no-reflogs --no-progress
+}
+
+# adopt LAST_SEEN: for a checkout that has no record of what it received.
+adopt() {
+    remove_locks
+    for sha in $(git rev-list --walk-reflogs refs/remotes/forge/base) $(git rev-parse refs/remotes/forge/base); do
+        git update-ref "$RECEIVED/base/$sha" "$sha"
+    done
+    if [ "$1" ] && exists "$1^{commit}"; then git update-ref "$RECEIVED/branch/$1" "$1"; fi
+}
+
+# commits BRANCH EARLIER_NAME CACHE BASE [PUBLISHED]: fetch, and print where the branch stands.
+commits() {
+    branch=refs/heads/$1 earlier=refs/heads/$2 cache=$3 base=$4 published=${5:-}
+    exists refs/remotes/forge/base
+    remove_locks
     git fetch --quiet --prune --no-tags --no-recurse-submodules "$cache" '+refs/heads/*:refs/remotes/origin/*' \
-        "+$base:refs/remotes/forge/base" ${published:+"+$published:refs/remotes/forge/branch"}
-    tip=${published:-$base}
-    if [ "$published$start_over" ] && contains HEAD "$last_seen" && ! contains "$tip" "$last_seen"; then
-        # A person has rewritten the branch. What they dropped stays dropped; only unpushed commits are moved.
-        tidy "$6" || { echo branch; return; }
-        git rebase --quiet --onto "$tip" "$last_seen" >&2 || { git rebase --abort || :; echo branch; return; }
-    elif ! contains HEAD "$tip"; then
-        if is_surely_clean && contains "$tip" HEAD; then
-            git reset --quiet --hard "$tip"
-        elif [ "$published" ]; then
-            tidy "$6" || { echo branch; return; }
-            git merge --quiet --no-edit --no-verify forge/branch >&2 || { git merge --abort || :; echo branch; return; }
+        "+$base:refs/remotes/forge/base" "+$base:$RECEIVED/base/$base" \
+        ${published:+"+$published:refs/remotes/forge/branch" "+$published:$RECEIVED/branch/$published"}
+    if ! exists "$branch"; then
+        for start in "$earlier" "$SYNCED" "${published:-$base}"; do
+            if exists "$start"; then git update-ref "$branch" "$start" && break; fi
+        done
+    fi
+    head=$(git rev-parse "$branch")
+    synced=$(git rev-parse --quiet --verify "$SYNCED" || :)
+    own=$(git rev-list "$head" --not --glob="$RECEIVED")
+    rewritten=$(git rev-list $synced --not "$head")
+    git ls-files --unmerged >/dev/null # fails if the index is damaged
+    echo head "$head"
+    echo synced "$synced"
+    echo own $own
+    echo rewritten $rewritten
+    echo current "$(git symbolic-ref --quiet HEAD || :)"
+    if is_busy; then echo busy y; fi
+    if [ "$published" ]; then
+        beyond_base=$(git rev-list --count "$published" --not "$base")
+        beyond_any_base=$(git rev-list --count "$published" --not --glob="$RECEIVED/base")
+        echo not_in_base $((beyond_base - beyond_any_base))
+    fi
+}
+
+# bundle BRANCH KNOWN...: write the branch's new commits to $LIST.
+bundle() {
+    branch=refs/heads/$1
+    shift
+    git bundle create --quiet "$LIST" --ignore-missing "$branch" --not "$@"
+}
+
+# Lists what is not committed. Our own exclude file is ignored here, so that it cannot hide the agent's work.
+files() {
+    {
+        git --no-optional-locks status --porcelain=v2 -z --untracked-files=no --ignore-submodules=none --no-renames
+        # `git status` passes over a file that is marked skip-worktree (S) or assume-unchanged (lower case).
+        git ls-files -z -v --cached --others --exclude-per-directory=.gitignore
+    } >"$LIST"
+}
+
+# other_work BRANCH: print the stashes, any merge under way, and the heads whose commits are nowhere else.
+other_work() {
+    if is_busy; then echo "$(git rev-parse HEAD) operation"; fi
+    branches=$(git for-each-ref --format='%(objectname) branch %(refname:lstrip=2)' refs/heads)
+    detached=$(git worktree list --porcelain | awk '/^HEAD /{sha=$2} /^detached/{print sha, "detached", sha}')
+    printf '%s\n' "$branches" "$detached" | while read -r sha rest; do
+        [ "$sha" ] || continue
+        only_here=$(git rev-list --max-count=1 "$sha" --not "refs/heads/$1" --remotes --glob="$RECEIVED")
+        if [ "$only_here" ]; then echo "$sha $rest"; fi
+    done
+    if exists refs/stash; then git log --walk-reflogs --format='%H stash %gs' refs/stash; fi
+}
+
+# write_info NAME, with the text in $LIST
+write_info() {
+    mkdir -p .git/info
+    cat "$LIST" >".git/info/$1"
+}
+
+# Give the files in $LIST their committed content.
+revert() { git --literal-pathspecs checkout --quiet HEAD --pathspec-from-file="$LIST" --pathspec-file-nul; }
+
+# mark_synced COMMIT [PUBLISHED]
+mark_synced() {
+    {
+        echo "update $SYNCED $1"
+        if [ "${2:-}" ]; then
+            printf 'update %s %s\n' "$RECEIVED/branch/$2" "$2" refs/remotes/forge/branch "$2"
+        else
+            echo delete refs/remotes/forge/branch
         fi
+    } | git update-ref --stdin
+}
+
+# move BRANCH COMMIT CACHE: keeps uncommitted changes, or prints "blocked" if they are in the way.
+move() {
+    fetch_commit "$3" "$2"
+    # Commits on no branch would be lost when HEAD moves.
+    if [ "$(git rev-list --max-count=1 --ignore-missing HEAD --not --branches --remotes)" ]; then echo blocked; return; fi
+    git update-index -q --refresh >/dev/null || :
+    git read-tree -m -u -n HEAD "$2" 2>/dev/null || { echo blocked; return; }
+    git read-tree -m -u HEAD "$2"
+    point_at "$1" "$2"
+}
+
+point_at() {
+    git update-ref -d "$SYNCED"
+    git update-ref -m the-loop "refs/heads/$1" "$2"
+    git symbolic-ref HEAD "refs/heads/$1"
+}
+
+# set_aside BRANCH COMMIT CACHE: keep the branch, HEAD and the files in $LIST on a new branch, and print its name.
+set_aside() {
+    fetch_commit "$3" "$2"
+    tip=$(git rev-parse "refs/heads/$1")
+    head=$(git rev-parse --quiet --verify HEAD || echo "$tip")
+    number=1
+    while exists "refs/heads/set-aside/$number"; do number=$((number + 1)); done
+    export GIT_INDEX_FILE="$LIST.index"
+    git read-tree "$head"
+    git update-index --add --remove --replace -z --stdin <"$LIST"
+    tree=$(git write-tree)
+    if [ "$head" != "$tip" ] || [ "$tree" != "$(git rev-parse "$tip^{tree}")" ]; then
+        tip=$(git commit-tree --no-gpg-sign -m 'Work that was set aside' -p "$head" -p "$tip" "$tree")
     fi
-    if ! contains HEAD "$base"; then
-        git merge-tree --write-tree HEAD "$base" >/dev/null 2>&1 || [ $? -ne 1 ] || echo base
+    git update-ref "refs/heads/set-aside/$number" "$tip"
+    git read-tree --reset -u "$2"
+    rm "$GIT_INDEX_FILE"
+    unset GIT_INDEX_FILE
+    point_at "$1" "$2"
+    rm -rf .git/rebase-merge .git/rebase-apply .git/sequencer
+    git reset --quiet --hard
+    echo "set-aside/$number"
+}
+
+# commit_files COMMIT: make the tracked files and HEAD those of the commit.
+commit_files() {
+    git diff --quiet --ignore-submodules "$1" -- || wait_a_second
+    git read-tree --reset -u "$1"
+    git update-ref --no-deref HEAD "$1"
+}
+
+# Python's bytecode cache would miss a file that changes twice in one second.
+wait_a_second() { sleep 1; }
+
+remove_listed() { xargs -0 rm -rf -- <"$1"; }
+
+# hide COMMIT CACHE: put the files in $LIST away, and show the commit alone.
+hide() {
+    fetch_commit "$2" "$1"
+    rm -rf "$HIDDEN.new"
+    mkdir -p "$HIDDEN.new"
+    cp -p .git/HEAD .git/index "$HIDDEN.new"
+    git rev-parse HEAD >"$HIDDEN.new/commit"
+    git ls-files -z --deleted >"$HIDDEN.new/deleted"
+    git diff -z --name-only --no-renames --cached --diff-filter=D >>"$HIDDEN.new/deleted"
+    if [ -s "$LIST" ]; then tar -c -f "$HIDDEN.new/files.tar" --format=posix --null -T "$LIST"; fi
+    mv "$HIDDEN.new" "$HIDDEN"
+    remove_listed "$LIST"
+    commit_files "$1"
+}
+
+# Undo `hide`. $LIST names what the checks left behind.
+unhide() {
+    remove_locks
+    remove_listed "$LIST"
+    commit_files "$(cat "$HIDDEN/commit")"
+    remove_listed "$HIDDEN/deleted"
+    if [ -e "$HIDDEN/files.tar" ]; then
+        tar -x -p -o -f "$HIDDEN/files.tar"
+        # So that build tools notice that these are no longer the files that they last built.
+        git diff -z --name-only --no-renames --ignore-submodules | xargs -0 touch -c -h -- .git/HEAD
     fi
+    cp -p "$HIDDEN/HEAD" "$HIDDEN/index" .git
+    mv "$HIDDEN" "$HIDDEN.new"
+    rm -rf "$HIDDEN.new"
 }
 
-# collect BUNDLE MESSAGE KNOWN...
-collect() {
-    bundle=$1
-    tidy "$2" || { echo unresolved; return; }
-    shift 2
-    git rev-parse --verify HEAD
-    if [ -n "$(git rev-list --max-count=1 --ignore-missing HEAD --not "$@")" ]; then
-        git bundle create --quiet "$bundle" --ignore-missing HEAD --not "$@"
-    fi
-}
-
-# write PATH, with the text on stdin
-write() {
-    mkdir -p "./${1%/*}"
-    rm -rf "./$1"
-    cat >"./$1"
-    git add --force -- "$1"
-    git diff --cached --quiet -- "$1" || git commit --quiet --no-verify --message 'Update the execution log' -- "$1"
-}
-
-head_if_clean() { if is_surely_clean; then git rev-parse HEAD; fi; }
-restore() { git reset --quiet --hard "$1" && git clean --quiet --force -d; }
-
-ignore_untracked() {
-    git -c core.quotePath=false ls-files --others --exclude-standard --directory |
-        sed 's/[][*?\\]/\\&/g; s,^,/,' >>.git/info/exclude
-}
-
-# Prints "saved" only if deleting the checkout loses nothing. Stdin lists, as ^SHA, what the forge has or had.
-is_saved() {
-    is_surely_clean || return 0
-    unpushed=$(git rev-list --max-count=1 --ignore-missing --exclude='refs/remotes/*' --all --stdin)
+# Prints "saved" only if no commit would be lost with the checkout. Stdin lists, as ^SHA, what the forge has.
+commits_are_saved() {
+    unpushed=$(git rev-list --max-count=1 --ignore-missing --all --stdin --not --remotes --glob="$RECEIVED")
     trees=$(git worktree list --porcelain | grep -c '^worktree ')
     # The commits of a submodule, or of a repository made inside this one, are not ours to judge.
     nested=$(git -c core.quotePath=false ls-files --stage | grep '^160000' | cut -f2 | while read -r path; do
