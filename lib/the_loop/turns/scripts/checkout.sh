@@ -200,6 +200,10 @@ hide() {
     git diff -z --name-only --no-renames --cached --diff-filter=D >>"$HIDDEN.new/deleted"
     if [ -s "$LIST" ]; then tar -c -f "$HIDDEN.new/files.tar" --format=posix --null -T "$LIST"; fi
     mv "$HIDDEN.new" "$HIDDEN"
+    git -c core.quotePath=false ls-files -v | sed -n 's/^[Sa-z] //p' >"$HIDDEN/flagged"
+    for flag in --no-skip-worktree --no-assume-unchanged; do
+        git update-index "$flag" --stdin <"$HIDDEN/flagged"
+    done
     remove_listed "$LIST"
     commit_files "$1"
 }
