@@ -11,7 +11,6 @@ import msgspec
 
 from the_loop.config.load import find_config, load_config
 from the_loop.config.model import Config
-from the_loop.config.refs import parse_ref
 from the_loop.rules.errors import InputError
 from the_loop.rules.quoting import printable
 from the_loop.rules.refs import Ref
@@ -43,6 +42,8 @@ def optional_config(arguments: argparse.Namespace) -> Config | None:
 
 def ref_of(config: Config | None, text: str) -> Ref:
     """A ref of a configured repository."""
+    from the_loop.config.refs import parse_ref  # a cycle takes no ref, and need not load it
+
     ref = parse_ref(config, text)
     if config and not config.owns(ref):
         raise InputError(f"{ref} is not in one of the repositories of {config.file}")
