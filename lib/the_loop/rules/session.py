@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from the_loop.rules.items import Repository
+from the_loop.rules.items import Author, Repository
 from the_loop.rules.record import Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape, Time
@@ -38,6 +38,7 @@ class Session(Shape, frozen=True):
     spent: Usage = Usage()  # by this conversation
     told: tuple[str, ...] = ()  # what of the thread this conversation has been given
     repository: Repository | None = None
+    author: Author | None = None  # the token's account, as of the last start
     set_up: bool = False
     turn: Turn | None = None
     unproposed: str = ""  # the answer whose commits are not pushed yet, for the pull request's text

@@ -56,11 +56,13 @@ class Desk:
         self.save(conversation=None, told=(), spent=Usage(), **changes)
 
     def branch(self, ledger: Ledger, *, afresh: bool = False) -> Branch:
-        """What was last heard of the repository will do for a follow-up's fetch, which saves a request."""
+        """What was last heard of the repository and the account will do for a follow-up."""
         is_new_run = any(cue_of(id) is Cue.START for id in ledger.unparked) and not self.session.turn
         repository = self.session.repository
         if repository is None or is_new_run or afresh:
             self.save(repository=(repository := self.forge.repository(self.ref.repo)))
+        if self.session.author is None or is_new_run:
+            self.save(author=self.forge.author(self.ref.repo))
         item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
         return Branch(self.config, ledger.facts, repository, item.pull if item else None)
 

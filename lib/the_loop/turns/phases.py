@@ -269,7 +269,11 @@ class Move:
         before = self._before
         known = len(before.facts) if before and before.ends_at and before.node == position.node else 0
         text = wording.request(walk, links, self.notes, ledger.policy.word, known)
-        ledger.writes.append(Post(key, None if "briefing" in walk.node.entry else ledger.ref.number, text))
+        on_pull = "briefing" in walk.node.entry and ledger.item is not None and not ledger.item.is_pull
+        ledger.writes.append(Post(key, None if on_pull else ledger.ref.number, text))
+        is_repeat = known and before and before.status != "escalated"
+        if on_pull and position.status == "waiting" and not is_repeat:
+            ledger.post(f"{key}-issue", wording.see_pull(ledger.facts.open_pull))
 
 
 def _check_hooks(config: Config, harness: Harness) -> None:

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from the_loop.config.model import Config
 from the_loop.rules.errors import LoopError
+from the_loop.rules.items import Author
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
 from the_loop.state.paths import CHECKOUT, SCRATCH
+from the_loop.state.sessions import read_session
 
-_IDENTITY = {"NAME": "the-loop", "EMAIL": "the-loop@localhost"}
+_UNKNOWN_AUTHOR = Author("the-loop", "the-loop@localhost")
 
 
 class Workspace(Shape, frozen=True):
@@ -30,9 +32,18 @@ def workspace(config: Config, ref: Ref, **variables: str) -> Workspace:
     env = {"THE_LOOP_REF": str(ref), "GIT_CONFIG_GLOBAL": os.devnull, "GIT_EDITOR": "true", **variables}
     if config.instance.name:
         env["THE_LOOP_INSTANCE"] = config.instance.name
-    for role in ("AUTHOR", "COMMITTER"):
-        for field, default in _IDENTITY.items():
-            env[f"GIT_{role}_{field}"] = os.environ.get(f"GIT_AUTHOR_{field}", default)
+    session = read_session(config.root, ref)
+    env |= git_identity(config, session.author if session else None)
     return Workspace(
         config, ref, CHECKOUT.path(config.root, ref.slug), SCRATCH.path(config.root, ref.slug), env
     )
+
+
+def git_identity(config: Config, account: Author | None) -> dict[str, str]:
+    """Git's variables for who commits: by the config, else the environment, else the token's account."""
+    account = account or _UNKNOWN_AUTHOR
+    fields = {
+        "NAME": config.commits.name or os.environ.get("GIT_AUTHOR_NAME") or account.name,
+        "EMAIL": config.commits.email or os.environ.get("GIT_AUTHOR_EMAIL") or account.email,
+    }
+    return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from the_loop.rules.position import Fact, FactKind, Position
 from the_loop.rules.posting import block, code
-from the_loop.rules.record import Record
+from the_loop.rules.record import PullLink, Record
 from the_loop.workflow.graph import Graph
 from the_loop.workflow.walk import Walk
 
@@ -71,6 +71,12 @@ def request(walk: Walk, links: Sequence[str], output: str, word: Word, known: in
             word(f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}")
         )
     return "\n\n".join(filter(None, parts))
+
+
+def see_pull(link: PullLink | None) -> str:
+    """For the issue, where the last word would otherwise be that of an earlier gate."""
+    where = f"#{link.number}" if link else "the pull request"
+    return f"**Ready for review** in {where}, which has the briefing. Merge it when it is right."
 
 
 def _briefing(position: Position, links: Sequence[str]) -> str:
