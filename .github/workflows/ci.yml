@@ -21,3 +21,17 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make setup .tools/npm-ready
+      - name: The sandbox, ending a turn, and the main job
+        run: .venv/bin/pytest --quiet tests/turns/test_sandbox.py tests/turns/test_macos.py tests/e2e/test_main_job.py
+      - name: A turn of each real agent in its own sandbox
+        if: ${{ !cancelled() }}
+        run: PATH="$PWD/.tools/node_modules/.bin:$PATH" .venv/bin/pytest --quiet tests/real/test_doctor.py

@@ -8,6 +8,10 @@ import pytest
 
 from tests.loop import LABEL
 
+CLAUDE = """if [ "$*" = "auth status" ]; then test -n "$ANTHROPIC_API_KEY"; exit; fi
+touch file && git add file && git commit -qm trial
+echo '{"type": "result", "subtype": "success"}'"""
+
 
 def install(loop, name, script):
     (loop.home / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -19,8 +23,7 @@ def loop(loop):
     """With a crontab of its own, and an agent that is logged in while its key is set."""
     (loop.home / "bin").mkdir()
     install(loop, "crontab", f"cat {loop.home}/crontab")
-    install(loop, "claude", 'test "$*" = "auth status" && test -n "$ANTHROPIC_API_KEY"')
-    install(loop, "socat", "")
+    install(loop, "claude", CLAUDE)
     loop.env |= {"PATH": f"{loop.home}/bin:/usr/bin:/bin", "ANTHROPIC_API_KEY": "key"}
     loop.configure(agent={"kind": "claude", "command": []}, sandbox={"enabled": True})
     return loop
@@ -93,17 +96,21 @@ def test_faults_on_the_forge_are_told_apart(loop, hub, repo):
     assert "repositories" in faults(loop)["config"]
 
 
+def test_an_agent_that_answers_without_having_run_the_command_fails(loop, issue):
+    install(loop, "claude", """echo '{"type": "result", "subtype": "success"}'""")
+    assert "no command ran" in faults(loop, "--no-cron")["agent claude turn"]
+
+
 def test_faults_on_the_machine_are_told_apart(loop, issue):
-    for name in ("git", "bwrap"):
+    for name in ("git", "bwrap", "sh", "touch"):
         (loop.home / "bin" / name).symlink_to(shutil.which(name))
     (loop.home / "bin/readlink").symlink_to(shutil.which("readlink"))
-    (loop.home / "bin/socat").unlink()
     loop.env["PATH"] = f"{loop.home}/bin"
     del loop.env["ANTHROPIC_API_KEY"]
     loop.configure(agent={"others": {"critic": {"kind": "codex"}}})
     found = faults(loop, "--no-cron")
-    assert found.keys() == {"agent claude login", "agent critic", "sandbox"}
-    assert "install socat" in found["sandbox"] and "log in" in found["agent claude login"]
+    assert found.keys() == {"agent claude login", "agent critic"}
+    assert "log in" in found["agent claude login"]
 
     (loop.home / "bin/bwrap").unlink()
     assert "Install bubblewrap" in faults(loop, "--no-cron")["sandbox"]

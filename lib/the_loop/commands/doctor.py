@@ -1,6 +1,7 @@
 """Try the config, token, repositories, agent and sandbox, here and as cron would. Each fault has its fix.
 
-It creates nothing on the forge and spends no model tokens. It exits 1 if a check fails.
+It creates nothing on the forge, and its trial turn has a scripted model, so it costs nothing.
+It exits 1 if a check fails.
 
 Example:
   the-loop doctor

@@ -1,4 +1,4 @@
-"""The doctor's checks. Each tries the real thing, creates nothing on the forge and asks no model."""
+"""The doctor's checks. Each tries the real thing, creates nothing on the forge and asks no paid model."""
 
 import os
 import shutil
@@ -28,6 +28,7 @@ from the_loop.state.paths import SCRATCH
 from the_loop.turns.cache import Cache, remote_of
 from the_loop.turns.run import sandbox_problem
 from the_loop.turns.sandbox.environment import PROXIES, Token, environment, search_path
+from the_loop.turns.trial import trial_problem
 from the_loop.turns.workspace import Workspace
 from the_loop.workflow.graph import graph_of
 
@@ -152,6 +153,7 @@ def _machine(space: Workspace) -> Iterator[Finding]:
         if findings[0].result == "ok" and spec.kind != "command":
             fix = f"Run `{spec.kind}` once and log in, or set the variable that holds its API key."
             findings.append(_try(f"agent {name} login", partial(_login, space, spec), fix))
+            findings.append(_try(f"agent {name} turn", partial(_turn, space, spec)))
         for finding in findings:
             elsewhere = agents.launcher and finding.result == "failed"  # it may be fine where it is launched
             yield replace(finding, result="warning") if elsewhere else finding
@@ -176,6 +178,12 @@ def _login(space: Workspace, spec: AgentSpec) -> str:
     return "it has one; only a turn can tell if the provider still accepts it"
 
 
+def _turn(space: Workspace, spec: AgentSpec) -> str:
+    if problem := trial_problem(space, spec):
+        raise LoopError(problem)
+    return "with a scripted model, it ran a shell command and made a commit"
+
+
 def _sandbox(space: Workspace) -> str:
     config = space.config
     if not config.sandbox.enabled:
@@ -184,10 +192,7 @@ def _sandbox(space: Workspace) -> str:
         )
     if problem := sandbox_problem(space):
         raise LoopError(problem)
-    has_claude = any(spec.kind == "claude" for spec in (config.agent, *config.agent.others.values()))
-    if has_claude and sys.platform == "linux" and not shutil.which("socat", path=search_path()):
-        raise LoopError("Claude Code's sandbox also needs socat: `apt install socat`, `dnf install socat`")
-    return "a program in it could neither write outside nor read local/. An agent's own sandbox was not tried"
+    return "a program in it could neither write outside nor read local/"
 
 
 def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:

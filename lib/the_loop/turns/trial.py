@@ -13,7 +13,7 @@ from the_loop.agents.scripted import scripted_model
 from the_loop.config.model import AgentSpec
 from the_loop.state.files import make_folder
 from the_loop.turns.run import run_agent, run_confined
-from the_loop.turns.workspace import Workspace
+from the_loop.turns.workspace import Workspace, workspace
 
 # It leaves what went wrong in the checkout, since the agent's program tells that only to the model.
 SCRIPT = """exec 2> errors
@@ -35,7 +35,7 @@ def trial_problem(space: Workspace, spec: AgentSpec) -> str | None:
             config=replace(space.config, agent=limits),
             checkout=folder / "checkout",
             scratch=folder,
-            env={**space.env, "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"},
+            env={**workspace(space.config, space.ref).env, "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"},
         )
         return _run(space, replace(spec, env=()))
 

@@ -34,7 +34,7 @@ MANAGER_VARIABLES = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME")
 # Of a manager's folder: its own code and its choice of version,
 MANAGER_PARTS = """
     bin sbin lib libexec include share shims plugins *.d version alias aliases nvm.sh nvm-exec settings.toml
-    tools/user Cellar opt Frameworks etc/openssl*/cert.pem etc/openssl*/openssl.cnf
+    update-hashes tools/user Cellar opt Frameworks etc/openssl*/cert.pem etc/openssl*/openssl.cnf
 """
 # and what it has downloaded.
 MANAGER_VERSIONS = """
