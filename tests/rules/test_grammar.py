@@ -77,7 +77,8 @@ def test_a_keyword_is_heard_however_it_was_typed(body):
     ids=lambda text: ascii(text[:30]),
 )
 def test_the_rest_of_the_comment_is_the_message(body, message):
-    assert parse(body, {}) == Parsed(commands=(Command.DO,), message=message)
+    parsed = parse(body, {})
+    assert (parsed.commands, parsed.message, parsed.problem) == ((Command.DO,), message, None)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,6 @@ def test_the_rest_of_the_comment_is_the_message(body, message):
         "the-loop start-up is slow",
         "the-loop review's tone is odd",
         "the-loop doesn't work",
-        "the-loop\nstop",
         f"> {STOP}\n\nWho typed that?",
         f"> They said\n{STOP}",
         f"```sh\n{STOP}\n```",
@@ -218,12 +218,17 @@ def test_a_malformed_address_is_reported_as_typed(name):
 
 @pytest.mark.parametrize("words", ["instance methods need docs", "install: pip fails", "distance:5 is wrong"])
 def test_words_that_resemble_an_address_stay_in_the_message(words):
-    assert parse(f"the-loop do {words}", {}) == Parsed(commands=(Command.DO,), message=words)
+    assert parse(f"the-loop do {words}", {}) == Parsed(commands=(Command.DO,), message=words, has_prose=True)
 
 
 def test_tokens_are_read_in_any_order_and_leave_the_message():
     assert parse("the-loop do budget:$2.50, Agent:Codex instance:a instance:b fix it", {}) == Parsed(
-        commands=(Command.DO,), message="fix it", addresses=("a", "b"), agent="codex", budget=2.5
+        commands=(Command.DO,),
+        message="fix it",
+        addresses=("a", "b"),
+        agent="codex",
+        budget=2.5,
+        has_prose=True,
     )
 
 
@@ -293,7 +298,7 @@ def test_a_plain_comment_costs_no_markdown_parser():
 @given(markdown)
 def test_any_body_is_parsed_and_one_without_a_command_is_kept_whole(body):
     parsed = parse(body, {})
-    assert parsed.commands or parsed == Parsed(message=body)
+    assert parsed.commands or parsed.message == body
 
 
 @quick

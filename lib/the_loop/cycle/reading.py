@@ -15,6 +15,7 @@ from the_loop.forge.protocol import ChecksIncomplete, Forge, ForgeError, Gone, R
 from the_loop.rules.branches import issue_of_branch
 from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
 from the_loop.rules.failures import MOST_LOGS
+from the_loop.rules.hints import may_need_telling
 from the_loop.rules.inputs import check_id
 from the_loop.rules.items import Check, Item, Message
 from the_loop.rules.outsiders import Outsiders
@@ -212,8 +213,18 @@ class Reading:
         others = self._forge.with_editors(self.ref.repo, [each for each in rest if each.id not in emptied])
         others += [each for each in rest if each.id in emptied]
         ours = [replace(each, by_token=self._is_by_token(each)) for each in ours]
+        writers = self._writers_among(others)
+        others = [replace(each, by_writer=True) if each.author in writers else each for each in others]
         ordered = sorted([*ours, *others], key=lambda message: (message.created_at, message.number))
         self.events += [MessageEvent(self.ref, message) for message in ordered]
+
+    def _writers_among(self, messages: list[Message]) -> set[str]:
+        """Those who may write but are not authorized, and so are to be told that they are not heard."""
+        try:
+            logins = may_need_telling(self._record, self._policy, messages)
+            return {login for login in logins if self._forge.can_write(self.ref.repo, login)}
+        except ForgeError:  # a courtesy must not cost the item its comments
+            return set()
 
     def _is_by_token(self, message: Message) -> bool:
         """Anyone can type our marker. If the author is authorized, it is not worth a question."""

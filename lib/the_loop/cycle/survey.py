@@ -13,7 +13,7 @@ from the_loop.rules.items import Item
 from the_loop.rules.quoting import digest
 from the_loop.rules.refs import Ref, repository_slug
 from the_loop.rules.shape import encode
-from the_loop.rules.snapshot import is_command
+from the_loop.rules.snapshot import in_description, is_command
 from the_loop.state.items import owner_of, read_record
 from the_loop.state.paths import CURSOR, RECORD, REREAD, THREAD
 from the_loop.state.place import Unreadable
@@ -126,7 +126,9 @@ class Survey:
         has_record = RECORD.path(root, ref.slug).exists()
         armed = item is not None and self._policy.is_armed(item) and not item.is_closed
         commanded = any(is_command(comment, self._policy) for comment in news.comments)
-        if not (has_thread or has_record or armed or commanded or news.whole):
+        if not (
+            has_thread or has_record or armed or commanded or news.whole or in_description(item, self._policy)
+        ):
             return False
         blank = item is not None and not (item.comments or item.is_pull or news.comments or has_record)
         unread = not has_thread or ref not in self._clocks.all

@@ -118,6 +118,9 @@ class Forge(Protocol):
         One that is found to be deleted is left out.
         """
 
+    def unnamed_editors(self, repo: str) -> list[str]:
+        """Whom `with_editors` names for any edit, since the forge cannot tell. Empty if it can."""
+
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
         """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""
 

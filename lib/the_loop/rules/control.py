@@ -26,6 +26,7 @@ class Order(Shape, frozen=True):
     logins: tuple[str, ...] = ()
     base: str | None = None
     closes: bool | None = None
+    has_prose: bool = False  # on the command's line
 
 
 class Rejection(Term):
@@ -46,10 +47,18 @@ class Rejection(Term):
         "Nothing was started: the open pull request has another base. "
         "Change the base on the pull request, or leave `base:` out.",
     )
+    IN_PROSE = (
+        "in-prose",
+        "Nothing has changed: that command switches this item to another mode, so it needs a line of "
+        "its own. To talk to the agent, leave the keyword out.",
+    )
     NOT_RUNNING = "not-running", "Nothing is running here."
     NO_GATE = "no-gate", "Nothing was waiting for {execute} when you wrote that."
     PAUSED = "paused", "This is paused."
-    CHANGED = "changed-since", "The work has changed since you wrote that. Look again, then say {execute}."
+    CHANGED = (
+        "changed-since",
+        "You wrote that before the latest request for approval. Read that, then say {execute}.",
+    )
     SUPERSEDED = "superseded", "A later command stands."
 
 
@@ -110,12 +119,15 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
     if rejection := why_not_start(ledger, order):
         return rejection
     before, was_running = ledger.facts, ledger.is_running
-    if not ledger.is_mine:
-        ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     closure = ledger.item and ledger.item.closed_at
     mode = Command.DO if order.command in WORKFLOWS and not ledger.policy.has_workflow else order.command
     is_over = before.graph is not None and before.graph.status == "done" and not ledger.gave_up
     goes_on = mode is before.run.mode and not is_over
+    leaves_workflow = before.run.mode in WORKFLOWS and not is_over
+    if order.has_prose and not goes_on and (leaves_workflow or (ledger.is_active and mode in WORKFLOWS)):
+        return Rejection.IN_PROSE
+    if not ledger.is_mine:
+        ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     if not goes_on:
         ledger.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
     id, since = (before.run.id, before.run.since) if ledger.is_active and goes_on else (order.id, order.at)

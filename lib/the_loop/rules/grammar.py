@@ -15,9 +15,12 @@ from the_loop.rules.keywords import (
     canonical,
     keyword,
 )
+from the_loop.rules.near_misses import NOTHING_RAN, NearMisses, is_typo
+from the_loop.rules.sentences import has_prose, read_as
 from the_loop.rules.shape import Shape
 
 _DELIVERS = (Command.START, Command.DO, Command.CONTRIBUTE)
+_DOUBT = f"{NOTHING_RAN} If you meant {{%s}}, put it on a line of its own. Otherwise leave it out."
 
 
 class Parsed(Shape, frozen=True):
@@ -30,6 +33,12 @@ class Parsed(Shape, frozen=True):
     closes: bool | None = None
     logins: tuple[str, ...] = ()
     problem: str | None = None  # fixed words, so it is safe to post; `{start}` stands for the keyword
+    has_prose: bool = False  # on a line that opens with a keyword
+
+    @property
+    def is_attempt(self) -> bool:
+        """A command, or a near miss, which has a problem and no command."""
+        return bool(self.commands or self.problem)
 
 
 def is_address(name: str) -> bool:
@@ -44,14 +53,19 @@ class Keywords:
         longest_first = sorted(words, key=len, reverse=True)
         self._commands = [words[each] for each in longest_first]
         choices = "|".join(
-            "(" + r"[^\S\r\n]++".join(map(re.escape, each.split())) + ")" for each in longest_first
+            "(" + r"[:,]?[^\S\r\n]++".join(map(re.escape, each.split())) + ")" for each in longest_first
         )
         # `the-loop stops`, `the-loop start-up`, `the-loop review's` and `the-loop start.sh` are other words.
         ending = r"(?!\w|[-'\u2019./]\w)"
-        self._pattern = re.compile(rf"(?<![^\r\n])[^\S\r\n]*+(?:{choices}){ending}", re.IGNORECASE)
+        self._pattern = re.compile(rf"(?<![^\r\n])[^\S\r\n]*+[/@]?(?:{choices}){ending}", re.IGNORECASE)
+        self._near_misses = NearMisses(words)
 
     def occur_in(self, text: str) -> bool:
-        return self._pattern.search(as_typed(text)) is not None
+        """Or something like one."""
+        return bool(self._pattern.search(as_typed(text)) or any(map(self.near_miss, text.splitlines())))
+
+    def near_miss(self, line: str) -> str | None:
+        return self._near_misses.reply(as_typed(line))
 
     def opening(self, line: str) -> tuple[Command, int] | None:
         """The line's command, and where its keyword ends in `as_typed(line)`."""
@@ -76,26 +90,38 @@ def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
     tokens: list[tuple[str, str]] = []
     kept: list[str] = []
     done = 0
-    command = None
+    command, prose = None, False
+    misses: list[tuple[str, str]] = []
     for start, end in own_lines(body):
         line = body[start:end]
         if opening := words.opening(line):
-            command, position = opening
-            commands.append(command)
+            named, position = opening
+            found, rest = _read_line(line, position, named)
+            prose |= has_prose(rest)
+            reading = "command" if found else read_as(named, as_typed(line)[position:])
+            if reading == "doubtful":
+                misses.append((_DOUBT % named, line))
+            if reading != "command":
+                continue
+            commands.append(command := named)
         elif command and re.match(_NEXT_LINE, as_typed(line)):
-            position = 0
+            found, rest = _read_line(line, 0, command)
         else:
+            misses += [(reply, line)] if (reply := words.near_miss(line)) else []
             continue
-        found, rest = _read_line(line, position, command)
         tokens += found
         kept += body[done:start], rest if rest.strip() else ""
         done = end
     if not commands:
-        return Parsed(message=body)
+        problem, line = misses[0] if misses else (None, "")
+        addresses = tuple(
+            dict.fromkeys(_bare(each).lower() for each in re.findall(_LATE_ADDRESS, as_typed(line)))
+        )
+        return Parsed((), body, addresses, problem=problem, has_prose=prose)
     # Blank lines go, but not the first line's indentation, which may make it code.
     message = ("".join(kept) + body[done:]).removeprefix("\ufeff").rstrip()
     blank = message[: len(message) - len(message.lstrip())]
-    return _judge(tuple(dict.fromkeys(commands)), tokens, message[blank.rfind("\n") + 1 :])
+    return _judge(tuple(dict.fromkeys(commands)), tokens, message[blank.rfind("\n") + 1 :], prose)
 
 
 # Patterns stay text, so that only a comment with a keyword pays to compile them.
@@ -106,6 +132,7 @@ _TOKEN = (
     rf"(?i)[`*(\[\"']*+-{{0,2}}({'|'.join(_OPTIONS)}|i[a-z]{{5,9}})"
     r"(?:\s*+[:=;]\s*+|\s++(?=\S++\s*+$))(\$\s)?([^\s;]*+)"
 )
+_STRAY = r"(?i)[a-z]++[:=][^\s/:]\S*+\s*+$|budget\s++\$?\d|--(?:agent|budget|base)\s++\S++\s*+$"
 _LOGIN = r"(?:and\s++)?`?@([^\s,;]*+)"
 # Further along the line only an address counts, since to miss one would start the wrong machine.
 _LATE_ADDRESS = r"(?i)(?<![\w-])(?<!for\s)instance:\s*+(\S++)"
@@ -118,13 +145,15 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
     tokens = []
     while True:
         position = skipped.end() if (skipped := gap.match(typed, position)) else position
-        if (found := token.match(typed, position)) and (name := _token_name(found[1].lower(), found[0])):
+        if (found := token.match(typed, position)) and (name := _token_name(found, command)):
             tokens.append((name, found[3]))
         elif command.endswith("-collaborator") and (found := login.match(typed, position)):
             tokens.append(("login", found[1]))
         else:
             break
         position = found.end()
+    if command not in (Command.STOP, Command.PAUSE) and _has_stray_option(typed[position:]):
+        tokens.append(("stray", ""))
     places = [place for place, character in enumerate(line) if character not in ZERO_WIDTH]
     places.append(len(line))
     rest = []
@@ -135,20 +164,28 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
     return tokens, "".join(rest) + line[places[position] :]
 
 
-def _token_name(word: str, token: str) -> str | None:
+def _has_stray_option(rest: str) -> bool:
+    """An option that would have no effect: unknown, misspelt, without its colon or after the message."""
+    names = re.findall(r"(?<!\S)-{0,2}([a-z]++)[:=](?:[^\s/:]| \d++\s*+$)", rest.lower())
+    return any(is_typo(name, option) for name in set(names) for option in _OPTIONS) or bool(
+        re.match(_STRAY, rest)
+    )
+
+
+def _token_name(token: re.Match[str], command: Command) -> str | None:
     """`instance` may be misspelt or lack its colon. Heard by every instance, the command would do harm."""
-    if word in _OPTIONS:
-        return word if re.search("[:=]", token) else None
+    word = token[1].lower()
+    if word in _OPTIONS:  # after `stop`, such words are its reason
+        return word if re.search("[:=]", token[0]) and command is not Command.STOP else None
     from difflib import SequenceMatcher
 
     return "instance" if SequenceMatcher(None, word, "instance").ratio() > 0.85 else None
 
 
-def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str) -> Parsed:
+def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str, prose: bool) -> Parsed:
     values: dict[str, list[str]] = defaultdict(list)
     for name, typed in tokens:
-        value = typed.lstrip("`*\"'").rstrip("`*\"').,;:!")
-        values[name].append(value if name == "base" else value.lower())
+        values[name].append(_bare(typed) if name == "base" else _bare(typed).lower())
     values = defaultdict(list, {name: list(dict.fromkeys(each)) for name, each in values.items()})
     addresses = tuple(values["instance"])
     if problem := next(_problems(commands[0], values), None):
@@ -162,7 +199,12 @@ def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message
         base=next(iter(values["base"]), None),
         closes=values["closes"] == ["yes"] if values["closes"] else None,
         logins=tuple(values["login"]),
+        has_prose=prose,
     )
+
+
+def _bare(value: str) -> str:
+    return value.lstrip("`*\"'").rstrip("`*\"').,;:!")
 
 
 def _dollars(text: str) -> float | None:
@@ -171,6 +213,11 @@ def _dollars(text: str) -> float | None:
 
 
 def _problems(command: Command, values: Mapping[str, list[str]]) -> Iterator[str]:
+    if values["stray"]:
+        yield (
+            f"{NOTHING_RAN} The options are `budget:5`, `agent:NAME`, `base:BRANCH`, `closes:no` and "
+            "`instance:NAME`, right after the keyword. Put words for the agent on the next line."
+        )
     if not all(map(_dollars, values["budget"])):
         yield "A budget is a number of dollars above zero, such as `budget:5` or `budget:2.50`."
     if len(set(map(_dollars, values["budget"]))) > 1:

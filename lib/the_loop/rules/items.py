@@ -69,6 +69,7 @@ class Message(Shape, frozen=True):
     editors: tuple[str, ...] = ()  # who last edited the body or a note; Forge.with_editors fills it in
     author_id: int | None = None  # unlike a login, it can never become someone else's
     by_token: bool = False  # a post of ours, from an account that is not itself authorized
+    by_writer: bool = False  # its author is not authorized, but is known to have write access
     verdict: Literal["approved", "changes-requested", "commented"] | None = None  # None: not a review
     commit: str | None = None  # the head that was reviewed
     notes: tuple[Note, ...] = ()

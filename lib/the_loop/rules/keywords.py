@@ -16,6 +16,7 @@ class Command(StrEnum):
     CLEANUP = "cleanup"
     ADD_COLLABORATOR = "add-collaborator"
     REMOVE_COLLABORATOR = "remove-collaborator"
+    HELP = "help"
 
 
 NAME_PATTERN = r"[a-z0-9][a-z0-9-]{0,39}"  # of an instance

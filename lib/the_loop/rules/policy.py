@@ -36,5 +36,9 @@ class Policy(Shape, frozen=True):
         if name == "label":
             return self.label
         # Without the address, an open instance would take the start as well.
-        address = f" instance:{self.instance.name}" if name in STARTS and self.instance.name else ""
+        address = (
+            f" instance:{self.instance.name}"
+            if name in (*STARTS, Command.HELP) and self.instance.name
+            else ""
+        )
         return keyword(Command(name), self.keywords) + address

@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from the_loop.rules.closure import close, note_item, note_pull
-from the_loop.rules.control import Order, obey, reply_to, why_not_start
+from the_loop.rules.control import Order, Rejection, obey, reply_to, why_not_start
 from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
 from the_loop.rules.grammar import Parsed, parse
+from the_loop.rules.hints import help_comment, note_description, note_edit, note_unauthorized
 from the_loop.rules.inputs import Cue, check_id
 from the_loop.rules.items import Message
 from the_loop.rules.keywords import Command
@@ -17,8 +18,17 @@ from the_loop.rules.ledger import Ledger
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import STARTS, Record
 from the_loop.rules.scope import judge_scope
-from the_loop.rules.snapshot import is_command, is_own, is_spoilt, is_status, parts_of, remember, voice_of
-from the_loop.rules.thread import Elsewhere, Failure, Said, Voice
+from the_loop.rules.snapshot import (
+    in_description,
+    is_command,
+    is_own,
+    is_spoilt,
+    is_status,
+    parts_of,
+    remember,
+    voice_of,
+)
+from the_loop.rules.thread import Elsewhere, Failure, Said, Voice, text_digests
 from the_loop.rules.vocabulary import Drop, Log, Notice, Outcome
 from the_loop.rules.writes import Post, React
 
@@ -36,7 +46,7 @@ def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *,
     own = [event for event in items if event.item.number == ledger.ref.number]
     gone = next((event.at for event in events if isinstance(event, GoneEvent)), None)
 
-    armed = any(ledger.policy.is_armed(event.item) for event in own)
+    armed = any(ledger.policy.is_armed(each.item) or in_description(each.item, ledger.policy) for each in own)
     commanded = (is_command(message, ledger.policy) for message in messages)
     if first_sight and not (own and (armed or ledger.facts != Record(ledger.ref) or any(commanded))):
         close(ledger, gone=gone)
@@ -53,6 +63,8 @@ def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *,
         for part in parts_of(ledger, message):
             _hear(ledger, part, first_polled_at - OLDEST_COMMAND, has_session)
     close(ledger, gone=gone)
+    if own:
+        _hear_description(ledger, first_polled_at - OLDEST_COMMAND, has_session)
     for failure in events:
         if isinstance(failure, CheckEvent):
             hear_failure(ledger, failure)
@@ -74,9 +86,13 @@ def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool
     voice = voice_of(ledger, message)
     speaks = voice in (Voice.MAINTAINER, Voice.COLLABORATOR)
     parsed = parse(message.body, ledger.policy.keywords) if speaks else None
-    if not is_status(message):
-        typed = message.body[:200] if parsed and parsed.commands else ""
-        remember(ledger, Said(replace(message, body=parsed.message) if parsed else message, voice, typed))
+    if ledger.knows(message.id):
+        note_edit(ledger, message)
+    if parsed:
+        typed = message.body[:200] if parsed.commands else ""
+        remember(ledger, Said(replace(message, body=parsed.message), voice, typed, text_digests(message)))
+    elif not is_status(message):
+        remember(ledger, Said(message, voice))
     _lift_early_refusal(ledger, message)
     if ledger.knows(message.id):
         return
@@ -84,17 +100,35 @@ def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool
         ledger.drop(message.id, Drop.SELF_COMMENT, message.author)
         return
     parsed = parsed or Parsed(message=message.body)
-    if voice is Voice.OUTSIDER or (parsed.commands and voice is not Voice.MAINTAINER):
+    if voice is Voice.OUTSIDER or (parsed.is_attempt and voice is not Voice.MAINTAINER):
         ledger.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
-        _say_if_spoilt(ledger, message)
+        _say_if_ignored(ledger, message, voice)
     elif refusal := _judge_scope(ledger, parsed, has_session):
         ledger.refuse(message.id, refusal)
         if refusal is Outcome.ADDRESSED_ELSEWHERE:
             _let_go(ledger, message, parsed)
-    elif parsed.commands:
+    elif parsed.is_attempt:
         _command(ledger, message, parsed, horizon)
     else:
         _converse(ledger, message, voice)
+        if parsed.has_prose and not ledger.is_active and message.created_at >= horizon:
+            _reply(
+                ledger,
+                message,
+                f"That reads as a sentence, not a command. {reply_to(ledger, Rejection.NOT_RUNNING)}",
+            )
+
+
+def _hear_description(ledger: Ledger, horizon: datetime, has_session: bool) -> None:
+    is_untouched = not ledger.facts.control and not any(said.typed for said in ledger.said.values())
+    if is_untouched and ledger.item and ledger.item.updated_at >= horizon:
+        parsed = in_description(ledger.item, ledger.policy)
+        if parsed and not _judge_scope(ledger, parsed, has_session):
+            note_description(ledger, parsed.commands[0])
+
+
+def _reply(ledger: Ledger, message: Message, text: str) -> None:
+    ledger.post(f"rejected-{digest(message.id)}", text, message.on)
 
 
 def _lift_early_refusal(ledger: Ledger, message: Message) -> None:
@@ -104,13 +138,17 @@ def _lift_early_refusal(ledger: Ledger, message: Message) -> None:
         del ledger.fates[message.id]
 
 
-def _say_if_spoilt(ledger: Ledger, message: Message) -> None:
-    since = ledger.facts.run.since or message.created_at
-    if ledger.is_active and message.created_at >= since and is_spoilt(ledger, message):
+def _say_if_ignored(ledger: Ledger, message: Message, voice: Voice) -> None:
+    """Strangers and bots get nothing."""
+    if not ledger.is_active or message.created_at < (ledger.facts.run.since or message.created_at):
+        return
+    if is_spoilt(ledger, message):
         in_part = any(note.touched for note in message.notes)
         what = "Each edited or outdated inline comment [here]" if in_part else "[This comment]"
         why = "was ignored, since someone who is not authorized may have edited it. Please post it again."
         ledger.post(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
+    elif message.by_writer or voice is Voice.COLLABORATOR:
+        note_unauthorized(ledger, message, voice)
 
 
 def _judge_scope(ledger: Ledger, parsed: Parsed, has_session: bool) -> Outcome | None:
@@ -140,21 +178,28 @@ def _let_go(ledger: Ledger, message: Message, parsed: Parsed) -> None:
 
 
 def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime) -> None:
-    def turn_down(outcome: Outcome, reason: str, reply: str | None) -> None:
+    def settle(outcome: Outcome, reason: str, reply: str | None) -> None:
         ledger.settle(message.id, outcome, reason)
         if reply:
-            ledger.post(f"rejected-{digest(message.id)}", reply, message.on)
+            _reply(ledger, message, reply)
 
-    command, word = parsed.commands[0], ledger.policy.word
+    word, is_recent = ledger.word, message.created_at >= horizon
+    if not parsed.commands:
+        return settle(
+            Outcome.CONTROL_REJECTED, "near-miss", word(parsed.problem or "") if is_recent else None
+        )
+    if parsed.commands == (Command.HELP,):
+        return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(ledger) if is_recent else None)
+    command = parsed.commands[0]
     # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
-    if message.created_at < horizon and not (command in _BRAKES and ledger.is_active):
+    if not (is_recent or (command in _BRAKES and ledger.is_active)):
         ledger.set(notice=Notice.TOO_OLD if command not in _BRAKES else None)
-        return turn_down(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
+        return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
         both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
-        return turn_down(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
+        return settle(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
     if parsed.problem:
-        return turn_down(Outcome.CONTROL_REJECTED, "bad-argument", word(parsed.problem))
+        return settle(Outcome.CONTROL_REJECTED, "bad-argument", word(parsed.problem))
     order = Order(
         message.id,
         command,
@@ -166,9 +211,10 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
         parsed.logins,
         parsed.base,
         parsed.closes,
+        parsed.has_prose,
     )
     if rejection := obey(ledger, order):
-        return turn_down(Outcome.CONTROL_REJECTED, rejection, reply_to(ledger, rejection))
+        return settle(Outcome.CONTROL_REJECTED, rejection, reply_to(ledger, rejection))
     if (parsed.message or message.notes) and ledger.is_running:
         ledger.queue(message.id, message.author)
     else:

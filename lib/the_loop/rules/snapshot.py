@@ -8,7 +8,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from the_loop.rules.grammar import parse
+from the_loop.rules.grammar import Parsed, parse
 from the_loop.rules.items import Item, Message
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.policy import Policy
@@ -25,8 +25,19 @@ def is_own(message: Message) -> bool:
 
 
 def is_command(message: Message, policy: Policy) -> bool:
-    trusted = policy.admits(message.author) and not is_own(message)
-    return trusted and bool(parse(message.body, policy.keywords).commands)
+    """Or anything else that opens with a keyword or nearly does, and so may need an answer."""
+    if not policy.admits(message.author) or is_own(message):
+        return False
+    parsed = parse(message.body, policy.keywords)
+    return parsed.is_attempt or parsed.has_prose
+
+
+def in_description(item: Item | None, policy: Policy) -> Parsed | None:
+    """A command that an authorized user has put where it is not run."""
+    if item is None or item.is_closed or not policy.admits(item.author):
+        return None
+    parsed = parse(item.body, policy.keywords)
+    return parsed if parsed.commands else None
 
 
 def is_status(message: Message) -> bool:
@@ -75,7 +86,7 @@ def remember(ledger: Ledger, said: Said) -> None:
         return
     if old and said.voice is Voice.OUTSIDER and old.is_readable(ledger.facts.snapshot):
         return
-    ledger.said[id] = said
+    ledger.said[id] = replace(said, first_heard=old.first_heard) if old and ledger.knows(id) else said
 
 
 def _ticket_of(item: Item, policy: Policy) -> Ticket:

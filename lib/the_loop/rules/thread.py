@@ -19,10 +19,16 @@ class Voice(StrEnum):
     OUTSIDER = "outsider"
 
 
+def text_digests(message: Message) -> tuple[str, ...]:
+    texts = (message.body, *(note.body for note in message.notes))
+    return tuple(digest(" ".join(text.split())) for text in texts if text.strip())
+
+
 class Said(Shape, frozen=True):
     message: Message
     voice: Voice
     typed: str = ""  # how a comment with a command begins; `message` has the command taken out
+    first_heard: tuple[str, ...] = ()  # `text_digests` of the text that was acted on, to tell an edit by
 
     @property
     def digest(self) -> str:

@@ -137,6 +137,9 @@ class Gitea(Rest):
         writers = self._writers(repo) if any(message.editors for message in messages) else []
         return [replace(m, editors=_editors(m.author, writers)) if m.editors else m for m in messages]
 
+    def unnamed_editors(self, repo: str) -> list[str]:
+        return self._writers(repo)
+
     def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
         # A reply that takes the place of a deleted one leaves the reviews' counts alone, but not this time.
         changed_at = self._issue(ref).updated_at
@@ -189,10 +192,21 @@ class Gitea(Rest):
         if in_reply_to is not None:
             # The API cannot reply, but a comment on the same line joins the same thread.
             notes = (each for found in self._inline(ref, reviews).values() for each in found)
-            if top := next((each for each in notes if each.id == in_reply_to), None):
+            top = next((each for each in notes if each.id == in_reply_to), None)
+            if top and self._is_on_its_line(ref, top):
                 place = dict(zip(("path", "new_position", "old_position"), top.place, strict=True))
                 data |= {"body": "", "comments": [{"body": body, **place}]}
         return self._send("POST", f"{pull_path(ref)}/reviews", data).json(wire.Review).posted()
+
+    def _is_on_its_line(self, ref: Ref, note: wire.InlineComment) -> bool:
+        """Gitea places a comment by the head as it is now, where another line may have the number."""
+        if not (note.position and note.diff_hunk):
+            return True
+        head = self._get(pull_path(ref)).json(wire.PullRequest).pull().sha
+        file = self._find(f"/repos/{ref.repo}/raw/{quote(note.path)}?ref={head}")
+        lines = file.body.decode(errors="replace").split("\n") if file else []
+        commented = note.diff_hunk.rstrip("\n").rpartition("\n")[2][1:]
+        return [line.rstrip() for line in lines[note.position - 1 : note.position]] == [commented.rstrip()]
 
     def find_post(
         self, ref: Ref, first_line: str, *, review: bool = False, in_reply_to: int | None = None

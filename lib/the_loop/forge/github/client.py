@@ -97,6 +97,9 @@ class GitHub(Rest):
         with self._comment_path(ref, number) as path:
             return self._get(path).json(wire.Comment).message()
 
+    def unnamed_editors(self, repo: str) -> list[str]:
+        return []
+
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
         def exists(message: Message) -> bool:
             ref = Ref.of(self.kind, repo, message.on)
