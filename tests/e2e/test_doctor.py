@@ -47,7 +47,9 @@ def test_a_sound_setup_passes_also_as_cron_and_the_forge_is_left_as_it_was(loop,
     assert "cron.env" in faults(loop)["cron job"]
     subprocess.run(plan["saveVariables"], shell=True, env=loop.env, check=True)
     assert faults(loop, code=0) == {}
-    assert {request.method for request in hub.requests[asked:]} == {"GET"}
+    assert all(
+        each.method == "GET" or each.json["query"].startswith("query") for each in hub.requests[asked:]
+    )
     assert any("git-receive-pack" in request.target for request in hub.git_requests)
     assert repo.git("for-each-ref") == refs and not (loop.home / "ran").exists()
     assert not os.listdir(loop.root / "local/scratch")

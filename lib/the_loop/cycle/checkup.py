@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -16,6 +15,8 @@ from the_loop.agents.choose import adapter
 from the_loop.config.load import load_config
 from the_loop.config.model import AgentSpec, Config
 from the_loop.config.policy import policy_of
+from the_loop.cycle.branch_checkup import branch_findings, sign_a_commit
+from the_loop.cycle.finding import Finding
 from the_loop.cycle.schedule import cron_setting, read_crontab, schedule
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Forge
@@ -33,13 +34,6 @@ from the_loop.turns.workspace import Workspace
 from the_loop.workflow.graph import graph_of
 
 _RIGHTS = "The token must be allowed to write code, issues and pull requests."
-
-
-class Finding(Report, frozen=True):
-    check: str
-    result: Literal["ok", "warning", "failed"]
-    detail: str
-    fix: str | None = None  # None if it is fine, or if `detail` says what to do
 
 
 class Checkup(Report, frozen=True):
@@ -114,6 +108,7 @@ def _forge(space: Workspace) -> Iterator[Finding]:
             fix = f"See that git is on PATH and can reach the forge. {_RIGHTS}"
             yield _try(f"{repo} push", partial(_push, space, forge, repo), fix)
             yield _try(f"{repo} checks", partial(_checks, forge, repo))
+            yield from branch_findings(config, forge, repo)
 
 
 def _repository(forge: Forge, repo: str) -> str:
@@ -136,14 +131,21 @@ def _checks(forge: Forge, repo: str) -> str:
     return "the token may read their results"
 
 
+def _in_scratch(space: Workspace) -> Config:
+    return replace(space.config, state=replace(space.config.state, root=str(space.scratch)))
+
+
 def _push(space: Workspace, forge: Forge, repo: str) -> str:
-    config = replace(space.config, state=replace(space.config.state, root=str(space.scratch)))
+    config = _in_scratch(space)
     remote = remote_of(config, forge.repository(repo).clone_url)
     Cache(config, Ref.of(config.forge.kind, repo, 1)).rehearse_push(remote)
     return f"a dry run to {remote.url} was accepted"
 
 
 def _machine(space: Workspace) -> Iterator[Finding]:
+    if space.config.commits.signing_key:
+        fix = "Install ssh-keygen, and name an SSH key that has no passphrase or is in ssh-agent."
+        yield _try("signing key", partial(sign_a_commit, _in_scratch(space), space.ref), fix)
     agents = space.config.agent
     if agents.launcher:
         yield _try("launcher", partial(_found, agents.launcher[0]), "Install it, or mend agent.launcher.")

@@ -57,11 +57,11 @@ class Branch(Node):
 
 class Repository(Node):
     ref: Branch | None = None
-    branch_protection_rules: Connection[BranchRule] = msgspec.field(default_factory=Connection)
+    branch_protection_rules: Connection[BranchRule] | None = None
 
 
 class Data(Node):
-    repository: Repository
+    repository: Repository | None  # an error makes it null
 
 
 class RequiredCheck(Wire, frozen=True):
@@ -130,12 +130,17 @@ def _rules(http: Http, repo: str, branch: str) -> list[Rule]:
 
 def _branch_protection(http: Http, repo: Repo, branch: str) -> tuple[bool, BranchRule | None]:
     """Whether the branch exists, and its rule; None if the token may not see that."""
-    names = dict(zip(("owner", "name"), repo.full_name.split("/"), strict=True))
-    if found := ask(http, _OF_BRANCH, Result[Data], names | {"ref": f"refs/heads/{branch}"}).repository.ref:
+    owner, _, name = repo.full_name.partition("/")
+
+    def read(query: str, **variables: str) -> Repository:
+        found = ask(http, query, Result[Data], {"owner": owner, "name": name, **variables})
+        return found.repository or Repository()
+
+    if found := read(_OF_BRANCH, ref=f"refs/heads/{branch}").ref:
         return True, found.ref_update_rule or BranchRule()
     try:
-        rules = ask(http, _ALL, Result[Data], names).repository.branch_protection_rules.nodes
+        rules = read(_ALL).branch_protection_rules or Connection()
     except Refused:
         return False, None
-    rule = next((each for each in rules if each and matches(each.pattern, branch)), BranchRule())
+    rule = next((each for each in rules.nodes if each and matches(each.pattern, branch)), BranchRule())
     return False, rule if rule.is_admin_enforced or not repo.permissions.admin else BranchRule()
