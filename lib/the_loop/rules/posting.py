@@ -1,11 +1,10 @@
 """Text that goes out to the forge: marked as ours, and unable to set anything off."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from the_loop.rules.grammar import keywords
 from the_loop.rules.quoting import printable
-from the_loop.rules.secrets import Redactor
 
 _BREAK = "\u200b"  # ends a mention or a word without being seen
 
@@ -33,14 +32,6 @@ def is_ours(body: str) -> bool:
     marked = body.startswith("<!-- the-loop:") and body.partition("\n")[0].rstrip().endswith(" -->")
     # the-loopy-one signs on its last line, and some of its comments open with a keyword.
     return marked or body.rstrip().endswith("\n<!-- the-loop:agent-comment -->")
-
-
-def redact(text: str, secrets: Iterable[str]) -> str:
-    return Redactor(secrets).redact(text)
-
-
-def holds_secret(data: bytes, secrets: Iterable[str]) -> bool:
-    return bool(Redactor(secrets).find(data))
 
 
 def defuse(text: str, overrides: Mapping[str, str]) -> str:

@@ -10,7 +10,6 @@ from the_loop.rules.errors import LoopError
 from the_loop.rules.inputs import Cue
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.posting import redact
 from the_loop.rules.record import WORKFLOWS
 from the_loop.rules.session import Turn
 from the_loop.rules.thread import Voice
@@ -29,7 +28,7 @@ from the_loop.turns.desk import BLAMELESS, Delay, Desk
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.reminder import prompt_for
 from the_loop.turns.run import run_agent
-from the_loop.turns.secrets import known_secrets
+from the_loop.turns.secrets import redactor
 from the_loop.turns.workspace import workspace
 
 # Something that kills every run, such as a lack of memory, must not be paid for without end.
@@ -151,7 +150,7 @@ def _hooks(desk: Desk) -> dict[str, tuple[str, ...]]:
 def _journal(desk: Desk, turn: Turn, answer: Answer, *, is_new: bool) -> None:
     # Paths as the repository has them: where the checkout lies is nobody's business.
     text = answer.text.replace(f"{workspace(desk.config, desk.ref).checkout}/", "")
-    text = redact(text, known_secrets(desk.config))
+    text = redactor(desk.config).redact(text)
     spent = desk.session.spent if turn.critic else desk.session.spent + answer.usage
     if answer.ending is Ending.ANSWERED and not turn.critic:
         checkout = Checkout(desk.config, desk.ref)

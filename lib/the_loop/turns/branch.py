@@ -1,6 +1,7 @@
 """The item's branch: getting the checkout ready for a turn, and pushing what the turn made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
@@ -11,16 +12,18 @@ from the_loop.config.model import Config
 from the_loop.rules.branches import branch_of
 from the_loop.rules.items import Pull, Repository
 from the_loop.rules.left_out import Kind, Leftover, Reason, Unfinished
-from the_loop.rules.posting import holds_secret
 from the_loop.rules.record import Record
 from the_loop.rules.shape import Shape
 from the_loop.turns.cache import Behind, GitError, Offline, PushRefused, remote_of
 from the_loop.turns.checkout import Broken, Checkout, Commits, Tips
 from the_loop.turns.ci_changes import ci_changes
+from the_loop.turns.extras import Extras
 from the_loop.turns.history import History
+from the_loop.turns.leaks import find_leaks
 from the_loop.turns.process import Network
 from the_loop.turns.run import run_confined
-from the_loop.turns.secrets import known_secrets
+from the_loop.turns.secrets import redactor
+from the_loop.turns.submodules import new_links
 from the_loop.turns.sync import synced_head
 from the_loop.turns.worktree import Worktree
 
@@ -32,7 +35,8 @@ class NoBase(GitError):
 class Push(Shape, frozen=True):
     result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused", "delayed"]
     head: str | None = None
-    detail: str = ""  # for `held`, the changes to CI files; for `refused` and `delayed`, git's words
+    # For `held`, the changes to CI files; for `secret`, its places; for `refused` and `delayed`, why.
+    detail: str = ""
     diff: str = ""  # for `held`, what a person is asked to let through
 
     @property
@@ -65,6 +69,14 @@ class Branch:
     def harness(self) -> Harness:
         """Call `fetch` first."""
         return self.cache.harness()
+
+    @cached_property
+    def _extras(self) -> Extras:
+        remote, fork = (
+            remote_of(self._config, self._repository.clone_url),
+            self._pull and self._pull.clone_url,
+        )
+        return Extras(self.checkout, remote, remote_of(self._config, fork) if fork else None)
 
     @property
     def base(self) -> str:
@@ -118,6 +130,7 @@ class Branch:
 
     def prepare(self, tips: Tips) -> Literal["branch", "base"] | None:
         """Bring the checkout up to date for a turn. Returns what conflicts, for the agent to merge."""
+        self._extras.fetch(tips)
         commits = self.commits(tips)
         self.head = commits.head
         if self.checkout.state.unfinished and (
@@ -156,21 +169,22 @@ class Branch:
         self.checkout.export(self.name, commits.head, tips)
         reported = self.checkout.state.reported
         found = [each for each in self.worktree.leftovers() if each.key not in reported]
-        found += [
-            Leftover(Kind.REPOSITORY, f"{path}/") for path in self._nested_repositories(commits.head, tips)
-        ]
+        # `git add` turns a nested repository into a link to a commit that nobody can fetch.
+        links = new_links(self.cache, commits.head, tips)
+        found += [Leftover(Kind.REPOSITORY, f"{link.path}/") for link, name in links if name is None]
         if commits.rewritten:
             found.append(Leftover(Kind.REWRITTEN))
         return found
 
-    def _nested_repositories(self, head: str, tips: Tips) -> list[str]:
-        """Those that `git add` has turned into links to commits that nobody can fetch."""
-        changes = self.cache.changes(self.cache.fork_point(tips.newest, head), head)
-        if not (links := [file.path for file in changes if file.mode == "160000"]):
-            return []
-        listing = ("config", "--null", f"--blob={head}:.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-        named = self.cache.git_or_none(*listing) if self.cache.file(head, ".gitmodules") else None
-        return [path for path in links if f"\n{path}\0" not in (named or "")]
+    @contextmanager
+    def showing(self, commit: str) -> Iterator[None]:
+        """As `Worktree.showing`, with the commit's submodules."""
+        with self.worktree.showing(commit):
+            if commit != self.head:
+                self._extras.check_out(self.tips())
+            yield
+        if commit != self.head:
+            self._extras.check_out(self.tips())
 
     def collect(self, commits: Commits, tips: Tips) -> str | None:
         """The commit to push, signed and on top of the forge's branch. None if the two conflict."""
@@ -195,6 +209,7 @@ class Branch:
             self._mark_synced(built_on, tips.published)
         elif not synced.conflict and tips.last_seen != tips.published:
             self.cache.set_ref(checkout.last_seen_ref, tips.published)
+        self._extras.check_out(tips)
         return not synced.conflict
 
     def _mark_synced(self, built_on: str, published: str | None) -> None:
@@ -219,7 +234,8 @@ class Branch:
             if head in tips.on_forge:
                 return Push("nothing-new", tips.published)
             try:
-                return self._hold(head, tips, released) or self._send(head, tips)
+                objects = self._extras.collect(head, tips)
+                return self._hold(head, tips, released) or self._send(head, objects, tips)
             except PushRefused as error:
                 return Push("refused", head, str(error))
             except Behind as error:
@@ -227,18 +243,12 @@ class Branch:
         return Push("refused", head, refusal)
 
     def _hold(self, head: str, tips: Tips, released: Callable[[str], bool]) -> Push | None:
-        secrets = known_secrets(self._config)
-        if any(holds_secret(piece, secrets) for piece in self.cache.new_objects(head, tips.on_forge)):
-            return Push("secret", head)
-        if nested := self._nested_repositories(head, tips):
-            raise PushRefused(
-                f"{nested[0]} is a git repository of its own, so a clone would get an empty folder there. "
-                "Ask the agent to commit its files instead."
-            )
+        if places := find_leaks(self.cache, head, tips.on_forge, redactor(self._config)):
+            return Push("secret", head, "\n".join(places))
         detail, diff = ci_changes(self.cache, head, tips)
         return Push("held", head, detail, diff) if detail and not released(detail) else None
 
-    def _send(self, head: str, tips: Tips) -> Push:
+    def _send(self, head: str, lfs_objects: list[str], tips: Tips) -> Push:
         pull = self._pull
         if pull and pull.merged:
             raise PushRefused("the pull request has been merged")
@@ -246,6 +256,7 @@ class Branch:
             raise PushRefused("the pull request's fork does not allow edits from maintainers")
         if self.name == self._repository.default_branch and not self.is_fork:
             raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
+        self._extras.upload(lfs_objects, tips)
         state, sent = self.checkout.state, self.history.between(tips.on_forge, head)
         self.checkout.save(replace(state, pushed=tuple(dict.fromkeys([*state.pushed, *sent]))))
         remote = remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url)

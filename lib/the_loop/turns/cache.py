@@ -1,9 +1,12 @@
 """A bare copy of a repository, which only the toolkit writes. Outside the sandbox, git runs only here."""
 
+import copy
+import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -27,7 +30,7 @@ _SETTINGS = {
     "http.lowSpeedLimit": "100",
     "http.lowSpeedTime": "120",
 }
-_CHUNK = 2**20
+_RAW = ("--raw", "-z", "--no-abbrev", "--no-renames")
 # What a forge answers when it failed to store a push, rather than refused it.
 _SERVER_FAULT = re.compile(
     r"fatal error in commit_refs|unpacker error|internal server error|\(failure\)", re.I
@@ -77,7 +80,25 @@ class Cache:
         self._held: tuple[int, ...] = ()
         self.path = CACHE.path(config.root, self._slug)
 
-    def _env(self, remote: Remote | None = None) -> dict[str, str]:
+    def of_submodule(self, url: str) -> "Cache":
+        """It lies inside this one, and shares its lock."""
+        other = copy.copy(self)
+        other.path = self.path / "modules" / hashlib.sha256(os.fsencode(url)).hexdigest()[:16]
+        return other
+
+    @property
+    def clone_config(self) -> dict[str, str]:
+        """What `git lfs install` sets, with this cache as the server. It is idle until a file is tracked."""
+        return {
+            "filter.lfs.clean": "git-lfs clean -- %f",
+            "filter.lfs.smudge": "git-lfs smudge -- %f",
+            "filter.lfs.process": "git-lfs filter-process",
+            "filter.lfs.required": "true",
+            "lfs.url": self.path.as_uri(),
+            "lfs.skipDownloadErrors": "true",  # an agent cannot read the cache, yet may go to an old commit
+        }
+
+    def env(self, remote: Remote | None = None) -> dict[str, str]:
         # Settings go through the environment, since the header holds the token and argv is public.
         settings = _SETTINGS | ({f"http.{remote.url}.extraHeader": remote.header} if remote else {})
         env = {
@@ -91,12 +112,12 @@ class Cache:
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env
 
-    def _run(
+    def run(
         self, *args: str | Path, remote: Remote | None = None, stdin: str = "", env: Mapping[str, str] = {}
     ) -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
             ["git", *args],
-            env={**self._env(remote), **env},
+            env={**self.env(remote), **env},
             cwd="/",
             input=os.fsencode(stdin),
             capture_output=True,
@@ -104,31 +125,36 @@ class Cache:
         )
 
     def git(self, *args: str | Path, stdin: str = "", env: Mapping[str, str] = {}) -> str:
-        return self._output(self._run(*args, stdin=stdin, env=env))
+        return self._output(self.run(*args, stdin=stdin, env=env))
 
     def git_or_none(self, *args: str | Path) -> str | None:
         """For commands that say no with exit status 1, and print no error."""
-        done = self._run(*args)
+        done = self.run(*args)
         return None if done.returncode == 1 and not done.stderr else self._output(done)
+
+    def fields(self, *args: str, stdin: str = "", env: Mapping[str, str] = {}) -> list[str]:
+        """The output of a command with `-z`. File names keep their bytes."""
+        self._output(done := self.run(*args, stdin=stdin, env=env))
+        return os.fsdecode(done.stdout).split("\0")[:-1]
 
     def _output(self, done: subprocess.CompletedProcess[bytes]) -> str:
         if done.returncode:
             self.discard_if_damaged()
-            raise GitError(f"git {done.args[1]} failed: {_complaint(done)}")
+            raise GitError(f"git {done.args[1]} failed: {complaint(done)}")
         return done.stdout.decode(errors="replace").rstrip("\n")
 
     def discard_if_damaged(self) -> None:
         """Call it when git has failed. It raises Offline if so, and the next fetch makes the cache anew."""
-        with self._writing():
+        with self.writing():
             # `git fsck` would also object to the oddities of many an old history.
-            done = self._run("rev-list", "--all", "--verify-objects", "--quiet")
+            done = self.run("rev-list", "--all", "--verify-objects", "--quiet")
             loose = self.path.glob("objects/??/*")
             if done.returncode > 0 or any(not each.stat().st_size for each in loose):
                 remove_tree(self.path)
                 raise Offline("the local copy of the repository was damaged, and will be fetched again")
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         if self._held:
             yield
             return
@@ -142,31 +168,37 @@ class Cache:
             finally:
                 self._held = ()
 
-    def _create(self) -> None:
+    @contextmanager
+    def index(self) -> Iterator[dict[str, str]]:
+        """The variables that give git a temporary index."""
+        with tempfile.TemporaryDirectory(prefix="index-", dir=self.path) as folder:
+            yield {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+
+    def create(self) -> None:
         make_folder(self.path)
         self.git("init", "--quiet", "--bare", "--template=")
 
     def fetch(self, remote: Remote, default_branch: str, needed: Sequence[str] = ()) -> None:
         """Every branch, and the `needed` refs that are no branches."""
-        with self._writing():
+        with self.writing():
             head, wanted = self.path / "HEAD", f"refs/heads/{default_branch}"
             if not (head.exists() and (self.path / "objects").is_dir()):
-                self._create()
+                self.create()
             if head.read_bytes() != f"ref: {wanted}\n".encode():
                 self.git("symbolic-ref", "HEAD", wanted)
             refspecs = [f"+{ref}:{ref}" for ref in needed if not ref.startswith("refs/heads/")]
             refspecs += ["+refs/heads/*:refs/heads/*", *self._case_twins(remote, [wanted, *needed])]
-            done = self._run("fetch", "--quiet", "--prune", "--", remote.url, *refspecs, remote=remote)
+            done = self.run("fetch", "--quiet", "--prune", "--", remote.url, *refspecs, remote=remote)
         if done.returncode:
             self.discard_if_damaged()
-            raise Offline(f"git fetch failed: {_complaint(done)}")
+            raise Offline(f"git fetch failed: {complaint(done)}")
 
     def _case_twins(self, remote: Remote, needed: Sequence[str]) -> list[str]:
         """On a disk that ignores case: refspecs that keep one of the branches that differ only in case."""
         if not (self.path / "head").exists():
             return []
         names = (
-            self._run("ls-remote", "--heads", "--", remote.url, remote=remote).stdout.decode().split()[1::2]
+            self.run("ls-remote", "--heads", "--", remote.url, remote=remote).stdout.decode().split()[1::2]
         )
         kept = {name.lower(): name for name in sorted(names, key=lambda name: name in needed)}
         return [f"^{name}" for name in names if kept[name.lower()] != name]
@@ -175,26 +207,19 @@ class Cache:
         """With copies, not links: through a hard link, an agent could change the cache's own files."""
         remove_tree(path)
         make_folder(path.parent)
-        with self._writing():
-            self.git(
-                "clone",
-                "--quiet",
-                "--no-hardlinks",
-                "--no-checkout",
-                "--single-branch",
-                "--template=",
-                self.path,
-                path,
-            )
+        with self.writing():
+            options = ["--quiet", "--no-hardlinks", "--no-checkout", "--single-branch", "--template="]
+            options += (f"--config={key}={value}" for key, value in self.clone_config.items())
+            self.git("clone", *options, self.path, path)
 
     def take_bundle(self, bundle: Path, source: str, ref: str) -> None:
-        with self._writing():
+        with self.writing():
             self.git(
                 "-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", bundle, f"+{source}:{ref}"
             )
 
     def set_ref(self, ref: str, sha: str | None) -> None:
-        with self._writing():
+        with self.writing():
             self.git("update-ref", *((ref, sha) if sha else ("-d", ref)))
 
     def push(self, remote: Remote, sha: str, branch: str, expected: str | None) -> None:
@@ -203,10 +228,10 @@ class Cache:
             raise PushRefused("the commits are not on top of the branch")
         ref = f"refs/heads/{branch}"
         lease = f"--force-with-lease={ref}:{expected or ''}"
-        done = self._run("push", "--porcelain", lease, "--", remote.url, f"{sha}:{ref}", remote=remote)
+        done = self.run("push", "--porcelain", lease, "--", remote.url, f"{sha}:{ref}", remote=remote)
         if done.returncode == 0:
             return
-        said = f"{done.stdout.decode(errors='replace')}\n{_complaint(done)}".strip()
+        said = f"{done.stdout.decode(errors='replace')}\n{complaint(done)}".strip()
         if any(sign in said for sign in ("[rejected]", "cannot lock ref", "failed to update ref")):
             raise Behind(said)
         refused = "[remote rejected]" in said or re.search(r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", said)
@@ -217,13 +242,13 @@ class Cache:
 
     def rehearse_push(self, remote: Remote) -> None:
         """An empty cache will do: the forge judges the right to push before it hears what is to be pushed."""
-        self._create()
+        self.create()
         identity = ("-c", "user.name=the-loop", "-c", "user.email=the-loop@localhost")
         commit = self.git(*identity, "commit-tree", "-m", "A dry run", self.git("mktree"))
         refspec = f"{commit}:refs/heads/the-loop/doctor"
-        done = self._run("push", "--dry-run", "--", remote.url, refspec, remote=remote)
+        done = self.run("push", "--dry-run", "--", remote.url, refspec, remote=remote)
         if done.returncode:
-            raise GitError(_complaint(done)[-500:])
+            raise GitError(complaint(done)[-500:])
 
     def shas(self, *refs: str) -> dict[str, str]:
         """Those of the refs that exist; with none, every ref."""
@@ -232,7 +257,7 @@ class Cache:
 
     def contains(self, tip: str, sha: str) -> bool:
         """False also if the cache lacks either commit."""
-        done = self._run("merge-base", "--is-ancestor", sha, tip)
+        done = self.run("merge-base", "--is-ancestor", sha, tip)
         if done.stderr.startswith(b"error:"):
             self.discard_if_damaged()
         return done.returncode == 0
@@ -242,16 +267,15 @@ class Cache:
         return self.git_or_none("merge-base", base, head) or base
 
     def changes(self, old: str, new: str, *pathspecs: str) -> list[FileChange]:
-        options = ("--raw", "-z", "--no-abbrev", "--no-renames")
-        done = self._run("diff", *options, old, new, "--", *pathspecs)
-        self._output(done)
-        parts = os.fsdecode(done.stdout).split("\0")
-        entries = zip(map(str.split, parts[::2]), parts[1::2], strict=False)
-        return [FileChange(path, fields[1], fields[3]) for fields, path in entries]
+        return _changes(self.fields("diff", *_RAW, old, new, "--", *pathspecs))
+
+    def changes_by_commit(self, head: str, known: Sequence[str]) -> list[FileChange]:
+        """Also those that a later commit undoes. Of a merge, what differs from all of its parents."""
+        return _changes(self.fields("log", *_RAW, "-c", "--format=", head, "--not", *known))
 
     def file(self, commit: str, path: str) -> bytes | None:
         """`HEAD` is the default branch as last fetched."""
-        done = self._run("cat-file", "blob", f"{commit}:{path}") if self.path.is_dir() else None
+        done = self.run("cat-file", "blob", f"{commit}:{path}") if self.path.is_dir() else None
         if done and done.stderr.startswith(b"error:"):  # a file that is merely absent gives `fatal:`
             self.discard_if_damaged()
         return done.stdout if done and done.returncode == 0 else None
@@ -260,25 +284,13 @@ class Cache:
         """From the default branch, never from a checkout."""
         return parse_harness(self.file("HEAD", HARNESS_FILE))
 
-    def new_objects(self, sha: str, known: Iterable[str]) -> Iterator[bytes]:
-        """The bytes of every commit, tree and file that pushing `sha` would send, in overlapping pieces."""
-        pipe, env = subprocess.PIPE, self._env()
-        listing = ["git", "rev-list", "--objects", "--no-object-names", sha, "--not", *known]
-        with (
-            subprocess.Popen(listing, env=env, stdout=pipe) as names,
-            subprocess.Popen(
-                ["git", "cat-file", "--batch"], env=env, stdin=names.stdout, stdout=pipe
-            ) as reader,
-        ):
-            assert reader.stdout and names.stdout
-            names.stdout.close()
-            tail = b""
-            while piece := reader.stdout.read(_CHUNK):
-                yield tail + piece
-                tail = piece[-16384:]
-        if names.returncode or reader.returncode:
-            raise GitError("git could not list the new commits")
+
+def _changes(fields: list[str]) -> list[FileChange]:
+    """A row has a mode for each parent and for the result, then as many blobs, then the status."""
+    fields = [*filter(None, fields)]
+    rows = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
+    return [FileChange(path, row[len(row) // 2 - 1], row[-2]) for row, path in rows]
 
 
-def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
     return done.stderr.decode(errors="replace").strip()[-2000:]

@@ -19,7 +19,7 @@ from the_loop.turns.run import Finished, run_confined
 from the_loop.turns.sandbox.walls import own_folders
 from the_loop.turns.workspace import workspace
 
-_SCRIPT = Path(__file__).with_name("scripts") / "checkout.sh"
+_SCRIPTS = Path(__file__).with_name("scripts")
 
 
 class Broken(GitError):
@@ -95,17 +95,24 @@ class Checkout:
         self.save(replace(state, for_agent=for_agent, for_thread=for_thread))
 
     def _run(
-        self, *args: str, stdin: str = "", listing: Path | None = None, folder: Path | None = None
+        self,
+        *args: str,
+        stdin: str = "",
+        listing: Path | None = None,
+        folder: Path | None = None,
+        file: str = "checkout.sh",
     ) -> Finished:
         env = {**self.space.env, "LIST": str(listing or os.devnull)}
         space = replace(
             self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,), env=env
         )
-        return run_confined(space, ["/bin/sh", "-c", _SCRIPT.read_text(), "checkout.sh", *args], stdin=stdin)
+        return run_confined(space, ["/bin/sh", "-c", (_SCRIPTS / file).read_text(), file, *args], stdin=stdin)
 
-    def script(self, *args: str, stdin: str = "", listing: Path | None = None) -> str:
-        """Run one function of checkout.sh, and return what it prints."""
-        done = self._run(*args, stdin=stdin, listing=listing)
+    def script(
+        self, *args: str, stdin: str = "", listing: Path | None = None, file: str = "checkout.sh"
+    ) -> str:
+        """Run one function of a script, and return what it prints."""
+        done = self._run(*args, stdin=stdin, listing=listing, file=file)
         if not done.exit_code:
             return done.stdout.strip()
         # A full disk or a kill fails a command too, and is no reason to give the checkout up.

@@ -16,7 +16,7 @@ class Checks:
         self._branch, self._should_stop = branch, should_stop
 
     def run(self, command: str, stdin: str = "") -> Finished:
-        """Call it inside `Worktree.showing`."""
+        """Call it inside `Branch.showing`."""
         return run_confined(
             self._branch.checkout.space,
             ["/bin/sh", "-ec", command],
@@ -38,7 +38,7 @@ class Checks:
 
     def _first_failure(self, sha: str) -> tuple[str, Finished] | None:
         failure = None
-        with self._branch.worktree.showing(sha):
+        with self._branch.showing(sha):
             for command in self._branch.harness.checks:
                 if (done := self.run(command)).exit_code or done.cut_short:
                     failure = command, done

@@ -15,7 +15,7 @@ from the_loop.forge.protocol import Forge, Gone, Posted, Refused, Unavailable
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.outbox import Delivery, Parcel, Sent
 from the_loop.rules.position import LABEL_PREFIX
-from the_loop.rules.posting import block, fit, marker, redact
+from the_loop.rules.posting import block, fit, marker
 from the_loop.rules.quoting import digest
 from the_loop.rules.refs import Ref
 from the_loop.rules.standing import status_comment
@@ -27,7 +27,7 @@ from the_loop.state.items import change, item_lock, peek
 from the_loop.state.outbox import parcel_key, parcels
 from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
 from the_loop.turns.pull_writer import PullWriter
-from the_loop.turns.secrets import known_secrets
+from the_loop.turns.secrets import redactor
 
 # GitHub ends a request that takes ten seconds.
 IN_FLIGHT = timedelta(seconds=12)
@@ -87,7 +87,7 @@ class Courier:
         return SENT.read(self._root, self._ref.slug) or Sent()
 
     def _clean(self, text: str) -> str:
-        return fit(redact(text, known_secrets(self._config)))
+        return fit(redactor(self._config).redact(text))
 
     def _send(self, parcel: Parcel) -> None:
         forge, ref = self._forge, self._ref

@@ -1,9 +1,6 @@
 """The commits that the toolkit makes, all in the cache: merges, moved commits, signatures and its log."""
 
-import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 from the_loop.config.model import CommitSettings
 from the_loop.turns.cache import Cache, GitError, Offline, PushRefused
@@ -95,12 +92,7 @@ class History:
 
     def with_entries(self, head: str, entries: Sequence[str], message: str) -> str:
         """Entries are as `git update-index --index-info` takes them."""
-        with self._index() as env:
+        with self._cache.index() as env:
             self._cache.git("read-tree", head, env=env)
             self._cache.git("update-index", "-z", "--index-info", stdin="\0".join([*entries, ""]), env=env)
             return self.commit(self._cache.git("write-tree", env=env), [head], message)
-
-    @contextmanager
-    def _index(self) -> Iterator[dict[str, str]]:
-        with tempfile.TemporaryDirectory(prefix="index-", dir=self._cache.path) as folder:
-            yield {"GIT_INDEX_FILE": os.path.join(folder, "index")}

@@ -90,7 +90,8 @@ def note_push(ledger: Ledger, push: Push, turn: Turn, forge_time: datetime) -> N
             elif ledger.is_running:
                 ledger.queue(cue)
         case "secret":
-            ledger.notify(Notice.SECRET_HELD, turn.id, on=on)
+            places = "\n".join(f"- {code(place)}" for place in push.detail.split("\n")[:20])
+            ledger.notify(Notice.SECRET_HELD, turn.id, places, on)
         case "refused":
             ledger.notify(Notice.PUSH_REFUSED, turn.id, block(push.detail), on)
         case "held" if not old or old.digest != digest(push.detail):

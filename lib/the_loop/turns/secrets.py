@@ -11,10 +11,6 @@ from the_loop.turns.sandbox.environment import Token
 
 
 def redactor(config: Config) -> Redactor:
-    return Redactor(known_secrets(config))
-
-
-def known_secrets(config: Config) -> list[str]:
     values = [*Token(config).values]
     values += [value for name, value in os.environ.items() if is_named_like_a_secret(name, value)]
     for spec in (config.agent, *config.agent.others.values()):
@@ -22,4 +18,4 @@ def known_secrets(config: Config) -> list[str]:
         with suppress(LoopError):  # an agent whose settings are broken is never given a login
             login = adapter(spec).login(os.environ)
             values += [value for name, value in login.items() if not is_setting(name, value)]
-    return values
+    return Redactor(values)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from the_loop.agents.claude import PLACEHOLDER_FILES, PLACEHOLDERS
 from the_loop.rules.left_out import Kind, Leftover, Reason, by_folder
+from the_loop.turns import submodules
 from the_loop.turns.cache import GitError
 from the_loop.turns.checkout import Checkout
 from the_loop.turns.git_status import ABSENT, ChangedFile, changed_files, quick_version
@@ -57,6 +58,8 @@ class Worktree:
             self._checkout.script_with("revert", paths=edited)
         converted = {*self._checkout.state.verbatim_files, *(f.path for f in made if f.only_line_ends)}
         self._tell_git({f.path: f.version for f in made if not f.tracked}, tuple(sorted(converted)))
+        if self._checkout.is_untouched:
+            submodules.ignore_untracked(self._checkout)
         self._checkout.mark_touched()
 
     def leftovers(self) -> list[Leftover]:
@@ -115,7 +118,11 @@ class Worktree:
             if not self._checkout.exists:
                 return True
             self.stop_showing()
-            return not self.uncommitted() and self._checkout.commits_are_saved()
+            return (
+                not self.uncommitted()
+                and self._checkout.commits_are_saved()
+                and submodules.are_saved(self._checkout)
+            )
         except GitError:
             return False
 

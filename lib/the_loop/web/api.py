@@ -23,10 +23,10 @@ from the_loop.rules.errors import InputError, LoopError
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.narration import API_ACTOR, timeline
-from the_loop.rules.posting import redact
 from the_loop.rules.quoting import printable
 from the_loop.rules.record import STARTS, Record
 from the_loop.rules.refs import Ref
+from the_loop.rules.secrets import Redactor
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Log
 from the_loop.state import history
@@ -163,7 +163,9 @@ def _output(config: Config, record: Record) -> str:
     with files[-1].open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_BYTES))
         lines = file.read(OUTPUT_BYTES).decode(errors="replace").split("\n")
-    return redact(printable("\n".join(filter(None, map(agent.narrate, lines)))), ())[-OUTPUT_CHARACTERS:]
+    return Redactor(()).redact(printable("\n".join(filter(None, map(agent.narrate, lines)))))[
+        -OUTPUT_CHARACTERS:
+    ]
 
 
 @_route("GET", "events")

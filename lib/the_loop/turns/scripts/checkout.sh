@@ -228,11 +228,11 @@ unhide() {
 commits_are_saved() {
     unpushed=$(git rev-list --max-count=1 --ignore-missing --all --stdin --not --remotes --glob="$RECEIVED")
     trees=$(git worktree list --porcelain | grep -c '^worktree ')
-    # The commits of a submodule, or of a repository made inside this one, are not ours to judge.
+    # The commits of a repository made inside this one are not ours to judge. Submodules are asked separately.
     nested=$(git -c core.quotePath=false ls-files --stage | grep '^160000' | cut -f2 | while read -r path; do
-        if [ -e "$path/.git" ] || [ ! -d "$path" ]; then echo y; fi
+        if [ -d "$path/.git" ] || [ ! -d "$path" ]; then echo y; fi
     done)
-    if [ -z "$unpushed$nested" ] && [ "$trees" = 1 ] && [ ! -d .git/modules ]; then echo saved; fi
+    if [ -z "$unpushed$nested" ] && [ "$trees" = 1 ]; then echo saved; fi
 }
 
 "$@"

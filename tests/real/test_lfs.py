@@ -1,0 +1,126 @@
+"""Real git-lfs on a real Gitea, with the agent in its sandbox."""
+
+import hashlib
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.real.gitea import Gitea
+from tests.real.project import BRANCH, Project
+
+COMMIT = "git add -A; git commit -qm Work; echo Done."
+TRACK = "git lfs track '*.bin' >&2"
+
+
+def stored(hub):
+    """The ids of the LFS objects that the forge keeps."""
+    return {"".join(path.parts[-3:]) for path in hub.folder.glob("data/lfs/??/??/*")}
+
+
+@pytest.fixture(scope="module")
+def gitea():
+    with Gitea() as hub:
+        yield hub
+
+
+@pytest.fixture
+def plain(gitea, tmp_path):
+    gitea.wipe()
+    with closing(Project(gitea, tmp_path)) as project:
+        yield project
+
+
+@pytest.fixture
+def project(plain):
+    plain.colleague.push("octo/repo", f"{TRACK}; echo one > a.bin")
+    return plain
+
+
+def test_files_are_whole_for_the_agent_and_its_own_reach_a_colleague_through_lfs(project):
+    colleague = project.colleague
+    assert project.say("cat a.bin; git status --porcelain") == "one"
+    colleague.push("octo/repo", "echo two > a.bin")
+    assert project.say("cat a.bin; git status --porcelain") == "two"
+    project.say(f"echo draft > 'b c.bin'; {COMMIT}; echo mine > 'b c.bin'; touch empty.bin; {COMMIT}")
+    assert (
+        colleague.run("octo/repo", "cat 'b c.bin'; git checkout -q HEAD~; cat 'b c.bin'", BRANCH)
+        == "mine\ndraft"
+    )
+    assert colleague.run("octo/repo", "git show 'HEAD:b c.bin'", BRANCH).startswith("version https://git-lfs")
+    colleague.push("octo/repo", "echo three > a.bin")
+    assert project.say("git merge -q forge/base >&2; cat a.bin") == "three"
+
+
+def test_an_agent_can_be_the_first_to_use_lfs(plain):
+    plain.say(f"{TRACK}; echo mine > b.bin; {COMMIT}")
+    assert plain.colleague.run("octo/repo", "git lfs ls-files -n; cat b.bin", BRANCH) == "b.bin\nmine"
+
+
+def test_an_older_version_can_come_back_without_its_object_in_the_checkout(project):
+    project.colleague.push("octo/repo", "echo two > a.bin")
+    project.say("git revert --no-edit HEAD >&2; echo Done.")
+    assert project.colleague.run("octo/repo", "cat a.bin", BRANCH) == "one"
+
+
+def test_a_file_that_the_agent_deleted_is_not_brought_back(project):
+    project.say("rm a.bin; echo Done.")
+    project.say("echo Again.")
+    assert not (project.loop.checkout(project.issue) / "a.bin").exists()
+
+
+def test_a_submodules_lfs_files_are_whole_too(project):
+    project.add_library("lib")
+    project.colleague.push("octo/lib", f"{TRACK}; echo inner > c.bin")
+    project.colleague.push("octo/repo", "git submodule -q add ../lib.git lib")
+    assert project.say("cat a.bin lib/c.bin; git status --porcelain") == "one\ninner"
+    project.world.close(project.issue)
+    project.loop.poll()
+    assert not project.loop.checkout(project.issue).exists()
+
+
+def test_the_checkout_has_no_say_in_where_objects_go(project):
+    elsewhere = f"{project.hub.site}/octo/elsewhere.git/info/lfs"
+    redirect = f"git config lfs.url {elsewhere}; git config -f .lfsconfig lfs.url {elsewhere}"
+    project.say(f"{redirect}; echo redirected > b.bin; {COMMIT}")
+    assert hashlib.sha256(b"redirected\n").hexdigest() in stored(project.hub)
+    assert project.say("cat b.bin") == "redirected"
+
+
+RAW = "$(git hash-object -w --no-filters b.bin)"
+OBJECT = "$(find .git/lfs/objects -name $(sha256sum < b.bin | cut -c-64))"
+
+
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [
+        (f"git update-index --add --cacheinfo 100644,{RAW},b.bin", "was committed whole"),
+        (f"git add b.bin; rm {OBJECT}", "an object that is missing"),
+        (f"git add b.bin; o={OBJECT}; rm $o; echo other > $o", "an object that is missing"),
+        (f"git add b.bin; o={OBJECT}; rm $o; mkfifo $o", "an object that is missing"),
+        ("echo ghp_$(printf %036d 7) >> b.bin; git add b.bin", "holds a secret"),
+    ],
+)
+def test_nothing_is_pushed_or_uploaded_and_the_thread_names_the_file(project, script, why):
+    before = stored(project.hub)
+    reply = project.say(f"echo held > b.bin; {script}; rm b.bin; git commit -qm Work; echo Done.")
+    assert why in reply and "b.bin" in reply
+    assert project.branches == ["main"]
+    assert stored(project.hub) == before
+
+
+def test_an_object_that_the_forge_lacks_is_explained_and_no_agent_runs(project):
+    project.colleague.run("octo/repo", f"echo lost > b.bin; {COMMIT}; git push -q --no-verify")
+    assert "could not be fetched" in project.say("echo Done.")
+    assert project.loop.log("turn.started") == []
+
+
+def test_without_git_lfs_the_thread_says_so_and_no_agent_runs(project):
+    (programs := project.loop.folder / "bin").mkdir()
+    for program in Path(shutil.which("git-lfs")).parent.iterdir():
+        if program.name != "git-lfs":
+            (programs / program.name).symlink_to(program)
+    project.loop.env["PATH"] = str(programs)
+    assert "git-lfs is not installed" in project.say("echo Done.")
+    assert project.loop.log("turn.started") == []
