@@ -8,6 +8,7 @@ import gc
 import json
 import os
 import pkgutil
+import re
 import resource
 import signal
 import socket
@@ -24,6 +25,7 @@ from types import SimpleNamespace
 import the_loop
 from the_loop.commands.main import main
 from the_loop.cycle import census
+from the_loop.forge.deadline import DeadlineAdapter
 from the_loop.state import files, log
 
 GO_ON, DISK_IS_FULL = b".", b"f"
@@ -77,6 +79,17 @@ def set_clock(file):
     time.sleep = lambda seconds: sleep(seconds) if seconds < 1 else slept.append(int(seconds))
 
 
+def shorten_deadlines(pattern):
+    """Only for the requests that will never end, so that a busy computer cannot make another time out."""
+    send = DeadlineAdapter.send
+
+    def shortened(self, request, stream, timeout, *rest):
+        is_slow = re.match(pattern, f"{request.method} {request.path_url.partition('?')[0]}")
+        return send(self, request, stream, (timeout[0], 0.2) if is_slow else timeout, *rest)
+
+    DeadlineAdapter.send = shortened
+
+
 def run(line):
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -89,6 +102,8 @@ def run(line):
     for module in versioned:
         module.__version__ = the_loop.__version__ + order["build"]
     set_clock(order["clock"])
+    if order["slow"]:
+        shorten_deadlines(order["slow"])
     report_writes(order["root"])
     main()
 

@@ -26,7 +26,7 @@ class Command(threading.Thread):
         self.lines = self.line.makefile(encoding="utf-8")
         self.process = psutil.Process(int(self.lines.readline()))
         order = {"argv": argv, "env": machine.env, "root": f"{machine.root}/", "clock": str(machine.clock)}
-        order |= {"build": machine.build, "log_bytes": machine.log_bytes}
+        order |= {"build": machine.build, "log_bytes": machine.log_bytes, "slow": machine.slow}
         self.line.sendall(json.dumps(order).encode() + b"\n")
         machine.commands.append(self)
         self.start()
@@ -64,6 +64,7 @@ class Machine(Loop):
         self.commands, self.detached = [], []
         self.on_event = lambda command, event, subject: None
         self.disk_is_full, self.build, self.log_bytes = False, "", 2**24
+        self.slow = ""  # a pattern of the requests that the forge will never finish answering
         self.clock, self.ahead = folder / "clock", 0
         self.jump(0)
 

@@ -73,12 +73,13 @@ def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> 
     # Imported here, since `list` and `show` need none of them.
     from getpass import getuser
 
-    from the_loop.cycle.dispatch import Dispatcher
+    from the_loop.cycle.dispatch import Action, Dispatcher
     from the_loop.cycle.steer import steer
 
     ref = steer(config, ref, command, getuser(), budget).ref
     dispatcher = Dispatcher(config)
-    kept = any(each.ref == ref and each.action == "kept" for each in dispatcher.dispatch())
+    dispatcher.dispatch()
+    kept = Action(ref, "kept") in dispatcher.released(ref)
     checkout = CHECKOUT.path(config.root, ref.slug)
     return ref, dispatcher.errors + [f"{checkout} was kept: it holds work that is not pushed"] * kept
 

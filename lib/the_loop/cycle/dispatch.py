@@ -33,11 +33,12 @@ from the_loop.state.sessions import (
 )
 
 _CRASH_LOG_BYTES = 2**20
+_RELEASES_AT_ONCE = 8
 
 
 class Action(Report, frozen=True):
     ref: Ref
-    action: Literal["started", "waiting", "stopping", "opened", "released", "kept"]
+    action: Literal["started", "waiting", "stopping", "opened", "releasing", "released", "kept"]
     reason: Wait | None = None
 
 
@@ -46,6 +47,7 @@ class Dispatcher:
         self.errors: list[str] = []
         self._config, self._root = config, config.root
         self._children: dict[Ref, subprocess.Popen[bytes]] = {}
+        self._releasing: set[Ref] = set()
         self._free_slots = 0
 
     def dispatch(self, skip: frozenset[Ref] = frozenset()) -> list[Action]:
@@ -117,10 +119,24 @@ class Dispatcher:
         return Action(ref, "opened") if held else None
 
     def _release(self, ref: Ref) -> Action | None:
-        from the_loop.turns.release import release  # git and the sandbox are not for a quiet cycle to load
+        """Left to `run-turn`, since a checkout can stall git, and the cycle lock may be held."""
+        if len(self._releasing) >= _RELEASES_AT_ONCE:
+            return None
+        self._spawn(ref)
+        self._releasing.add(ref)
+        return Action(ref, "releasing")
 
-        with lock(turn_lock(self._root, ref), patience=0) as held:
-            return Action(ref, "released" if release(self._config, ref) else "kept") if held else None
+    def released(self, ref: Ref | None = None) -> list[Action]:
+        """How the releases that have ended went. With a ref, wait for that one."""
+        if ref and ref in self._releasing:
+            self._children[ref].wait()
+        ended = sorted(each for each in self._releasing if self._children[each].returncode is not None)
+        self._releasing.difference_update(ended)
+        return [
+            Action(each, "kept" if CHECKOUT.path(self._root, each.slug).exists() else "released")
+            for each in ended
+            if self._children[each].returncode == 0
+        ]
 
     def _spawn(self, ref: Ref) -> None:
         path = CRASH_LOG.path(self._root)
@@ -146,6 +162,7 @@ class Dispatcher:
             while running and running >= seen:
                 time.sleep(0.02)
                 running = self._running()
+            actions += self.released()
             for ref, child in list(self._children.items()):
                 if child.returncode is not None and self._children.pop(ref).returncode:
                     failed.add(ref)
@@ -155,7 +172,9 @@ class Dispatcher:
                         f"{ref}: {why or f'the turn failed; see {CRASH_LOG.path(self._root).parent}'}"
                     )
             started = [
-                each for each in self.dispatch(frozenset(failed | running)) if each.action != "waiting"
+                each
+                for each in self.dispatch(frozenset(failed | running))
+                if each.action not in ("waiting", "releasing")
             ]
             actions += started
             if not (self._children or self._running()):

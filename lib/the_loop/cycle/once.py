@@ -36,7 +36,7 @@ def poll_once(config: Config, *, wait: bool = False, progress: Progress = lambda
         actions = dispatcher.dispatch()
     deliveries = list(flush(config, forge))
     if wait:
-        actions += dispatcher.wait()
+        actions = [each for each in actions if each.action != "releasing"] + dispatcher.wait()
         deliveries = [each for each in deliveries if each.result != "delayed"]
         deliveries += flush(config, forge, patient=True)
     undelivered = [each.error for each in deliveries if each.reason]

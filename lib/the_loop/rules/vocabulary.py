@@ -27,6 +27,7 @@ class Outcome(Term):
     INSTANCE_LOCKED = "instance-locked", "This instance is locked, and does not manage the item."
     UNADDRESSED = "unaddressed", "This instance takes only what names it."
     OPERATOR_SETTLED = "operator-settled", "Someone ran `settle-comment`."
+    ACCESS_REVOKED = "access-revoked", "Its author left the config while it waited."
     NOTHING_TO_SAY = "nothing-to-say", "It had no text, such as a bare approval."
     TEXT_GONE = "text-gone", "Its text was neither on this machine nor on the forge any more."
     HEAD_MOVED = "head-moved", "It came from a check or a bot, and the branch has moved on."
@@ -80,6 +81,10 @@ class Notice(Term):
     SECRET_HELD = (
         "secret-held",
         "A commit holds a secret, so nothing was pushed. Ask the agent to take it out of the history.",
+    )
+    ACCESS_REVOKED = (
+        "access-revoked",
+        "Whoever started this is no longer authorized. Comment {again} to go on.",
     )
     WORK_KEPT = "work-kept", "The checkout was kept, since it holds work that is not pushed."
 

@@ -5,13 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from the_loop.config.load import load_config
 from the_loop.config.model import Config
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Forge, ForgeError, Gone
+from the_loop.rules.access import revoke_access
 from the_loop.rules.closure import note_pull
 from the_loop.rules.errors import LoopError
 from the_loop.rules.inputs import Cue, cue_of
@@ -39,6 +42,7 @@ class Delay(Exception):
 class Desk:
     def __init__(self, config: Config, ref: Ref) -> None:
         self.config, self.ref = config, ref
+        self._config_stamp: object = None
         self.session = open_session(config.root, ref, peek(config, ref).facts.turns)
 
     @cached_property
@@ -76,6 +80,22 @@ class Desk:
                         note_pull(ledger, pull)
         return ledger
 
+    def follow_config(self) -> None:
+        """Take up a change of who and what the config admits. Its other keys wait for the next `run-turn`."""
+        try:
+            if (stamp := _stamp(self.config.file)) == self._config_stamp:
+                return
+            self._config_stamp, new = stamp, load_config(self.config.file)
+            self.config = replace(self.config, repositories=new.repositories, routing=new.routing)
+        except (OSError, LoopError):
+            return  # it is half edited, and the last good one stands
+        with change(self.config, self.ref) as ledger:
+            revoke_access(ledger, self.session.turn.inputs if self.session.turn else ())
+
+    @property
+    def is_watched(self) -> bool:
+        return self.config.owns(self.ref)
+
     def watch(self, run: str) -> Callable[[], bool]:
         """Says whether work on the run should end; it opens the item's files only when they have changed."""
         paths = [place.path(self.config.root, self.ref.slug) for place in (RECORD, THREAD)]
@@ -85,11 +105,17 @@ class Desk:
         def should_stop() -> bool:
             nonlocal seen, unwanted
             try:
-                stamps = [(stat.st_ino, stat.st_mtime_ns) for stat in map(os.stat, paths)]
+                self.follow_config()
+                stamps = list(map(_stamp, paths))
                 if stamps != seen:
                     seen, unwanted = stamps, not is_wanted(run, peek(self.config, self.ref))
             except (OSError, LoopError):
                 return False  # as in the middle of a `git pull`
-            return unwanted
+            return unwanted or not self.is_watched
 
         return should_stop
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    stat = os.stat(path)
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size

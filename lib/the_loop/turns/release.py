@@ -16,21 +16,20 @@ from the_loop.turns.process import end_survivors
 from the_loop.turns.worktree import Worktree
 
 
-def release(config: Config, ref: Ref) -> bool:
-    """Call it under the turn lock. False if the checkout holds work that the forge lacks, and so stays."""
+def release(config: Config, ref: Ref) -> None:
+    """Call it under the turn lock. A checkout that holds work which the forge lacks stays."""
     root, checkout, before = config.root, Checkout(config, ref), peek(config, ref)
     cause = release_cause(before)
     if cause is None:
-        return False
+        return
     end_survivors(checkout.space)
     if Worktree(checkout).is_saved():
         checkout.remove()
         SESSION.remove(root, ref.slug)
         prune_transcripts(root)
         log.note(root, Log.SESSION_RELEASED, ref=ref, reason=cause.partition("-")[0])
-        return True
+        return
     with change(config, ref) as ledger:
         if ledger.is_mine:
             ledger.notify(Notice.WORK_KEPT, cause)
     SESSION.write(root, replace(open_session(root, ref, before.facts.turns), kept_for=cause), ref.slug)
-    return False

@@ -19,7 +19,7 @@ from the_loop.rules.session import Turn
 from the_loop.rules.shape import Report
 from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Notice, Wait
-from the_loop.rules.wanted import is_wanted, wants_push, wants_turn
+from the_loop.rules.wanted import is_wanted, wants_push, wants_release, wants_turn
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, peek
 from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock
@@ -31,6 +31,7 @@ from the_loop.turns.courier import Courier
 from the_loop.turns.desk import Delay, Desk
 from the_loop.turns.process import end_survivors
 from the_loop.turns.prompt import Prompts
+from the_loop.turns.release import release
 from the_loop.turns.workspace import workspace
 from the_loop.turns.worktree import Worktree
 
@@ -50,19 +51,29 @@ class RunReport(Report, frozen=True):
 
 
 def run_turns(config: Config, ref: Ref) -> RunReport:
-    """Until no input waits, or it has to wait."""
+    """Until no input waits, or it has to wait. With no turn to run, release the checkout if that is due."""
     root = config.root
-    find_token(config)
     with ExitStack() as locks:
         # With a little patience, since `dispatch` takes each of these for an instant to see if it is free.
         if not locks.enter_context(lock(turn_lock(root, ref), patience=0.2)):
             return RunReport(ref, waiting=Wait.SESSION_OCCUPIED)
-        if not wants_turn(peek(config, ref), read_session(root, ref)):
-            return RunReport(ref)
+        ledger, session = peek(config, ref), read_session(root, ref)
+        if not wants_turn(ledger, session):
+            return _release(config, ref) if wants_release(ledger, session) else RunReport(ref)
+        find_token(config)
         slots = (lock(slot, patience=wait) for wait in (0, 0.02) for slot in slot_locks(config))
         if not any(map(locks.enter_context, slots)):
             return RunReport(ref, waiting=Wait.MACHINE_FULL)
         return Runner(Desk(config, ref)).run()
+
+
+def _release(config: Config, ref: Ref) -> RunReport:
+    try:
+        release(config, ref)
+    except (LoopError, OSError) as error:
+        back_off(config, ref, Wait.AGENT_UNAVAILABLE, str(error))
+        return RunReport(ref, waiting=Wait.AGENT_UNAVAILABLE, error=str(error))
+    return RunReport(ref)
 
 
 class Runner:
@@ -103,12 +114,13 @@ class Runner:
                     ledger.set(notice=Notice.DELAYED)
 
     def _send(self) -> None:
-        for _ in Courier(self._desk.config, self._desk.forge, self._desk.ref).deliver(patient=True):
-            pass
+        if self._desk.is_watched:
+            list(Courier(self._desk.config, self._desk.forge, self._desk.ref).deliver(patient=True))
 
     def _step(self, prompts: Prompts) -> bool:
         """Move the journal on by one; False when there is nothing left to do."""
         desk = self._desk
+        desk.follow_config()
         ledger, turn = peek(desk.config, desk.ref), desk.session.turn
         if turn and turn.number <= ledger.facts.turns:
             self._close_journal(turn)
@@ -119,6 +131,8 @@ class Runner:
             if ending in (Ending.FAILED, Ending.FORGOTTEN):
                 raise Delay(Wait.BACKING_OFF, turn.text[-2000:])
             end_wait(desk.config.root, desk.ref, for_good=True)
+        elif not desk.is_watched:
+            return False
         elif turn and not (is_wanted(turn.run, ledger) and set(turn.inputs) & set(ledger.unparked)):
             # A turn that was to be reminded of its uncommitted work has its answer already.
             desk.save(turn=replace(turn, ending=Ending.STOPPED if turn.reminder is None else Ending.ANSWERED))
