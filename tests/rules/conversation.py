@@ -1,5 +1,6 @@
 """One item's thread, run through the routing rules with no forge and no files."""
 
+from copy import copy
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
@@ -27,6 +28,12 @@ class Conversation:
     @property
     def record(self):
         return self.ledger.record()
+
+    def copy(self):
+        other = copy(self)
+        other.ledger = Ledger(self.record, self.ledger.thread(), self.ledger.policy, self.now)
+        other.messages = [*self.messages]
+        return other
 
     def hear(self, *messages):
         """One cycle. Returns the replies."""
