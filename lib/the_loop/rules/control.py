@@ -41,7 +41,7 @@ class Rejection(Term):
     )
     NO_SUCH_AGENT = "no-such-agent", "Nothing was started: no such agent is set up. Leave `agent:` out."
     NOT_A_PULL = "not-a-pull-request", "{review} is for pull requests that the loop did not open."
-    BUSY = "busy", "The agent is at work here. Just comment, or say {stop} before {review}."
+    BUSY = "busy", "The agent already works on this. Say {stop}, then {review}."
     OTHER_BASE = (
         "other-base",
         "Nothing was started: the open pull request has another base. "
@@ -65,7 +65,7 @@ class Rejection(Term):
 def reply_to(ledger: Ledger, rejection: Rejection) -> str | None:
     if rejection is Rejection.SUPERSEDED:
         return None
-    by_state = rejection in (Rejection.NOT_RUNNING, Rejection.NO_GATE, Rejection.PAUSED)
+    by_state = rejection in (Rejection.NOT_A_PULL, Rejection.NOT_RUNNING, Rejection.NO_GATE, Rejection.PAUSED)
     return ledger.word(rejection.meaning) + (f" {ledger.standing.advice}" if by_state else "")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from the_loop.rules.items import Item
 from the_loop.rules.keywords import Command
 from the_loop.rules.policy import Policy
-from the_loop.rules.record import STARTS, Record
+from the_loop.rules.record import Record
 from the_loop.rules.shape import Report
 from the_loop.rules.thread import Elsewhere
 from the_loop.rules.usage import Usage
@@ -41,9 +41,10 @@ def standing(
         kept = stands.advice if record.notice in _REMARKS else ""
         advice, who = f"{record.notice.meaning} {kept}".strip(), stands.next
         stands = replace(stands, next="person" if who == "nobody" else who, advice=advice, trouble=True)
-    if stands.command in STARTS - {Command.REVIEW} and item and not policy.is_armed(item):
+    restarts = "{again}" in stands.advice
+    if restarts and record.own_start is not Command.REVIEW and item and not policy.is_armed(item):
         stands = replace(stands, advice=f"Add the label {{label}} first. {stands.advice}")
-    if stands.next != "agent" and (stands.command or record.is_active) and _is_spent(record, policy):
+    if stands.next != "agent" and (restarts or record.is_active) and _is_spent(record, policy):
         stands = _over_budget(stands, record, policy)
     return replace(stands, advice=fill_in(stands.advice, record, policy))
 
@@ -65,7 +66,7 @@ def _higher_budget(record: Record, policy: Policy) -> int:
 def _over_budget(stands: Standing, record: Record, policy: Policy) -> Standing:
     if record.is_paused:
         advice = Notice.OVER_BUDGET.meaning
-    elif stands.command:
+    elif stands.command or not record.is_active:
         advice = f"{stands.advice} The budget is spent, so add a higher total, such as {{budget}}."
     else:
         advice = f"{stands.advice} The budget is spent: for more turns, say {{resume}} with {{budget}}."
@@ -80,11 +81,8 @@ def _inactive(record: Record, item: Item | None) -> Standing:
     if ended == "gone":
         return Standing("nobody", "Ended: deleted or transferred", "Nothing more happens here.")
     if item.is_closed if item else ended:
-        if (
-            ended == "merged"
-            or (record.last_pull_state == "merged" and not record.plan_only)
-            or (item and item.pull and item.pull.merged)
-        ):
+        is_delivered = record.last_pull_state == "merged" and not record.plan_only
+        if is_delivered or ended == "merged" or (item and item.pull and item.pull.merged):
             return Standing("nobody", "Done", "The pull request was merged.")
         if not record.control:
             return Standing("nobody", "Closed", "It was never started.")
@@ -101,6 +99,8 @@ def _active(record: Record, item: Item | None) -> Standing:
     if record.unparked or (record.held and record.held.released):
         state = f"Working on `{position.node}`" if position and position.status != "done" else "Working"
         return Standing("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
+    if record.unpushed:
+        return Standing("agent", "Waiting to push", Notice.PUSH_DELAYED.meaning, trouble=True)
     if record.gave_up and not record.recovered:
         advice = "Once the cause is fixed, comment {again} to try again."
         return Standing("person", "Failed", advice, record.own_start, trouble=True)

@@ -53,6 +53,7 @@ class Move:
         self._posts: list[tuple[str, str]] = []
         self._sha = ""
         self._by_review = False
+        self._clicks_count = True
 
     def _at(self, sha: str) -> Commit:
         self._sha = sha
@@ -71,6 +72,9 @@ class Move:
         elif approval := self._next_approval(waiting):
             self._used.append(approval)
             self._approve(ledger.said.get(approval.partition(":")[2]), approval)
+            if (walk.position.node, walk.position.status) != (position.node, position.status):
+                # They were written for the gate that has now been passed.
+                self._used += [id for id in waiting if cue_of(id) is Cue.EXECUTE]
         elif position.status == "working":
             return not any(cue_of(id) is Cue.PHASE for id in ledger.pending)
         elif "goal" in walk.node.entry and any(map(comes_from_forge, waiting)):
@@ -109,7 +113,9 @@ class Move:
         walk, shown, word = self.walk, self.walk.position.shown, self._ledger.policy.word
         message, commit = said.message if said else None, self._published()
         self._by_review = bool(message and message.verdict)
-        if not (message and shown and walk.position.needs_person and message.created_at >= shown.at):
+        if not (message and shown and walk.position.needs_person):
+            self._posts.append((key, word(Rejection.NO_GATE.meaning)))
+        elif message.created_at < shown.at:
             self._posts.append((key, word(Rejection.CHANGED.meaning)))
         elif "checklist" in walk.node.entry and walk.position.status == "waiting":
             self._choose(message, shown, key)
@@ -196,6 +202,9 @@ class Move:
                 self.notes = problem.report
                 if self.walk.node.actor == "agent":
                     self.walk.escalate("Its entry hook said no.")
+        if self.walk.asks and "checklist" in self.walk.node.entry:
+            editors = self._desk.forge.unnamed_editors(self._ledger.ref.repo)
+            self._clicks_count = self._ledger.policy.admits(*editors)
         shows = self.walk.asks and self.walk.position.status == "waiting" and "checks" in self.walk.node.exit
         if shows and (problem := commit.run_checks()):
             self.walk.fail(problem)
@@ -268,7 +277,9 @@ class Move:
         links = commit.links(ledger.item.url if ledger.item else "")
         before = self._before
         known = len(before.facts) if before and before.ends_at and before.node == position.node else 0
-        text = wording.request(walk, links, self.notes, ledger.policy.word, known)
+        text = wording.request(
+            walk, links, self.notes, ledger.policy.word, known, clicks_count=self._clicks_count
+        )
         on_pull = "briefing" in walk.node.entry and ledger.item is not None and not ledger.item.is_pull
         ledger.writes.append(Post(key, None if on_pull else ledger.ref.number, text))
         is_repeat = known and before and before.status != "escalated"

@@ -13,14 +13,17 @@ Word = Callable[[str], str]
 """Fills in the keywords, as `Policy.word` does."""
 
 
-def _checklist(graph: Graph, word: Word) -> str:
+def _checklist(graph: Graph, word: Word, clicks_count: bool) -> str:
     lines = []
     for name, node in graph.nodes.items():
         if node.summary or node.optional:
             about = f"`{name}`: {node.summary}".removesuffix(": ")
-            lines.append(f"- [x] {about}" if node.optional else f"- {about} (always)")
-    ask = word("**Which phases does this need?** Untick those that it does not, then comment {execute}.")
-    return "\n".join([ask, "", *lines])
+            lines.append(f"- {'[x] ' * clicks_count}{about}" if node.optional else f"- {about} (always)")
+    how = "Untick those that it does not, then comment {execute}."
+    if not clicks_count:
+        example = next((name for name, node in graph.nodes.items() if node.optional), "NAME")
+        how = f"Comment {{execute}}, with a line such as `- [ ] {example}` under it for each to leave out."
+    return "\n".join([f"**Which phases does this need?** {word(how)}", "", *lines])
 
 
 def doubt_checklist(word: Word) -> str:
@@ -37,7 +40,9 @@ def choice(graph: Graph, position: Position, actor: str) -> str:
     return f"The phases, as {actor} chose them: {' → '.join(route)}"
 
 
-def request(walk: Walk, links: Sequence[str], output: str, word: Word, known: int) -> str:
+def request(
+    walk: Walk, links: Sequence[str], output: str, word: Word, known: int, *, clicks_count: bool
+) -> str:
     """What a person is asked, at a gate or on an escalation. `known` facts were in an earlier briefing."""
     position, entry = walk.position, walk.node.entry
     as_of = f"as of {position.shown.commit[:12]}" if position.shown else ""
@@ -51,7 +56,7 @@ def request(walk: Walk, links: Sequence[str], output: str, word: Word, known: in
         ]
         parts.append(word(f"Comment to guide the agent, or say {{execute}} {go_on}."))
     elif "checklist" in entry:
-        parts = [_checklist(walk.graph, word)]
+        parts = [_checklist(walk.graph, word, clicks_count)]
     elif "goal" in entry:
         example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
         parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
