@@ -102,6 +102,7 @@ def test_a_deleted_pull_request_does_not_end_its_issue(loop, hub, issue, pull):
     loop.poll()
     record = loop.record(issue)
     assert "ended" not in record
+    assert [link["state"] for link in record["pullRequests"]] == ["closed"]
 
 
 def test_a_pull_request_that_is_refused_does_not_cost_the_issue_its_comments(loop, hub, issue, pull):

@@ -38,6 +38,7 @@ def test_removing_the_repository_ends_its_turn_and_nothing_more_runs_or_is_sent(
     wait_for_turns(loop)
     loop.poll()
     assert [line["reason"] for line in loop.log("turn.ended")] == ["answered", "stopped"]
+    assert [request.path for request in hub.requests if "octo/repo" in request.path] == []
     assert list(repo.branches) == ["main"]
 
 

@@ -1,6 +1,7 @@
 """Send the writes that wait for the forge.
 
-Prints a JSON line for each. One that fails is tried again next time; one refused for good is parked.
+Prints a JSON line for each. One that fails is tried again. One that the forge refuses is parked, so that
+later ones can pass, and tried again less often.
 
 Example:
   the-loop flush-outbox | jq 'select(.result != "sent")'
@@ -9,10 +10,9 @@ Example:
 from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, warn
-from the_loop.cycle.flush import flush
+from the_loop.cycle.flush import flush, items_to_flush
 from the_loop.forge.connect import connect
 from the_loop.rules.outbox import Delivery
-from the_loop.state.outbox import waiting_items
 
 SHAPES = {"delivery": Delivery}
 
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     config = config_of(arguments)
-    deliveries = list(flush(config, connect(config), patient=True)) if waiting_items(config.root) else []
+    deliveries = list(flush(config, connect(config), patient=True)) if items_to_flush(config) else []
     for delivery in deliveries:
         emit(delivery)
     return warn(each.error for each in deliveries if each.reason)

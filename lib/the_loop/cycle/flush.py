@@ -1,19 +1,54 @@
 """The fourth stage: every item's waiting writes go to the forge."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from the_loop.config.model import Config
+from the_loop.cycle.survey import read_cursor
 from the_loop.forge.protocol import Forge
 from the_loop.rules.errors import LoopError
-from the_loop.rules.outbox import Delivery
+from the_loop.rules.outbox import Delivery, Sent
+from the_loop.rules.refs import Ref
+from the_loop.rules.writes import Waiting
+from the_loop.state.faults import long_fault
+from the_loop.state.items import change
 from the_loop.state.outbox import waiting_items
+from the_loop.state.paths import POLL_STATUS, SENT, WAKE
+from the_loop.state.place import Unreadable
+
+
+def items_to_flush(config: Config) -> list[Ref]:
+    """The writes of a repository that has left the config stay, unsent, for its return."""
+    _queue_notices(config)
+    return list(filter(config.owns, waiting_items(config.root)))
 
 
 def flush(config: Config, forge: Forge, *, patient: bool = False) -> Iterator[Delivery]:
-    for ref in waiting_items(config.root):
+    for ref in items_to_flush(config):
         from the_loop.turns.courier import Courier  # only once there is something to send
 
         try:
             yield from Courier(config, forge, ref).deliver(patient=patient)
         except LoopError as error:
             yield Delivery(ref, "unknown", "delayed", str(error))
+
+
+def _queue_notices(config: Config) -> None:
+    """One for each fault that has held an item up for long."""
+    root = config.root
+    for ref in filter(
+        config.owns, {*Ref.from_slugs(WAKE.keys(root)), *waiting_items(root), *_unread(config)}
+    ):
+        with suppress(Unreadable):  # the other stages report it
+            fault = long_fault(root, ref)
+            if fault and fault.key not in (SENT.read(root, ref.slug) or Sent()).keys:
+                with change(config, ref) as ledger:
+                    if ledger.is_active:
+                        ledger.writes.append(Waiting(fault.key))
+
+
+def _unread(config: Config) -> Iterator[Ref]:
+    status = POLL_STATUS.read(config.root)
+    for repo in config.repositories if status and status.errors else ():
+        if cursor := read_cursor(config, repo):
+            yield from (Ref.of(config.forge.kind, repo, number) for number in cursor.urgent)

@@ -63,7 +63,7 @@ class Explanation(Report, frozen=True):
 def overview(config: Config) -> Overview:
     root, instance = config.root, policy_of(config).instance
     unreadable: list[str] = []
-    rows, unsent = _rows(config, unreadable), _unsent(root, unreadable)
+    rows, unsent = _rows(config, unreadable), _unsent(config, unreadable)
     status = POLL_STATUS.read(root)
     errors = status.errors if status else ()
     lateness = _lateness(status, cycle_lock(root))
@@ -141,8 +141,8 @@ def _rows(config: Config, unreadable: list[str]) -> list[Row]:
     return sorted(rows, key=lambda row: _URGENCY[row.next])
 
 
-def _unsent(root: Path, unreadable: list[str]) -> list[Unsent]:
-    found, long_ago = [], now() - PATIENCE
+def _unsent(config: Config, unreadable: list[str]) -> list[Unsent]:
+    root, found, long_ago = config.root, [], now() - PATIENCE
     for place in (PARKED, OUTBOX):
         for key in place.keys(root):
             try:
@@ -150,7 +150,7 @@ def _unsent(root: Path, unreadable: list[str]) -> list[Unsent]:
             except (Unreadable, OSError) as error:
                 unreadable.append(str(error))
                 continue
-            if parcel and (place is PARKED or parcel.queued_at < long_ago):
+            if parcel and config.owns(parcel.ref) and (place is PARKED or parcel.queued_at < long_ago):
                 kind, file = type(parcel.write).__name__.lower(), str(place.path(root, key))
                 found.append(Unsent(parcel.ref, kind, file, parcel.refused if place is PARKED else None))
     return found
@@ -159,5 +159,5 @@ def _unsent(root: Path, unreadable: list[str]) -> list[Unsent]:
 def _unsent_in_words(unsent: Unsent) -> str:
     if unsent.refused is None:
         return f"{unsent.ref}: a write ({unsent.write}) is stuck. `the-loop flush-outbox` says why."
-    advice = f"Move {unsent.file} to ../outbox/ to try again, or delete it."
+    advice = f"It is tried again by itself. To give it up, delete {unsent.file}"
     return f"{unsent.ref}: the forge refused a write ({unsent.write}): {unsent.refused.rstrip('.')}. {advice}"

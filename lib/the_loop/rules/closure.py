@@ -11,7 +11,7 @@ from the_loop.rules.ledger import Ledger
 from the_loop.rules.position import Fact, Position
 from the_loop.rules.record import Described, Ended, PullLink
 from the_loop.rules.snapshot import remember_ticket
-from the_loop.rules.vocabulary import Log, Outcome
+from the_loop.rules.vocabulary import Log, Notice, Outcome
 
 
 def note_item(ledger: Ledger, event: ItemEvent) -> None:
@@ -51,6 +51,8 @@ def bind(ledger: Ledger, link: PullLink) -> None:
     _put(ledger, link)
     if old is None or old.state != link.state:
         ledger.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)
+        if link.state == "open" and ledger.facts.notice is Notice.PULL_REFUSED:
+            ledger.set(notice=None)
         if link.state == "merged":
             _complete(ledger)
 

@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from the_loop.rules.closure import close, note_item, note_pull
+from the_loop.rules.brakes import BRAKES
+from the_loop.rules.closure import close, note_item, note_pull, note_pull_gone
 from the_loop.rules.control import Order, Rejection, obey, reply_to, why_not_start
-from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent
+from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
 from the_loop.rules.grammar import Parsed, parse
 from the_loop.rules.hints import help_comment, note_description, note_edit, note_unauthorized
 from the_loop.rules.inputs import Cue, check_id
@@ -34,7 +35,6 @@ from the_loop.rules.writes import Post, React
 
 OLDEST_COMMAND = timedelta(days=1)
 _NOT_MANAGED = (Outcome.INSTANCE_LOCKED, Outcome.UNADDRESSED)
-_BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
 
 
 def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *, has_session: bool) -> bool:
@@ -58,6 +58,9 @@ def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *,
     for event in items:
         if event.item.number != ledger.ref.number:
             note_pull(ledger, event.item)
+    for deleted in events:
+        if isinstance(deleted, PullGoneEvent):
+            note_pull_gone(ledger, deleted.number)
     for message in messages:
         close(ledger, before=message.created_at)
         for part in parts_of(ledger, message):
@@ -192,8 +195,8 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
         return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(ledger) if is_recent else None)
     command = parsed.commands[0]
     # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
-    if not (is_recent or (command in _BRAKES and ledger.is_active)):
-        ledger.set(notice=Notice.TOO_OLD if command not in _BRAKES else None)
+    if not (is_recent or (command in BRAKES and ledger.is_active)):
+        ledger.set(notice=Notice.TOO_OLD if command not in BRAKES else None)
         return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
         both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)

@@ -59,6 +59,7 @@ class Wake(Shape, frozen=True):
     not_before: Time | None = None
     delays: int = 0
     noted_at: Time | None = None
+    failing_since: Time | None = None  # when the agent or the forge became unavailable
 
     def holds_back(self, now: datetime) -> bool:
         # A clock that was set back must not stretch the wait.

@@ -119,4 +119,4 @@ class Log(Term):
     PULL_CHANGED = "publish.pull_changed", "That pull request was merged, closed or reopened."
     WRITE_SENT = "outbox.sent", "A write reached the forge."
     WRITE_DELAYED = "outbox.delayed", "A write failed, and will be tried again."
-    WRITE_PARKED = "outbox.parked", "The forge refused a write for good."
+    WRITE_PARKED = "outbox.parked", "The forge refused a write. Later ones go ahead, and it is tried again."

@@ -53,4 +53,8 @@ class Label(Keyed, frozen=True, tag="label"):
     """Mirror the item's position as its one `loop:` label."""
 
 
-Write = Post | React | Propose | Describe | Status | Label
+class Waiting(Keyed, frozen=True, tag="waiting"):
+    """Tell the thread that the item has waited long on a fault, unless that has passed by then."""
+
+
+Write = Waiting | Post | React | Propose | Describe | Status | Label

@@ -116,9 +116,9 @@ OUTBOX = JsonPlace(
 PARKED = JsonPlace(
     pattern="local/parked/*.json",
     shape=Parcel,
-    holds="A write that the forge refused for good, with the reason.",
+    holds="A write that the forge refused, with the reason and the time of the next attempt.",
     why="It holds comment text.",
-    if_lost="Its text. Move it to `local/outbox/` to try again, or delete it once read.",
+    if_lost="That write is never sent.",
 )
 SENT = JsonPlace(
     pattern="local/sent/*.json",

@@ -74,7 +74,7 @@ def note_wait(root: Path, ref: Ref, why: Wait) -> None:
     with item_lock(root, ref):
         wake = WAKE.read(root, ref.slug)
         if wake and wake.waiting != why:
-            WAKE.write(root, replace(wake, waiting=why, detail=""), ref.slug)
+            WAKE.write(root, replace(wake, waiting=why, detail="", failing_since=None), ref.slug)
             log.note(root, Log.TURN_WAITING, ref=ref, reason=why)
 
 
@@ -85,7 +85,10 @@ def back_off(config: Config, ref: Ref, why: Wait, detail: str, until: datetime |
         pause = timedelta(seconds=config.polling.retry_seconds * 3 ** min(wake.delays, 10))
         at = now()
         until = until or at + min(pause, LONGEST_BACKOFF)
-        WAKE.write(root, Wake(wake.since, why, detail, until, wake.delays + 1, noted_at=at), ref.slug)
+        since = (
+            (wake.failing_since or at) if why in (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE) else None
+        )
+        WAKE.write(root, Wake(wake.since, why, detail, until, wake.delays + 1, at, since), ref.slug)
         log.note(root, Log.TURN_WAITING, "warning", ref=ref, reason=why, detail=detail)
 
 
@@ -93,5 +96,10 @@ def end_wait(root: Path, ref: Ref, *, for_good: bool = False) -> None:
     """Until a turn has gone well, each back-off is longer than the last."""
     with item_lock(root, ref):
         wake = WAKE.read(root, ref.slug)
-        if wake and wake != (calm := Wake(wake.since, delays=0 if for_good else wake.delays)):
+        if wake is None:
+            return
+        # That the agent is started again does not show that it is available again.
+        since = wake.failing_since if wake.waiting is Wait.AGENT_UNAVAILABLE else None
+        calm = Wake(wake.since) if for_good else Wake(wake.since, delays=wake.delays, failing_since=since)
+        if wake != calm:
             WAKE.write(root, calm, ref.slug)

@@ -11,20 +11,21 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from the_loop.config.model import Config
-from the_loop.forge.protocol import Forge, Gone, Posted, Refused, Unavailable
+from the_loop.forge.protocol import Forge, ForgeError, Gone, Posted, Refused, Unavailable
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.outbox import Delivery, Parcel, Sent
+from the_loop.rules.outbox import Delivery, Parcel, Sent, queue_of
 from the_loop.rules.position import LABEL_PREFIX
 from the_loop.rules.posting import block, fit, marker
 from the_loop.rules.quoting import digest
 from the_loop.rules.refs import Ref
 from the_loop.rules.standing import status_comment
 from the_loop.rules.vocabulary import Log, Notice
-from the_loop.rules.writes import STATUS_KEY, Describe, Label, Post, Propose, React, Status
+from the_loop.rules.writes import STATUS_KEY, Describe, Label, Post, Propose, React, Status, Waiting
 from the_loop.state import log
+from the_loop.state.faults import long_fault
 from the_loop.state.files import lock, now
-from the_loop.state.items import change, item_lock, peek
-from the_loop.state.outbox import parcel_key, parcels
+from the_loop.state.items import ask_reread, change, item_lock, peek
+from the_loop.state.outbox import drop_parked, parcel_key, parcels, unpark
 from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
 from the_loop.turns.pull_writer import PullWriter
 from the_loop.turns.secrets import redactor
@@ -43,17 +44,28 @@ class Courier:
         self._config, self._root, self._forge, self._ref = config, config.root, forge, ref
 
     def deliver(self, *, patient: bool) -> Iterator[Delivery]:
-        """Unless `patient`, wait neither for another process that is sending nor for a write in flight."""
+        """If `patient`, wait for another sender and for a write in flight, and do not wait out a back-off."""
         with lock(LOCK.path(self._root, f"{self._ref.slug}.outbox"), patience=None if patient else 0) as held:
-            while held and (waiting := parcels(self._root, self._ref)):
-                for parcel in waiting:
-                    while (delivery := self._try(parcel)) is None and patient:
-                        time.sleep(1)
-                    if delivery is None:
-                        return
+            if held:
+                unpark(self._root, self._ref)
+                yield from self._drain(patient)
+
+    def _drain(self, patient: bool) -> Iterator[Delivery]:
+        blocked: set[str] = set()
+
+        def is_free(parcel: Parcel) -> bool:
+            return queue_of(parcel.write) not in blocked
+
+        while waiting := list(filter(is_free, parcels(self._root, self._ref))):
+            for parcel in filter(is_free, waiting):
+                delivery = self._try(parcel) if patient or parcel.refused or parcel.is_due(now()) else None
+                while delivery is None and patient:
+                    time.sleep(1)
+                    delivery = self._try(parcel)
+                if delivery is None or delivery.result == "delayed":
+                    blocked.add(queue_of(parcel.write))
+                if delivery:
                     yield delivery
-                    if delivery.result == "delayed":
-                        return
 
     def _try(self, parcel: Parcel) -> Delivery | None:
         root, ref, key = self._root, self._ref, parcel_key(self._ref, parcel.write)
@@ -63,25 +75,33 @@ class Courier:
                 self._send(parcel)
         except _MayYetLand:
             return None
-        except Unavailable as error:
+        except ForgeError as error:
+            parcel = OUTBOX.read(root, key) or parcel  # with the mark that it was attempted
+            if isinstance(error, Refused) and (error.is_certain or parcel.has_failed_long(now())):
+                self._park(parcel, str(error))
+                log.note(root, Log.WRITE_PARKED, "error", ref=ref, reason=kind, detail=str(error))
+                return Delivery(ref, kind, "parked", str(error))
+            if isinstance(error, Refused) and not parcel.retry:
+                ask_reread(root, ref)  # its pull request may have been deleted, which no list shows
+            OUTBOX.write(root, parcel.delayed(str(error), now()), key)
             log.note(root, Log.WRITE_DELAYED, "warning", ref=ref, reason=kind, detail=str(error))
             return Delivery(ref, kind, "delayed", str(error))
-        except Refused as error:
-            PARKED.write(root, replace(parcel, refused=str(error)), key)
-            if isinstance(parcel.write, Propose):
-                with change(self._config, ref) as ledger:
-                    ledger.notify(
-                        Notice.PULL_REFUSED, parcel.write.key, block(f"{parcel.write.branch}: {error}")
-                    )
-            OUTBOX.remove(root, key)
-            log.note(root, Log.WRITE_PARKED, "error", ref=ref, reason=kind, detail=str(error))
-            return Delivery(ref, kind, "parked", str(error))
-        if isinstance(parcel.write, Post | Propose):
+        if isinstance(parcel.write, Post | Propose | Waiting):
             sent = self._sent()
             SENT.write(root, replace(sent, keys=(*sent.keys, parcel.write.key)[-KEYS_KEPT:]), ref.slug)
+        drop_parked(root, parcel)
         OUTBOX.remove(root, key)
         log.note(root, Log.WRITE_SENT, "info" if kind == "post" else "debug", ref=ref, reason=kind)
         return Delivery(ref, kind, "sent")
+
+    def _park(self, parcel: Parcel, error: str) -> None:
+        key = parcel_key(self._ref, parcel.write)
+        if isinstance(parcel.write, Propose) and not parcel.refused:
+            with change(self._config, self._ref) as ledger:
+                ledger.notify(Notice.PULL_REFUSED, parcel.write.key, block(f"{parcel.write.branch}: {error}"))
+        drop_parked(self._root, parcel)
+        PARKED.write(self._root, parcel.parked(error, now()), key)
+        OUTBOX.remove(self._root, key)
 
     def _sent(self) -> Sent:
         return SENT.read(self._root, self._ref.slug) or Sent()
@@ -100,8 +120,13 @@ class Courier:
                 self._pull_writer(parcel).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
             case Post() as post:
                 self._post(parcel, post, look_first=parcel.attempted)
+            case Propose() if parcel.refused and self._committed().facts.ended:
+                pass  # nobody wants it any more
             case Propose() as propose:
                 self._pull_writer(parcel).open(propose, lambda send: self._create(parcel, send))
+            case Waiting(key=key):
+                if fault := long_fault(self._root, ref):
+                    self._post(parcel, Post(key, ref.number, fault.notice), look_first=parcel.attempted)
             case Status():
                 self._update_status(parcel)
             case Label():
@@ -136,8 +161,8 @@ class Courier:
         OUTBOX.write(self._root, replace(attempted, in_flight_until=now() + IN_FLIGHT), key)
         try:
             return send()
-        except Unavailable as error:
-            until = now() + IN_FLIGHT if error.in_flight else None
+        except ForgeError as error:
+            until = now() + IN_FLIGHT if isinstance(error, Unavailable) and error.in_flight else None
             OUTBOX.write(self._root, replace(attempted, in_flight_until=until), key)
             raise
 

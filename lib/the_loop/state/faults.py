@@ -1,0 +1,48 @@
+"""The faults that hold an item up, gathered from where each is noted."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from the_loop.rules.outbox import IN_ORDER
+from the_loop.rules.refs import Ref, repository_slug
+from the_loop.rules.shape import Shape
+from the_loop.state.files import now
+from the_loop.state.outbox import parcels
+from the_loop.state.paths import CURSOR, WAKE
+
+LONG_WAIT = timedelta(minutes=15)
+
+
+class Fault(Shape, frozen=True):
+    since: datetime
+    what: str  # fit for the thread, so without the error, which may name this machine's paths
+
+    @property
+    def key(self) -> str:
+        return f"waiting-{self.since:%Y%m%dT%H%M%S}"
+
+    @property
+    def notice(self) -> str:
+        return (
+            f"The work has been held up since {self.since:%Y-%m-%d %H:%M} UTC. {self.what} "
+            "It goes on by itself once that passes; `the-loop status` on its machine names the cause."
+        )
+
+
+def long_fault(root: Path, ref: Ref) -> Fault | None:
+    """The oldest, if it has lasted long."""
+    lasting = (fault for fault in _faults(root, ref) if now() - fault.since >= LONG_WAIT)
+    return min(lasting, key=lambda fault: fault.since, default=None)
+
+
+def _faults(root: Path, ref: Ref) -> Iterator[Fault]:
+    wake = WAKE.read(root, ref.slug)
+    if wake and wake.waiting and wake.failing_since:
+        yield Fault(wake.failing_since, wake.waiting.meaning)
+    for parcel in parcels(root, ref):
+        if parcel.retry and isinstance(parcel.write, IN_ORDER):
+            yield Fault(parcel.retry.since, "The forge does not accept a reply or the pull request.")
+    cursor = CURSOR.read(root, repository_slug(ref.forge, ref.repo))
+    if cursor and (retry := cursor.urgent.get(ref.number)) and retry.error:
+        yield Fault(retry.since, "This thread cannot be read.")
