@@ -1,4 +1,4 @@
-"""Two stories. Each yields after a person has acted, with a name, or with a name and what to wait for."""
+"""Three stories. Each yields after a person has acted, with a name, or with a name and what to wait for."""
 
 import json
 import sys
@@ -39,6 +39,24 @@ def pull_request(machine, repo):
         "second",
     ]
     assert machine.record(issue)["ended"]["reason"] == "closed" and not machine.checkout(issue).exists()
+
+
+def description(machine, repo):
+    def turn(path, text):
+        commit = f"mkdir -p $(dirname {path}); touch {path}; git add .; git commit -qm Add --allow-empty"
+        return f"$ {commit}; printf '<pull-request>\\n{text}\\n\\n{text}.\\n</pull-request>\\nDone.'"
+
+    issue = repo.open_issue("Greet the user", labels=[LABEL])
+    issue.comment(f"the-loop do\n[say-1]\n{turn('docs/specs/issue-1/design.md', 'Plan')}")
+    yield "a plan"
+    (pull,) = repo.pulls
+    assert pull.draft
+    pull.edit(body=pull.body.replace("Plan.", "My words."))
+    issue.comment(f"[say-2]\n{turn('greeting.txt', 'Work')}")
+    yield "the work"
+
+    assert (pull.title, pull.body, pull.draft) == ("Work", "My words.\n\nCloses #1", False)
+    assert len(replies(pull)) == 1
 
 
 def workflow(machine, repo):

@@ -1,5 +1,6 @@
 """The pull request's draft state, text, author and rules on a real Gitea."""
 
+from base64 import b64encode
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,9 @@ from tests.real.test_gitea import Scene
 def scene(tmp_path):
     with Gitea() as hub, closing((scene := Scene(hub, tmp_path)).loop):
         scene.use_the_plain_agent()
-        scene.world.commit("main", {HARNESS: "checks: ['test ! -e broken']"})
+        old = scene.world.call("alice", "GET", f"/contents/{HARNESS}")["sha"]
+        checks = b64encode(b"checks: ['test ! -e broken']").decode()
+        scene.world.call("alice", "PUT", f"/contents/{HARNESS}", sha=old, content=checks)
         yield scene
 
 
