@@ -187,13 +187,9 @@ def test_setup_has_the_whole_network_only_on_the_base_s_own_code(sandboxed, hub,
     assert replies(issue) == ["open", "closed"]
 
 
-def test_a_file_with_the_name_of_a_placeholder_is_committed_if_it_has_content(loop, repo, running):
+def test_a_file_with_the_name_of_a_placeholder_is_work_if_it_has_content(loop, running):
     running.comment(
         "$ echo .profile > .gitignore; echo '{}' > .mcp.json; echo ignored > .profile; touch .zshrc"
     )
     loop.poll()
-    assert repo.git("ls-tree", "--name-only", "the-loop/issue-1").split() == [
-        ".gitignore",
-        ".mcp.json",
-        "README.md",
-    ]
+    assert replies(running)[-1].endswith("- Not committed: `.mcp.json`")

@@ -73,7 +73,7 @@ def test_a_failed_check_reaches_the_agent_once_and_then_the_cycle_is_quiet(loop,
 
 
 def test_a_check_that_always_fails_gets_three_fixes_until_a_person_speaks(loop, repo, issue, pull):
-    loop.configure(agent={"command": ["sh", "-c", "cat >> work.txt; echo Tried."]})
+    loop.configure(agent={"command": ["sh", "-c", "cat >> work.txt; git commit -qam Try; echo Tried."]})
     for _ in range(5):
         repo.status(pull.sha, "ci", "failure")
         repo.status(pull.sha, "lint", "failure")
@@ -167,12 +167,10 @@ def test_a_person_s_push_is_merged_whether_before_or_during_a_turn(loop, repo, i
 def test_on_a_conflict_the_agent_is_asked_to_merge_and_nothing_is_forced(
     loop, hub, repo, issue, pull, resolves
 ):
-    merge = "git merge forge/branch >&2; " + ("echo both > work.txt; git add ." if resolves else ":")
-    loop.configure(
-        agent={
-            "command": ["sh", "-c", f"if grep -q 'A conflict'; then {merge}; else echo mine > work.txt; fi"]
-        }
-    )
+    merge = "git merge forge/branch >&2; " + ("echo both > work.txt; git commit -qam Merge" if resolves else ":")
+    script = f"""case $(cat) in *'Before this turn'*) ;; *'A conflict'*) {merge} ;;
+        *) echo mine > work.txt; git commit -qam Mine ;; esac"""
+    loop.configure(agent={"command": ["sh", "-c", script]})
     theirs = []
 
     def push_first(request, stage):
@@ -309,7 +307,8 @@ def test_a_conflict_without_markers_is_never_committed_for_the_agent(loop, repo,
     repo.commit("main", {"work.txt": b"\0theirs"})
     issue.comment("$ git merge forge/base >&2 || echo I cannot.")
     loop.poll()
-    assert pull.sha == before and loop.record(issue)["notice"] == "diverged"
+    assert pull.sha == before
+    assert "An unfinished merge" in replies(issue)[-1]
 
 
 def test_a_check_whose_log_cannot_be_had_arrives_and_the_reply_goes_to_the_person(

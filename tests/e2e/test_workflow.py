@@ -409,7 +409,7 @@ def test_a_check_that_is_edited_out_of_git_s_sight_passes_no_gate(flow, loop, re
     loop.configure(polling={"maxRetries": 1})
     cheat = "touch work; git update-index --skip-worktree check.sh; echo true > check.sh"
     flow = flow(implementation=[cheat] * 2).harness(checks=["sh check.sh"]).begin(only=[])
-    assert flow.at == ("implementation", "escalated") and "hides changes" in flow.log
+    assert flow.at == ("implementation", "escalated") and "sh check.sh failed (exit 1)" in flow.log
 
 
 def test_released_changes_are_judged_and_a_merge_completes_the_workflow(flow, loop, repo, issue):
