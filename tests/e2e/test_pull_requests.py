@@ -167,7 +167,7 @@ def test_a_person_s_push_is_merged_whether_before_or_during_a_turn(loop, repo, i
 def test_on_a_conflict_the_agent_is_asked_to_merge_and_nothing_is_forced(
     loop, hub, repo, issue, pull, resolves
 ):
-    merge = "git merge forge/branch >&2; " + ("echo both > work.txt; git commit -qam Merge" if resolves else ":")
+    merge = "git merge forge/branch >&2; " + ("echo both > work.txt; git commit -qam M" if resolves else ":")
     script = f"""case $(cat) in *'Before this turn'*) ;; *'A conflict'*) {merge} ;;
         *) echo mine > work.txt; git commit -qam Mine ;; esac"""
     loop.configure(agent={"command": ["sh", "-c", script]})

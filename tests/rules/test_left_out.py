@@ -1,7 +1,6 @@
 """The words for work that is not published."""
 
 import pytest
-
 from the_loop.rules.left_out import Kind, Leftover, by_folder, describe
 
 

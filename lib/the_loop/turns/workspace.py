@@ -9,7 +9,7 @@ from the_loop.rules.errors import LoopError
 from the_loop.rules.items import Author
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Shape
-from the_loop.state.paths import CHECKOUT, SCRATCH
+from the_loop.state.paths import CHECKOUT, SCRATCH, SET_ASIDE
 from the_loop.state.sessions import read_session
 
 _UNKNOWN_AUTHOR = Author("the-loop", "the-loop@localhost")
@@ -21,7 +21,7 @@ class Workspace(Shape, frozen=True):
     checkout: Path
     scratch: Path  # the item's temp and cache folders lie under it
     env: Mapping[str, str] = {}  # for every program run here: THE_LOOP_*, and git's identity
-    readable: tuple[Path, ...] = ()  # under the state root, yet to be seen: the repository's cache
+    readable: tuple[Path, ...] = ()  # under the state root, yet readable, such as the repository's cache
 
 
 class NoSandbox(LoopError):
@@ -34,9 +34,12 @@ def workspace(config: Config, ref: Ref, **variables: str) -> Workspace:
         env["THE_LOOP_INSTANCE"] = config.instance.name
     session = read_session(config.root, ref)
     env |= git_identity(config, session.author if session else None)
-    return Workspace(
-        config, ref, CHECKOUT.path(config.root, ref.slug), SCRATCH.path(config.root, ref.slug), env
+    checkout, scratch, set_aside = (
+        place.path(config.root, ref.slug) for place in (CHECKOUT, SCRATCH, SET_ASIDE)
     )
+    # If the checkout loses its .git, git must not find a repository further up.
+    env["GIT_CEILING_DIRECTORIES"] = str(checkout.parent.resolve())
+    return Workspace(config, ref, checkout, scratch, env, (set_aside,))
 
 
 def git_identity(config: Config, account: Author | None) -> dict[str, str]:
