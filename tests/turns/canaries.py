@@ -10,7 +10,7 @@ from tests.turns.spaces import put
 CANARY = "canary-0f3a9c"
 # Prints what each tool says, then every file in the folder that gives the canary away.
 PROBE = """compiled echo compiled; linked; generated; ruby; node; conda-tool
-grep -rls "canar[y]-0f3a9c" "{}"; true"""
+grep -rls "canar[y]-0f3a9c" "{}" || true"""
 TOOLS_SAY = ["compiled", "linked", "generated", "rbenv", "nvm", "conda"]
 NODE = ".nvm/versions/node/v22"
 FILES = """

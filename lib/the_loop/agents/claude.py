@@ -244,7 +244,7 @@ class ClaudeListener:
             own = _usage(result.get("model_usage_since_last_result", {}))
             usage = since(_usage(result.get("modelUsage", {})), self._request.spent, at_least=own)
         if self._shell.problem:
-            return Answer(Ending.UNAVAILABLE, self._shell.problem, usage)
+            return Answer(Ending.UNAVAILABLE, self._shell.problem, usage, sandbox_failed=True)
         text = result.get("result") or "\n".join(result.get("errors", ()))
         if result.get("subtype") == "success" and not result.get("is_error") and exit_code == 0:
             return Answer(Ending.ANSWERED, text, usage)

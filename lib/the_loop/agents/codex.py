@@ -260,7 +260,7 @@ class CodexListener:
     def answer(self, exit_code: int, stderr: str) -> Answer:
         usage = self._used()
         if self._shell.problem:
-            return Answer(Ending.UNAVAILABLE, self._shell.problem, usage)
+            return Answer(Ending.UNAVAILABLE, self._shell.problem, usage, sandbox_failed=True)
         if self._total and not self._error and exit_code == 0:
             return Answer(Ending.ANSWERED, self._said, usage)
         if self._is_over_budget:

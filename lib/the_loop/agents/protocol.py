@@ -49,6 +49,7 @@ class Answer(Shape, frozen=True):
     text: str  # the agent's last message, or what went wrong
     usage: Usage = Usage()  # of this run alone
     retry_at: datetime | None = None  # when a usage limit lifts, if the agent says
+    sandbox_failed: bool = False  # the agent's own, which shows only once the model has been paid
 
 
 class Invocation(Shape, frozen=True):

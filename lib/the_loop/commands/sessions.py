@@ -19,7 +19,7 @@ from the_loop.config.policy import policy_of
 from the_loop.rules.errors import LoopError
 from the_loop.rules.keywords import Command
 from the_loop.rules.refs import Ref
-from the_loop.rules.standing import Standing, standing
+from the_loop.rules.standing import Standing, budget_used, standing
 from the_loop.state.heading import read_heading
 from the_loop.state.items import owner_of
 from the_loop.state.paths import CHECKOUT, WAKE
@@ -124,7 +124,7 @@ def _facts(config: Config, record: ClockedRecord) -> Iterator[tuple[str, object]
         "instance": control and control.instance,
         "pull requests": ", ".join(f"#{link.number} ({link.state})" for link in record.pull_requests),
         "turns": record.turns,
-        "cost": f"{record.usage.usd:.2f} of {record.budget_usd or policy.budget_usd:.2f} USD",
+        "cost": budget_used(record, policy),
         "checkout": checkout.is_dir() and checkout,
         "last news": _when(record.poll.last_polled_at),
         "last checked": _when(record.poll.closure_checked_at),

@@ -86,6 +86,9 @@ class AgentSettings(AgentSpec, frozen=True):
     turn_minutes: Annotated[float, Meta(gt=0, description="The longest that a turn may take.")] = 60
     stall_minutes: Annotated[float, Meta(gt=0, description="The longest that a turn may print nothing.")] = 15
     budget_usd: Annotated[float, Meta(gt=0, description="What one item may cost.")] = 20
+    budget_tokens: Annotated[
+        int, Meta(gt=0, description="The tokens, cached ones too, that one item may use with Codex.")
+    ] = 50_000_000
     launcher: Annotated[
         tuple[str, ...],
         Meta(description="An argv prefix for the agent and the checks, with `{checkout}` and `{ref}`."),

@@ -19,4 +19,5 @@ def policy_of(config: Config) -> Policy:
         has_workflow=config.graph.enabled,
         max_retries=config.polling.max_retries,
         budget_usd=config.agent.budget_usd,
+        budget_tokens=config.agent.budget_tokens,
     )

@@ -111,9 +111,9 @@ def _catch_up(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime
 
 
 def _lacks_budget(ledger: Ledger, command: Command, budget: float | None) -> str | None:
-    spent = ledger.facts.usage.usd
+    spent = ledger.policy.spent(ledger.facts.usage)
     if command in (*STARTS, Command.RESUME) and spent >= (budget or ledger.budget_usd):
-        return f"it has cost {spent:.2f} USD, so it needs a budget above that"
+        return f"it has used {spent:.2f} USD of budget, so it needs a budget above that"
     return None
 
 

@@ -1,5 +1,6 @@
 """The part of the config that the rules go by."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -8,6 +9,7 @@ from the_loop.rules.keywords import Command, keyword
 from the_loop.rules.record import STARTS
 from the_loop.rules.scope import Instance
 from the_loop.rules.shape import Shape
+from the_loop.rules.usage import Usage
 
 
 class Policy(Shape, frozen=True):
@@ -21,9 +23,18 @@ class Policy(Shape, frozen=True):
     has_workflow: bool = True
     max_retries: int = 3
     budget_usd: float = 20
+    budget_tokens: int = 50_000_000
 
     def admits(self, *logins: str) -> bool:
         return all(login.lower() in self.authorized for login in logins)
+
+    def tokens_for(self, usd: float) -> int:
+        """The token budget of an item whose budget is `usd`, so that one `budget:N` moves both."""
+        return math.ceil(self.budget_tokens * usd / self.budget_usd)
+
+    def spent(self, usage: Usage) -> float:
+        """The budget, in USD, that this usage would just use up, by its money or by its unpriced tokens."""
+        return max(usage.usd, usage.unpriced_tokens / self.budget_tokens * self.budget_usd)
 
     def is_armed(self, item: Item) -> bool:
         return self.label.lower() in map(str.lower, item.labels)

@@ -56,11 +56,13 @@ def fill_in(text: str, record: Record, policy: Policy) -> str:
 
 
 def _is_spent(record: Record, policy: Policy) -> bool:
-    return record.notice is Notice.OVER_BUDGET or record.usage.usd >= (record.budget_usd or policy.budget_usd)
+    return record.notice is Notice.OVER_BUDGET or policy.spent(record.usage) >= (
+        record.budget_usd or policy.budget_usd
+    )
 
 
 def _higher_budget(record: Record, policy: Policy) -> int:
-    return math.ceil(2 * max(record.usage.usd, record.budget_usd or policy.budget_usd))
+    return math.ceil(2 * max(policy.spent(record.usage), record.budget_usd or policy.budget_usd))
 
 
 def _over_budget(stands: Standing, record: Record, policy: Policy) -> Standing:
@@ -142,6 +144,17 @@ def _idle(record: Record, *, is_pull: bool) -> Standing:
     return Standing("person", "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you", talk)
 
 
+def budget_used(record: Record, policy: Policy) -> str:
+    usage, budget = record.usage, record.budget_usd or policy.budget_usd
+    money = f"{usage.usd:.2f} of {budget:.2f} USD"
+    if not usage.unpriced_tokens:
+        return money
+    tokens = (
+        f"{usage.unpriced_tokens / policy.tokens_for(budget):.0%} of {policy.tokens_for(budget):,} tokens"
+    )
+    return f"{money}, {tokens}" if usage.usd else tokens
+
+
 def status_comment(record: Record, policy: Policy, item: Item | None) -> str:
     stands = standing(record, policy, item)
     facts = [f"Pull request #{link.number} ({link.state})" for link in record.pull_requests[-1:]]
@@ -149,7 +162,7 @@ def status_comment(record: Record, policy: Policy, item: Item | None) -> str:
         facts.append(f"{record.turns} turn{'s' * (record.turns > 1)}")
     if tokens := record.usage.input_tokens + record.usage.output_tokens:
         facts.append(f"{tokens:,} tokens")
-    facts.append(f"{record.usage.usd:.2f} of {record.budget_usd or policy.budget_usd:.2f} USD")
+    facts.append(budget_used(record, policy))
     if record.turns > 1 and (last := record.last_usage) != Usage():
         facts.append(f"last turn {last.input_tokens + last.output_tokens:,} tokens, {last.usd:.2f} USD")
     if record.control and record.control.instance:

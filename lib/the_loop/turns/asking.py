@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from the_loop.rules.usage import Usage
 from the_loop.rules.vocabulary import Log, Notice, Outcome, Wait
 from the_loop.rules.wanted import is_wanted
 from the_loop.state import log
+from the_loop.state.files import now
 from the_loop.state.items import change
 from the_loop.state.sessions import end_wait
 from the_loop.state.shipped import shipped
@@ -29,10 +31,13 @@ from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.reminder import prompt_for
 from the_loop.turns.run import run_agent
 from the_loop.turns.secrets import redactor
+from the_loop.turns.trial import trial_problem
 from the_loop.turns.workspace import workspace
 
 # Something that kills every run, such as a lack of memory, must not be paid for without end.
 MOST_INTERRUPTIONS = 20
+# The operator may lift a limit before the time that it names, and a refused request costs nothing.
+LONGEST_LIMIT_WAIT = timedelta(hours=1)
 
 
 def take_turn(desk: Desk, ledger: Ledger, prompts: Prompts) -> None:
@@ -91,7 +96,7 @@ def _prepare(desk: Desk, ledger: Ledger) -> tuple[Ledger, Branch]:
 
 
 def _pause_if_spent(desk: Desk, ledger: Ledger) -> bool:
-    if ledger.facts.usage.usd < ledger.budget_usd:
+    if ledger.policy.spent(ledger.facts.usage) < ledger.budget_usd:
         return False
     with change(desk.config, desk.ref) as ledger:
         ledger.pause_at_limit(Notice.OVER_BUDGET, next(reversed(ledger.pending), ""))
@@ -110,11 +115,19 @@ def _ask(desk: Desk, ledger: Ledger, branch: Branch, turn: Turn, prompts: Prompt
         )
     if not session.conversation:
         desk.save(spent=Usage())
+    if (
+        turn.sandbox_failed
+        and not config.agent.launcher
+        and (problem := trial_problem(workspace(config, ref), spec))
+    ):
+        return turn, Answer(Ending.UNAVAILABLE, problem, sandbox_failed=True)
+    used = ledger.facts.usage + turn.usage
     request = Request(
         prompt_for(prompts, context, turn, branch.checkout.state, remembers=bool(session.conversation)),
         conversation=None if critic else session.conversation,
         spent=Usage() if critic else desk.session.spent,
-        budget_usd=max(ledger.budget_usd - ledger.facts.usage.usd - turn.usage.usd, 0.01),
+        budget_usd=max(ledger.budget_usd - used.usd, 0.01),
+        budget_tokens=ledger.policy.tokens_for(ledger.budget_usd) - used.unpriced_tokens,
         read_only=bool(critic) or context.mode is Command.REVIEW,
         hooks=_hooks(desk) if context.phase and not critic else {},
     )
@@ -160,8 +173,10 @@ def _journal(desk: Desk, turn: Turn, answer: Answer, *, is_new: bool) -> None:
         text = f"{turn.text}\n\n{more}".strip()
         desk.save(turn=replace(turn, ending=Ending.ANSWERED, text=text), spent=spent)
     elif answer.ending is Ending.UNAVAILABLE and not turn.critic:
-        desk.save(turn=replace(turn, interruptions=0), spent=spent)
-        raise Delay(Wait.AGENT_UNAVAILABLE, text, answer.retry_at)
+        desk.save(turn=replace(turn, interruptions=0, sandbox_failed=answer.sandbox_failed), spent=spent)
+        raise Delay(
+            Wait.AGENT_UNAVAILABLE, text, answer.retry_at and min(answer.retry_at, now() + LONGEST_LIMIT_WAIT)
+        )
     elif answer.ending is Ending.FORGOTTEN and desk.session.conversation and not turn.critic:
         desk.forget(turn=None if is_new and turn.usage == Usage() else turn)
     else:

@@ -75,7 +75,7 @@ def conclude(desk: Desk, ledger: Ledger, turn: Turn) -> Ending | None:
 def _remind(desk: Desk, ledger: Ledger, turn: Turn, branch: Branch, left_out: list[Leftover]) -> bool:
     """Send the agent back, once a turn, if some of its work would not be published."""
     to_redo = any(each.reason in _TO_REDO for each in branch.checkout.state.for_agent)
-    can_pay = (ledger.facts.usage + turn.usage).usd < ledger.budget_usd
+    can_pay = ledger.policy.spent(ledger.facts.usage + turn.usage) < ledger.budget_usd
     if turn.reminder is not None or turn.critic or not (can_pay and (left_out or to_redo)):
         return False
     desk.save(turn=replace(turn, ending=None, reminder=tuple(describe(left_out)), interruptions=0))

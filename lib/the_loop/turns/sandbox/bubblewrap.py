@@ -43,7 +43,9 @@ def command(cell: "Cell", checkout: str) -> list[str]:
         mounted[path] = rule
     for link in cell["links"]:
         if rule_above(link) in ("hidden", "private"):
-            argv += ["--symlink", os.readlink(link), link]
+            # On a cluster's node, a name such as /etc/localtime may be no link.
+            is_link = os.path.islink(link)
+            argv += ["--symlink", os.readlink(link), link] if is_link else ["--ro-bind-try", link, link]
     return [*argv, *seals, "--"]
 
 

@@ -16,13 +16,13 @@ LOCAL_DATA = "/usr/local/etc /usr/local/var /usr/local/src"
 SYSTEM_FILES = """
     /etc/alternatives /etc/ld.so.* /etc/ld-musl-* /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts
     /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols /etc/localtime /etc/timezone
-    /etc/*-release /etc/debian_version /etc/mime.types /etc/terminfo /etc/fonts /etc/xml
+    /etc/*-release /etc/debian_version /etc/mime.types /etc/terminfo /etc/fonts /etc/xml /etc/static
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/ca-bundle.pem /etc/ssl/openssl.cnf
     /etc/pki/ca-trust /etc/pki/java /etc/pki/tls/certs /etc/pki/tls/cert.pem /etc/pki/tls/openssl.cnf
     /etc/crypto-policies /etc/java* /etc/maven/m2.conf /etc/maven/logging /etc/python3* /etc/perl /etc/php
     /etc/php.ini /etc/php.d /etc/R /etc/mono /etc/dotnet /etc/texmf /etc/ImageMagick* /etc/chromium.d
     /etc/ca-certificates/extracted /var/lib/ca-certificates /var/lib/gems /var/lib/ghc /var/lib/texmf
-    /var/cache/fontconfig /var/db/timezone /var/db/dyld /var/db/xcode_select_link /var/select
+    /var/lib/sss/mc /var/cache/fontconfig /var/db/timezone /var/db/dyld /var/db/xcode_select_link /var/select
     /usr/local/etc/openssl*/cert.pem /usr/local/etc/openssl*/openssl.cnf
 """
 # Version managers, whose programs on PATH only point further in.
@@ -41,10 +41,10 @@ MANAGER_VERSIONS = """
     versions/* versions/node/* toolchains/* installs/*/* candidates/*/* node-versions/*/installation
     tools/image/*/* rubies/* gems/* ghc/*
 """
-# Other folders that hold nothing but downloads.
+# Other places that hold nothing but downloads, or a choice among them.
 DOWNLOADS = """
     ~/.jdks/* ~d/uv/python/* ~/.gem/ruby/* ~d/gem/ruby/* ~/.opam/*/bin ~/.opam/*/lib ~d/pnpm ~/.deno/bin
-    ~/.yarn/bin ~c/composer/vendor ~/.composer/vendor
+    ~/.yarn/bin ~c/composer/vendor ~/.composer/vendor ~/.tool-versions
 """
 # Neither these nor a folder that holds one is a tool, even if it is on PATH.
 PERSONAL = "~/. ~/lib ~/share ~c/. ~d/. /opt /etc /var"
@@ -54,7 +54,7 @@ PERSONAL_BINS = "~/bin ~/.local/bin"
 TOOL_SETTINGS = """
     ~/.npmrc ~/.yarnrc ~/.yarnrc.yml ~c/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf ~c/uv/uv.toml ~/.condarc
     ~/.m2/settings.xml ~/.gradle/gradle.properties ~/.bundle/config ~/.cargo/config.toml ~c/mise/config.toml
-    ~/.tool-versions /etc/npmrc /etc/maven/settings.xml
+    /etc/npmrc /etc/maven/settings.xml
 """
 # The same, inside an installation.
 INSTALLED_SETTINGS = "etc/npmrc lib/node_modules/npm/npmrc .condarc pip.conf conf/settings.xml"

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 import the_loop
 from the_loop.turns.sandbox import places
@@ -56,7 +57,7 @@ class Toolchains:
         for name in filter(os.path.isabs, (environ.get(name, "") for name in CERTIFICATES)):
             self._show(name)
         folders = f"{search_path()}:{search_path('LD_LIBRARY_PATH')}:{sys.base_prefix}/bin:{ALTERNATIVES}"
-        for folder in dict.fromkeys(filter(os.path.isdir, folders.split(":"))):
+        for folder in dict.fromkeys(filter(os.path.isdir, (*folders.split(":"), *_linkers_folders()))):
             self._add_folder(folder)
         program = shutil.which(command[0], path=search_path()) if command else None
         scripts = [word for word in command[1:] if os.path.isabs(word) and os.path.isfile(word)][:1]
@@ -149,6 +150,14 @@ class Toolchains:
         if is_wanted or self._is_installed(real) or is_built(real):
             self._show(name)
             self.not_programs.discard(real)
+
+
+@cache
+def _linkers_folders() -> list[str]:
+    """Where the system looks for libraries outside its own folders, as in /opt."""
+    files = (Path(name) for name in expand("/etc/ld.so.conf.d/*.conf") if os.access(name, os.R_OK))
+    folders = (line for file in files for line in re.findall(r"(?m)^/\S+", file.read_text(errors="replace")))
+    return [folder for folder in folders if not within(folder, PACKAGED)]
 
 
 def _links_out_of(folder: str, known: Collection[str]) -> list[str]:

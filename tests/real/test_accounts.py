@@ -1,0 +1,84 @@
+"""What an item does when the agent's account, budget or sandbox gives out. Run under tests/real/isolated."""
+
+import json
+import os
+import re
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.loop import replies, status
+from tests.real.model import Fail, Model, Run, Say
+
+
+@pytest.fixture
+def use(loop):
+    with Model([Say("Done.")]) as model:
+
+        def use(kind, *script):
+            model.script = list(script)
+            loop.env |= {"PATH": os.environ["PATH"], **model.login(kind, loop.home)}
+            loop.configure(agent=model.agent(kind), sandbox={"enabled": True})
+            return model
+
+        yield use
+
+
+def test_an_accounts_problem_spends_no_attempt_and_status_names_its_remedy(loop, issue, use):
+    error = {"type": "invalid_request_error", "message": "You have reached your specified API usage limits."}
+    model = use("claude", Fail(400, error))
+    loop.configure(polling={"maxRetries": 1})
+    issue.comment("the-loop do")
+    loop.poll(code=None)
+    assert "raise its limit" in loop.run("status", "--json", code=None).stdout
+    model.script = [Say("Paid up.")]
+    loop.poll(code=None)
+    assert replies(issue)[-1].startswith("Paid up.")
+
+
+def test_a_limit_that_lifts_in_years_is_tried_again_within_the_hour(loop, issue, use):
+    use("codex", Fail(429, {"type": "usage_limit_reached", "resets_at": 2**31 - 1, "message": "Limit"}))
+    issue.comment("the-loop do")
+    loop.poll(code=None)
+    wake = json.loads((loop.root / f"local/wake/{loop.slug(issue)}.json").read_text())
+    wait = datetime.fromisoformat(wake["notBefore"]) - datetime.now(UTC)
+    assert timedelta(minutes=30) < wait <= timedelta(hours=1)
+
+
+def test_codex_pauses_at_the_token_budget_and_the_advice_goes_on(loop, issue, use):
+    model = use("codex", Run("sleep 0.2"))
+    loop.configure(agent={"budgetTokens": 3000})
+    issue.comment("the-loop do")
+    loop.poll()
+    assert "of 3,000 tokens" in status(issue)
+    model.script = [Run("true"), Say("Finished.")]
+    issue.comment(" ".join(re.findall(r"`(the-loop resume|budget:\d+)`", replies(issue)[-1])))
+    loop.poll()
+    assert replies(issue)[-1].startswith("Finished.")
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_while_the_agents_sandbox_is_broken_the_input_waits_and_no_more_is_paid(loop, issue, use, kind):
+    model = use(kind, Run("true"), Say("I could run nothing."))
+    command = loop.settings["agent"]["command"]
+    no_namespaces = [
+        shutil.which("bwrap"),
+        "--dev-bind",
+        "/",
+        "/",
+        "--unshare-user",
+        "--disable-userns",
+        "--",
+    ]
+    loop.configure(agent={"command": [*no_namespaces, *command]})
+    issue.comment("the-loop do")
+    loop.poll(code=None)
+    paid = len(model.requests)
+    loop.poll(code=None)
+    assert len(model.requests) == paid
+    assert replies(issue) == []
+    loop.configure(agent={"command": command})
+    model.script = [Run("true"), Say("It works.")]
+    loop.poll(code=None)
+    assert replies(issue)[-1].startswith("It works.")
