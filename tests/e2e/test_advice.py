@@ -71,3 +71,9 @@ def test_an_execute_that_comes_too_early_or_twice_gets_no_false_reply(loop, hub,
     loop.poll()
     chosen, goal = replies(issue)[2:]
     assert chosen.startswith("The phases") and "What is the goal?" in goal
+
+
+def test_an_answer_after_a_long_log_is_posted(loop, running):
+    running.comment("$ yes '<log> line' | head -20000; echo The answer.")
+    loop.poll()
+    assert replies(running)[-1].endswith("The answer.")

@@ -38,7 +38,8 @@ def test_a_review_is_one_turn_and_each_inline_answer_lands_in_its_thread(loop, h
         text in prompt for text in ("Nearly.", "work.txt:1", "Why one?", "work.txt:2", "Why two?", "@@")
     )
     for note in (first, second):
-        assert [reply.body.partition("\n")[2] for reply in note.replies] == [f"Because {note.id}."]
+        (answer,) = note.replies
+        assert answer.body.endswith(f") on `work.txt`: {note.body}\n\nBecause {note.id}.")
     assert replies(pull) == ["Both answered."]
 
 

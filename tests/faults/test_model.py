@@ -13,9 +13,10 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from tests.advice import Advice
 from tests.faults.machine import LONG, WORD, Machine, assert_no_post_is_doubled
 from tests.faults.model import Item, Said
-from tests.loop import LABEL, replies
+from tests.loop import LABEL, replies, status
 from tests.standin import GitHub
 
 # Answers with the words that are new to it, unless its first argument names a file that exists.
@@ -117,6 +118,27 @@ class History(RuleBasedStateMachine):
         self.command(item, "do", "there", "alice", False, 0)
         self.say(item, lag, "alice", then=False)
         self.command(item, "do", "here", "alice", False, 0)
+
+    @rule(item=ITEMS)
+    def follow_the_advice(self, item):
+        """Say the first command that the status comment names, once it is up to date."""
+        self.machine.let_pass(60)
+        self.poll()
+        self.machine.launch("flush-outbox").wait()
+        number, item = item, self.items[item]
+        if item.given_away_at or not any("the-loop:status" in each.body for each in item.issue.comments):
+            return
+        advice = Advice(status(item.issue))
+        if advice.reopens:
+            self.close_or_reopen(number, at_once=False)
+        _, command, *address = advice.commands[0].split()
+        answered = len(replies(item.issue))
+        self.command(number, command, "here" if address else None, "alice", False, 0)
+        self.poll()
+        self.machine.launch("flush-outbox").wait()
+        assert len(replies(item.issue)) == answered, "it was rejected"
+        assert item.state == {"stop": "idle", "pause": "paused"}.get(command, "running")
+        assert self.machine.record(item.issue)["control"]["command"] == command
 
     @rule(mode=MODES)
     def change_scope(self, mode):

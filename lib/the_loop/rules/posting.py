@@ -122,7 +122,8 @@ def abridge(text: str, limit: int) -> str:
         return text
     from the_loop.rules.markdown import missing_fence
 
-    head, start = text[: limit // 5], len(text) - limit * 3 // 4
+    # Well under the limit, since `defuse` lengthens a log, and `fit` would then cut the end.
+    head, start = text[: limit // 10], len(text) - limit // 2
     start = text.find("\n", start, start + 200) + 1 or start
     reopened = missing_fence(text[:start]).strip()[:200]
     note = f"*{start - len(head):,} characters are left out here.*"

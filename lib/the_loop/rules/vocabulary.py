@@ -73,9 +73,15 @@ class Notice(Term):
         "The budget is spent. To go on, comment {resume} followed by a higher total, such as {budget}.",
     )
     FIX_LIMIT = "fix-limit", "Automatic fixes have stopped, since they did not help. Any comment goes on."
-    PUSH_REFUSED = "push-refused", "The commits could not be pushed. They are kept in the checkout."
+    PUSH_REFUSED = (
+        "push-refused",
+        "The commits could not be pushed. They are kept in the checkout. Any comment tries again.",
+    )
     PUSH_DELAYED = "push-delayed", "The commits are not pushed yet, since the push fails. It is tried again."
-    PULL_REFUSED = "pull-refused", "The branch was pushed, but the forge refused to open a pull request."
+    PULL_REFUSED = (
+        "pull-refused",
+        "The branch was pushed, but the forge refused to open a pull request. Any comment tries again.",
+    )
     DELAYED = "delayed", "The agent cannot run just now, as at a usage limit. The work goes on when it can."
     DIVERGED = "diverged", "The branch and the agent's commits conflict. Comment to say how to merge them."
     SECRET_HELD = (

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from datetime import datetime
 
 from the_loop.rules.inputs import Cue, comes_from_forge, cue_of
+from the_loop.rules.items import Message, Note
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
-from the_loop.rules.posting import block, code, defuse, fit
+from the_loop.rules.posting import abridge, block, code, defuse
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import Held
 from the_loop.rules.reply import Reply, read_reply
@@ -40,10 +41,16 @@ def is_spoken_to(ledger: Ledger, turn: Turn, told: Collection[str]) -> bool:
     return any(map(comes_from_forge, turn.inputs)) or any(said and said.voice in people for said in caught_up)
 
 
-def _notes(ledger: Ledger, turn: Turn) -> dict[int, int]:
-    """The turn's inline comments, each with its pull request."""
-    messages = [ledger.said[id].message for id in turn.inputs if id in ledger.said]
-    return {note.number: message.on for message in messages for note in message.notes}
+def _notes(ledger: Ledger, turn: Turn) -> dict[int, tuple[Message, Note]]:
+    """The inline comments in the turn's prompt: of each thread the last, with its review."""
+    messages = [ledger.said[id].message for id in (*turn.shown, *turn.inputs) if id in ledger.said]
+    return {note.number: (message, note) for message in messages for note in message.notes}
+
+
+def _quoted(review: Message, note: Note) -> str:
+    """The fix may move or remove the line, and the answer then stands apart from its question."""
+    words = " ".join(note.body.split())
+    return f"> [{review.author}]({review.url}) on {code(note.path)}: {words[:300]}{'…' * (len(words) > 300)}"
 
 
 def reply_of(ledger: Ledger, turn: Turn) -> Reply:
@@ -53,9 +60,9 @@ def reply_of(ledger: Ledger, turn: Turn) -> Reply:
 def post_answer(ledger: Ledger, turn: Turn, reply: Reply, remarks: str) -> None:
     notes = _notes(ledger, turn)
     for number, text in reply.answers.items():
-        ledger.writes.append(
-            Post(f"answer-{turn.id}-{number}", notes[number], safe_to_post(ledger, text), in_reply_to=number)
-        )
+        review, note = notes[number]
+        body = f"{safe_to_post(ledger, _quoted(review, note))}\n\n{safe_to_post(ledger, text)}"
+        ledger.writes.append(Post(f"answer-{turn.id}-{number}", review.on, body, in_reply_to=number))
     text = (
         reply.text
         or reply.description
@@ -69,7 +76,7 @@ def post_answer(ledger: Ledger, turn: Turn, reply: Reply, remarks: str) -> None:
 
 
 def safe_to_post(ledger: Ledger, text: str) -> str:
-    return defuse(fit(text, 55_000), ledger.policy.keywords)
+    return defuse(abridge(text, 55_000), ledger.policy.keywords)
 
 
 def note_push(ledger: Ledger, push: Push, turn: Turn, forge_time: datetime) -> None:
