@@ -29,8 +29,8 @@ BREAKAGES = [
     Breakage(
         "a retry posts without looking for its first attempt",
         "turns/courier.py",
-        "look_first=parcel.attempted",
-        "look_first=False",
+        "post, look_first=parcel.attempted",
+        "post, look_first=False",
         "tests/faults/test_windows.py::test_a_reply_whose_response_is_lost_is_not_posted_again",
     ),
     Breakage(
@@ -64,8 +64,8 @@ BREAKAGES = [
     Breakage(
         "an edit makes a resolved comment count again",
         "rules/routing.py",
-        "    if ledger.knows(message.id):",
-        "    if ledger.knows(message.id) and message.updated_at == message.created_at:",
+        "    if ledger.knows(message.id):\n        return",
+        "    if ledger.knows(message.id) and message.updated_at == message.created_at:\n        return",
         "tests/faults/test_windows.py::test_an_edit_does_not_bring_a_delivered_comment_back",
     ),
     Breakage(
