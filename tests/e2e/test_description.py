@@ -147,6 +147,20 @@ def test_a_change_to_draft_whose_answer_was_lost_is_not_taken_for_a_person_s(loo
     assert not pull.draft
 
 
+def test_the_text_stays_ours_while_the_forge_refuses_to_mark_it_ready(loop, hub, checks, pull, say):
+    def refuse(request, stage):
+        if stage == "before" and b"markPullRequestReadyForReview" in request.body:
+            hub.fail("POST", "/graphql", status=422)
+
+    say(BREAK)
+    hub.on_request = refuse
+    for script in (f"{MEND}\n{described('Second', 'Second.')}", described("Third", "Third.")):
+        pull.comment(script)
+        loop.poll(code=None)
+    assert pull.draft
+    assert pull.body.startswith("Third.")
+
+
 def test_a_repository_without_drafts_gets_a_ready_pull_request_that_says_what_is_wrong(
     loop, repo, checks, say
 ):

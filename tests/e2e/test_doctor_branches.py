@@ -1,6 +1,9 @@
 """`doctor` reads the branches' rules, and names those that the config cannot meet."""
 
+import fcntl
+import os
 import subprocess
+import termios
 
 import pytest
 
@@ -21,6 +24,11 @@ def findings(loop):
 def make_key(path, passphrase=""):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", passphrase, "-f", path], check=True)
     return str(path)
+
+
+def take_terminal(terminal):
+    os.setsid()
+    fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
 
 
 def test_a_ruleset_s_demands_fail_until_the_config_meets_them(loop, repo):
@@ -71,3 +79,14 @@ def test_a_key_that_is_missing_or_needs_a_passphrase_cannot_sign(loop, passphras
     path = loop.home / "key"
     loop.configure(commits={"signingKey": make_key(path, passphrase) if passphrase else str(path)})
     assert findings(loop)["signing key"].startswith("failed: cannot sign")
+
+
+def test_a_passphrase_is_not_asked_for_at_the_terminal_which_no_turn_has(loop):
+    loop.configure(commits={"signingKey": make_key(loop.home / "key", "a passphrase")})
+    keyboard, terminal = os.openpty()
+    doctor = loop.start("doctor", "--no-cron", preexec_fn=lambda: take_terminal(terminal))
+    try:
+        assert "cannot sign" in doctor.communicate(timeout=60)[0]
+    finally:
+        os.close(keyboard)  # which hangs up on a prompt
+        os.close(terminal)

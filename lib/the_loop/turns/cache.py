@@ -107,6 +107,7 @@ class Cache:
             if name in os.environ
         }
         env |= {"PATH": search_path(), "LC_ALL": "C", "GIT_DIR": str(self.path), "GIT_TERMINAL_PROMPT": "0"}
+        env |= {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}  # nobody is there for a passphrase
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": str(len(settings))}
         for index, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}

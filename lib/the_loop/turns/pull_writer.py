@@ -57,14 +57,20 @@ class PullWriter:
         body = new.body if new.body != current.body else None
         if (title, body) != (None, None):
             self._forge.edit_pull(pull, title, body)
-        if new.draft != current.draft:
-            mark_attempted()
-            self._forge.set_draft(pull, new.draft)
         sent = description.described(last, wanted, version, owns_draft=current.draft == last.draft)
+        flips = new.draft != current.draft
+        # The text is remembered first, since the forge may take it and yet refuse the change of state.
         with change(self._config, self._ref) as ledger:
-            remember_described(ledger, write.on, sent)
+            remember_described(
+                ledger, write.on, replace(sent, draft=last.draft, version="") if flips else sent
+            )
             if description.is_left_out(new, last, wanted):
                 ledger.post(f"kept-{write.key}", f"{_LEFT_OUT}\n\n---\n\n{wanted.text}", write.on)
+        if flips:
+            mark_attempted()
+            self._forge.set_draft(pull, new.draft)
+            with change(self._config, self._ref) as ledger:
+                remember_described(ledger, write.on, sent)
 
     def _wanted(self, write: Propose | Describe, base: str | None) -> description.Wanted:
         wanted = description.wanted_by(self._record)
