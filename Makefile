@@ -4,7 +4,7 @@ TOOLS := .tools
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @octokit/openapi@24.0.0 \
 	@octokit/graphql-schema@16.0.0 @octokit/webhooks-examples@7.6.1
 
-.PHONY: help setup run demo poll test lint types check generate test-real test-long bench
+.PHONY: help setup run demo poll test lint types check generate test-real test-live test-long bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -64,6 +64,11 @@ $(TOOLS)/inflection-0.5.1.tar.gz: | setup
 
 test-real: setup $(TOOLS)/inflection-0.5.1.tar.gz $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
+
+test-live: setup ## The forge contract and the main job on your scratch repository: make test-live REPO=owner/name
+	@test -n "$(REPO)" || { echo 'Name a scratch repository: make test-live REPO=owner/name' >&2; exit 2; }
+	@THE_LOOP_LIVE_REPO="$(REPO)" THE_LOOP_LIVE_FORGE="$(FORGE)" THE_LOOP_LIVE_API_URL="$(API_URL)" \
+		$(BIN)/pytest --quiet --tb=short tests/live
 
 test-long: setup ## Every crash point, the soak, the model and ten breakages; about 20 minutes
 	THE_LOOP_TESTS=long $(BIN)/pytest --quiet -rP --numprocesses 3 --dist worksteal tests/faults
