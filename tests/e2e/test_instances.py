@@ -77,14 +77,6 @@ def test_a_refused_comment_is_not_judged_again_when_the_scope_changes(hub, issue
     assert replies(issue) == ["Done."]
 
 
-def test_two_open_instances_both_take_a_start_that_names_neither(issue, instance):
-    loops = instance("a", "open"), instance("b", "open")
-    issue.comment("the-loop do")
-    for loop in loops:
-        loop.poll()
-        assert len(loop.turns()) == 1
-
-
 def test_a_moved_item_goes_on_from_its_pushed_branch_and_the_old_owner_stops(hub, repo, issue, instance):
     old, new, bystander = instance("a", "open"), instance("b", "addressed"), instance("c", "open")
     issue.comment("the-loop do instance:a\n\n$ echo one > work.txt; echo Begun.")

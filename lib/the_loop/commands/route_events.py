@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _ours(config: Config, line: Event | Checkpoint) -> Event | Checkpoint:
     if isinstance(line, Checkpoint):
-        for repo in line.repositories:
+        for repo in (*line.repositories, *line.renamed):
             ref_of(config, f"{repo}#1")
     elif not config.owns(line.ref):
         ref_of(config, line.ref)

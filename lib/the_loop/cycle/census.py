@@ -8,6 +8,7 @@ from pathlib import Path
 
 from the_loop import __version__
 from the_loop.config.model import Config
+from the_loop.rules.claims import take_over
 from the_loop.rules.health import Census
 from the_loop.rules.inputs import Cue
 from the_loop.rules.quoting import digest
@@ -90,6 +91,7 @@ def _is_ours(root: Path, slug: str) -> bool:
 def _count(config: Config, ref: Ref) -> None:
     root = config.root
     with change(config, ref) as ledger:
+        take_over(ledger)
         record, session = ledger.facts, read_session(root, ref)
         index_pulls(root, record)
         # A change of our own leaves a note, which stays until the session has caught up.

@@ -14,6 +14,7 @@ from the_loop.config.model import Config
 from the_loop.cycle.brakes import active_record, ask_for_brakes, brake_events, items_at_work
 from the_loop.cycle.clocks import Clocks
 from the_loop.cycle.reading import News, Priority, Reading
+from the_loop.cycle.renames import Renamed
 from the_loop.cycle.survey import Survey
 from the_loop.forge.protocol import Forge, Refused
 from the_loop.rules.errors import LoopError
@@ -54,12 +55,14 @@ class Fetch:
         self._errors: list[str] = []
 
     def stream(self) -> Iterator[Event | Checkpoint]:
-        count, surveys, unlisted = 0, [], []
+        count, surveys, unlisted, renamed = 0, [], [], {}
         self._clocks = Clocks(self._config.root)  # not before now, when the cycle lock may be held
         with ThreadPoolExecutor(THREADS) as pool:
             repos = self._config.repositories
             for repo, survey in zip(repos, pool.map(self._survey, repos), strict=True):
-                if isinstance(survey, LoopError):
+                if isinstance(survey, Renamed):
+                    renamed[repo] = survey.former
+                elif isinstance(survey, LoopError):
                     self._errors.append(f"{repo}: {survey}")
                     unlisted += items_at_work(self._config, repo)
                 else:
@@ -73,7 +76,7 @@ class Fetch:
         self._errors += [retry.error for each in surveys for retry in each.urgent.values() if retry.error]
         advances = {survey.repo: advance for survey in surveys if (advance := survey.advance())}
         yield Checkpoint(
-            count, advances, self._wound, tuple(self._read_whole), tuple(dict.fromkeys(self._errors))
+            count, advances, self._wound, tuple(self._read_whole), tuple(dict.fromkeys(self._errors)), renamed
         )
 
     def _read_all(self, pool: ThreadPoolExecutor, surveys: list[Survey]) -> Iterator[Event]:

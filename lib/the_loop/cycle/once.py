@@ -33,6 +33,9 @@ def poll_once(config: Config, *, wait: bool = False, progress: Progress = lambda
         if not held:
             return Summary(already_running=True)
         decisions = Counter(str(decision.event) for decision in router.decisions(fetch.stream()))
+        if router.has_renamed:
+            fetch = Fetch(config, forge, progress)
+            decisions.update(str(decision.event) for decision in router.decisions(fetch.stream()))
         actions = dispatcher.dispatch()
     deliveries = list(flush(config, forge))
     if wait:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
+from the_loop.cycle.transfers import find_transfer
 from the_loop.forge.protocol import ChecksIncomplete, Forge, ForgeError, Gone, Refused
 from the_loop.rules.branches import issue_of_branch
 from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
@@ -70,9 +71,12 @@ class Reading:
         try:
             if news.whole or not self._read_changes(news):
                 self._whole(news)
-        except Gone:
+        except Gone as gone:
             pulls = (self.ref.sibling(link.number) for link in self._record.pull_requests)
-            self.events, self.clocks = [GoneEvent(self.ref, self._now)], dict.fromkeys([self.ref, *pulls])
+            self.events, self.clocks = (
+                [GoneEvent(self.ref, self._now, gone.to)],
+                dict.fromkeys([self.ref, *pulls]),
+            )
             self.read_whole = True
         return self
 
@@ -147,6 +151,9 @@ class Reading:
                 self.refused = error if number in self._open_pulls() else self.refused
         if self._outsiders.emptied_too_much:
             threads = {number: self._thread(number, news) for number in threads}
+        if self._record == Record(self.ref):
+            transfer = find_transfer(self._config, self._forge, self.ref, *threads[self.ref.number])
+            self.events += [transfer] if transfer else []
         messages = [message for _, said in threads.values() for message in said]
         wanted = self._record.is_active or any(is_command(message, self._policy) for message in messages)
         for number, (item, said) in threads.items():

@@ -10,7 +10,9 @@ from the_loop.config.policy import policy_of
 from the_loop.cycle.census import take_census
 from the_loop.cycle.clocks import Clocks
 from the_loop.cycle.survey import cursor_digest, read_cursor
+from the_loop.cycle.transfers import follow_transfer, take_transfer
 from the_loop.rules.decision import Decision
+from the_loop.rules.errors import LoopError
 from the_loop.rules.events import Checkpoint, Event
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.record import Record
@@ -35,6 +37,7 @@ class Router:
     def __init__(self, config: Config, *, dry_run: bool = False) -> None:
         self.errors: list[str] = []
         self.events = 0
+        self.has_renamed = False  # so that a repository is yet to be read
         self._config, self._dry_run = config, dry_run
         self._uncounted = 0
         self._first_polled_at = cache(self._read_first_polled_at)
@@ -94,6 +97,7 @@ class Router:
 
         def fold(ledger: Ledger) -> bool:
             has_session = SESSION.path(root, ref.slug).exists()
+            take_transfer(config, ledger, events)
             return route(ledger, events, self._first_polled_at(ref.repo), has_session=has_session)
 
         if not (THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()):
@@ -105,13 +109,29 @@ class Router:
                 return trial.decisions
         with nullcontext(peek(config, ref)) if self._dry_run else change(config, ref) as ledger:
             fold(ledger)
+        if not self._dry_run:
+            follow_transfer(config, events)
         return ledger.decisions
+
+    def _rename(self, former: str, repo: str) -> Decision:
+        from the_loop.state.renaming import rename_repository
+
+        try:
+            rename_repository(self._config, former, repo)
+        except LoopError as error:
+            return self._failed(f"{repo}: its state cannot be moved from the name {former} yet: {error}")
+        self.has_renamed = True
+        detail = f"{former} is now {repo}"
+        return self._note(Decision(now(), Log.ITEM_MOVED, "info", reason="renamed", detail=detail))
 
     def _commit(self, checkpoint: Checkpoint) -> Iterator[Decision]:
         config, root = self._config, self._config.root
         count, self._uncounted = self._uncounted, 0
         unrouted = list(self.errors)
         yield from map(self._failed, checkpoint.errors)
+        for repo, former in checkpoint.renamed.items():
+            if not (self._dry_run or read_cursor(config, repo)):
+                yield self._rename(former, repo)
         advances = checkpoint.repositories.items()
         if count != checkpoint.events:
             yield self._skipped("event-count")

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.cycle.reading import News, Reading
+from the_loop.cycle.renames import identify
 from the_loop.cycle.survey import read_cursor
+from the_loop.cycle.transfers import follow_transfer, take_transfer
 from the_loop.forge.connect import connect
 from the_loop.rules.closure import note_item
 from the_loop.rules.control import Order, Rejection, obey
@@ -61,6 +63,8 @@ def steer(
     events: list[Event] = []
     if command in STARTS:
         forge, cursor = connect(config), read_cursor(config, ref.repo)
+        if cursor is None:
+            identify(config, forge, ref.repo)
         at = forge.scan(ref.repo, cursor.scan if cursor else {}).now
         reading = Reading(config, forge, ref, {}, at).read(News(ref, whole=True))
         ref, events = reading.ref, vet_authors(config, reading.events)
@@ -69,6 +73,7 @@ def steer(
     with change(config, ref) as ledger:
         has_session = SESSION.path(root, ref.slug).exists()
         if events:
+            take_transfer(config, ledger, events)
             _catch_up(ledger, events, cursor.first_polled_at if cursor else at, has_session)
         if reason := _why_not(ledger, command, has_session) or _lacks_budget(ledger, command, budget):
             raise NotSteered(ref, command, reason)
@@ -80,6 +85,7 @@ def steer(
             ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
         elif command is Command.CLEANUP:
             _look_again(root, ref)
+    follow_transfer(config, events)
     record = clocked_record(config, ref)
     assert record, "a command that was obeyed is recorded"
     return record

@@ -7,6 +7,7 @@ from the_loop.config.policy import policy_of
 from the_loop.cycle.brakes import active_record
 from the_loop.cycle.clocks import Clocks
 from the_loop.cycle.reading import News, Priority
+from the_loop.cycle.renames import identify
 from the_loop.forge.protocol import Forge
 from the_loop.rules.events import Advance, Cursor
 from the_loop.rules.items import Item
@@ -37,6 +38,7 @@ class Survey:
         self.repo = repo
         self._config, self._policy, self._clocks = config, policy_of(config), clocks
         self._old = read_cursor(config, repo)
+        self._id = self._old.repository_id if self._old else identify(config, forge, repo)
         self._scan = forge.scan(repo, self._old.scan if self._old else {})
         self.now = self._scan.now
         self.backlog = dict.fromkeys(self._old.backlog if self._old else ())
@@ -144,7 +146,13 @@ class Survey:
         """None if the cursor has not moved."""
         first = self._old.first_polled_at if self._old else self.now
         cursor = Cursor(
-            first, self._policy.label, self._scan.cursor, tuple(self.backlog), self.lively, self.urgent
+            first,
+            self._policy.label,
+            self._scan.cursor,
+            tuple(self.backlog),
+            self.lively,
+            self.urgent,
+            self._id,
         )
         # Compared as JSON, since the forge's part comes back from the file with lists for tuples.
         base = cursor_digest(self._old)

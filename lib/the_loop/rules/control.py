@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from the_loop.rules.claims import withdraw_claim
 from the_loop.rules.inputs import Cue
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
@@ -92,6 +93,7 @@ def _record_command(ledger: Ledger, order: Order) -> None:
     ledger.set(control=Control(order.command, order.source, order.actor, order.at, name), notice=None)
     if order.command in STARTS:  # nothing else claims an item
         ledger.elsewhere = None
+        withdraw_claim(ledger)
 
 
 def why_not_start(ledger: Ledger, order: Order) -> Rejection | None:

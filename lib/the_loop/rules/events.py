@@ -1,9 +1,15 @@
 """The lines of an event stream: what happened to items, then one checkpoint."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from the_loop.rules.items import Check, Item, Message
-from the_loop.rules.refs import Ref
+from the_loop.rules.refs import REPOSITORY_PATTERN, Ref
 from the_loop.rules.retry import Retry
 from the_loop.rules.shape import Json, Shape, Time
+
+Name = Annotated[str, Meta(pattern=f"^{REPOSITORY_PATTERN}$")]
 
 
 class Line(Shape, frozen=True, tag_field="kind"):
@@ -40,6 +46,15 @@ class GoneEvent(Line, frozen=True, tag="gone"):
 
     ref: Ref
     at: Time
+    to: Ref | None = None
+
+
+class TransferEvent(Line, frozen=True, tag="transfer"):
+    """The item, which has no record yet, came from another repository."""
+
+    ref: Ref
+    at: Time
+    source: Ref | None = None  # if there is a record of it
 
 
 class PullGoneEvent(Line, frozen=True, tag="pull-gone"):
@@ -49,7 +64,7 @@ class PullGoneEvent(Line, frozen=True, tag="pull-gone"):
     number: int
 
 
-Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | PullGoneEvent
+Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | TransferEvent | PullGoneEvent
 
 
 class Cursor(Shape, frozen=True):
@@ -61,6 +76,7 @@ class Cursor(Shape, frozen=True):
     backlog: tuple[int, ...] = ()  # threads that are yet to be read whole
     lively: dict[int, Time] = {}  # pull requests to ask about reviews and checks, with their last activity
     urgent: dict[int, Retry] = {}  # those of the backlog that are running, or in which a command waits
+    repository_id: int | None = None
 
 
 class Clock(Shape, frozen=True):
@@ -90,3 +106,4 @@ class Checkpoint(Line, frozen=True, tag="checkpoint"):
     clocks: dict[Ref, Clock | None] = {}  # None: closed, so no longer swept
     read_whole: tuple[Ref, ...] = ()
     errors: tuple[str, ...] = ()
+    renamed: dict[Name, Name] = {}  # repositories that were not read, each with its former name

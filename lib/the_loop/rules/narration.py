@@ -17,6 +17,7 @@ _REASONS = {term.value: term.meaning for kind in (Outcome, Drop, Wait) for term 
 _WORDS = {
     Log.ITEM_ARMED: "has the label, and waits for a start",
     Log.ITEM_ENDED: "has ended: {reason}",
+    Log.ITEM_MOVED: "was {reason}, and keeps its records: {detail}",
     Log.ITEM_LET_GO: "was started on {reason}, so this instance lets go",
     Log.COMMENT_QUEUED: "{input} waits for a turn",
     Log.COMMENT_DELIVERED: "the agent has answered {input}",

@@ -55,6 +55,7 @@ class Sent(Shape, frozen=True):
     keys: tuple[str, ...] = ()  # the latest, since a crash can make an event cause its write again
     status_comment: int | None = None
     status_digest: str = ""
+    claimant: str = ""  # a random id, by which this instance knows its own claims
 
 
 class Delivery(Report, frozen=True):

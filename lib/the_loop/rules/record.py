@@ -39,6 +39,19 @@ class Run(Shape, frozen=True):
     after_merge: int | None = None  # the last pull request that was merged before the start
 
 
+class Claim(Shape, frozen=True):
+    """On the last start, if it named no instance. No turn begins until the forge shows that it has won."""
+
+    at: Time  # of the start's comment
+    comment: int
+    by: str | None = None  # the winner's random id, once it has won
+
+    @property
+    def start(self) -> tuple[int, int]:
+        """Puts starts in order. Reviews and comments are numbered apart."""
+        return int(self.at.timestamp()), self.comment
+
+
 class Poll(Report, frozen=True):
     pending: tuple[str, ...] = ()
     seen_comments: tuple[str, ...] = ()
@@ -113,6 +126,7 @@ class Record(Shape, frozen=True):
     plan_only: bool = False  # the branch holds a plan, and not yet the work
     unpushed: Literal["work", "log"] | None = None  # what a failed push held, which is tried again
     verification: Verification | None = None  # of the last commit on which the checks ran
+    claim: Claim | None = None
     notice: Notice | None = None
     ended: Ended | None = None
 
@@ -133,6 +147,10 @@ class Record(Shape, frozen=True):
     def has_work_left(self) -> bool:
         """Whether a paused item needs a turn when it is resumed."""
         return self.set_aside != () or (self.graph is not None and self.graph.status == "working")
+
+    @property
+    def open_claim(self) -> Claim | None:
+        return self.claim if self.claim and not self.claim.by else None
 
     @property
     def pending(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from the_loop.rules.brakes import BRAKES
+from the_loop.rules.claims import ask_to_claim, withdraw_claim
 from the_loop.rules.closure import close, note_item, note_pull, note_pull_gone
 from the_loop.rules.control import Order, Rejection, obey, reply_to, why_not_start
 from the_loop.rules.events import CheckEvent, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
@@ -17,7 +18,7 @@ from the_loop.rules.items import Message
 from the_loop.rules.keywords import Command
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.quoting import digest
-from the_loop.rules.record import STARTS, Record
+from the_loop.rules.record import STARTS, Claim, Record
 from the_loop.rules.scope import judge_scope
 from the_loop.rules.snapshot import (
     in_description,
@@ -178,6 +179,7 @@ def _let_go(ledger: Ledger, message: Message, parsed: Parsed) -> None:
         if ledger.is_active:
             ledger.log(Log.ITEM_LET_GO, reason=parsed.addresses[0], actor=message.author)
         ledger.elsewhere = Elsewhere(parsed.addresses[0], message.created_at)
+        withdraw_claim(ledger)
 
 
 def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime) -> None:
@@ -218,6 +220,9 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
     )
     if rejection := obey(ledger, order):
         return settle(Outcome.CONTROL_REJECTED, rejection, reply_to(ledger, rejection))
+    if command in STARTS and not parsed.addresses:
+        ledger.set(claim=Claim(message.created_at, message.number))
+        ask_to_claim(ledger)
     if (parsed.message or message.notes) and ledger.is_running:
         ledger.queue(message.id, message.author)
     else:

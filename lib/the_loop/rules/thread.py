@@ -61,6 +61,7 @@ class Failure(Shape, frozen=True):
 class Elsewhere(Shape, frozen=True):
     instance: str
     at: Time
+    by_claim: bool = False  # the start named no instance, and that one claimed it first
 
 
 class Thread(Shape, frozen=True):
@@ -69,4 +70,4 @@ class Thread(Shape, frozen=True):
     said: dict[str, Said] = {}
     failures: dict[str, Failure] = {}
     fates: dict[str, str] = {}  # id to outcome or reason; drops and refusals are kept nowhere else
-    elsewhere: Elsewhere | None = None  # the last start named another instance
+    elsewhere: Elsewhere | None = None  # another instance has taken the last start

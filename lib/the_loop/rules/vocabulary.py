@@ -29,6 +29,7 @@ class Outcome(Term):
     OPERATOR_SETTLED = "operator-settled", "Someone ran `settle-comment`."
     ACCESS_REVOKED = "access-revoked", "Its author left the config while it waited."
     NOTHING_TO_SAY = "nothing-to-say", "It had no text, such as a bare approval."
+    TRANSFERRED = "transferred", "It was said before the issue was transferred here."
     TEXT_GONE = "text-gone", "Its text was neither on this machine nor on the forge any more."
     HEAD_MOVED = "head-moved", "It came from a check or a bot, and the branch has moved on."
     FIX_LIMIT = "fix-limit", "It came from a check or a bot, and the automatic fixes are used up."
@@ -100,7 +101,8 @@ class Log(Term):
 
     ITEM_ARMED = "poll.item_armed", "An item has the label, and waits for a start."
     ITEM_ENDED = "poll.item_ended", "An item was closed, merged, deleted or transferred."
-    ITEM_LET_GO = "poll.item_let_go", "An item was started on another instance."
+    ITEM_MOVED = "poll.item_moved", "A renamed repository or a transferred issue has kept its records."
+    ITEM_LET_GO = "poll.item_let_go", "An item was started on another instance, or claimed there first."
     COMMENT_QUEUED = "poll.comment_queued", "A comment, review or failed check waits for a turn."
     COMMENT_DELIVERED = "poll.comment_delivered", "A turn has answered it."
     COMMENT_SETTLED = "poll.comment_settled", "It was resolved without a turn; see `outcome`."

@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.forge.protocol import Forge, ForgeError, Gone, Posted, Refused, Unavailable
+from the_loop.rules.claims import with_claim
 from the_loop.rules.ledger import Ledger
 from the_loop.rules.outbox import Delivery, Parcel, Sent, queue_of
 from the_loop.rules.position import LABEL_PREFIX
@@ -27,6 +29,7 @@ from the_loop.state.files import lock, now
 from the_loop.state.items import ask_reread, change, item_lock, peek
 from the_loop.state.outbox import drop_parked, parcel_key, parcels, unpark
 from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
+from the_loop.turns.claiming import claim_start
 from the_loop.turns.pull_writer import PullWriter
 from the_loop.turns.secrets import redactor
 
@@ -170,18 +173,23 @@ class Courier:
         ledger = self._committed()
         text, sent = status_comment(ledger.record(), ledger.policy, ledger.item), self._sent()
         is_gone = ledger.facts.ended and ledger.facts.ended.reason == "gone"
+        if (claim := ledger.facts.open_claim) and not is_gone:
+            claim_start(self._config, self._forge, ledger, claim, text, partial(self._create, parcel))
+            self._update_status(parcel)
+            return
         if is_gone or not ledger.is_mine or digest(text) == sent.status_digest:
             return
         number, stale = sent.status_comment, True
+        body = with_claim(text, ledger.facts.claim, self._config.instance.name)
         if number is None:
-            posted, stale = self._post(parcel, Post(STATUS_KEY, self._ref.number, text), look_first=True)
+            posted, stale = self._post(parcel, Post(STATUS_KEY, self._ref.number, body), look_first=True)
             number = posted.number
         # Until the edit is known to have landed, the comment may say either thing.
         sent = replace(sent, status_comment=number, status_digest="")
         if stale:
             SENT.write(self._root, sent, self._ref.slug)
             try:
-                self._forge.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{text}")
+                self._forge.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{body}")
             except Gone:
                 SENT.write(self._root, replace(sent, status_comment=None), self._ref.slug)
                 self._update_status(parcel)

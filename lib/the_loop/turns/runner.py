@@ -13,6 +13,7 @@ from the_loop.agents.protocol import Ending
 from the_loop.config.model import Config
 from the_loop.forge.protocol import ForgeError
 from the_loop.forge.token import find_token
+from the_loop.rules.claims import ask_to_claim
 from the_loop.rules.errors import LoopError
 from the_loop.rules.refs import Ref
 from the_loop.rules.session import Turn
@@ -117,6 +118,17 @@ class Runner:
         if self._desk.is_watched:
             list(Courier(self._desk.config, self._desk.forge, self._desk.ref).deliver(patient=True))
 
+    def _claim(self) -> None:
+        """The cycle has asked for it too, but that write may have been parked, or left on another machine."""
+        config, ref = self._desk.config, self._desk.ref
+        with change(config, ref) as ledger:
+            ask_to_claim(ledger)
+        self._send()
+        if ledger.facts.open_claim and peek(config, ref).facts.open_claim == ledger.facts.open_claim:
+            raise Delay(
+                Wait.FORGE_UNAVAILABLE, "the status comment that claims the start could not be posted"
+            )
+
     def _step(self, prompts: Prompts) -> bool:
         """Move the journal on by one; False when there is nothing left to do."""
         desk = self._desk
@@ -138,6 +150,8 @@ class Runner:
             desk.save(turn=replace(turn, ending=Ending.STOPPED if turn.reminder is None else Ending.ANSWERED))
         elif not wants_turn(ledger, desk.session):
             return False
+        elif ledger.facts.open_claim:
+            self._claim()
         elif ledger.is_unread:
             ask_reread(desk.config.root, desk.ref)
             raise Delay(Wait.THREAD_UNREAD, "the next cycle reads the thread")

@@ -1,0 +1,138 @@
+"""A renamed repository and a transferred issue keep their records, and replay nothing."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.loop import LABEL, eventually, replies, status
+
+HOUR = 3600
+
+
+def commit(name):
+    return f"$ touch {name}; git add {name}; git commit -qm 'Add {name}'; echo Added {name}."
+
+
+def record_of(loop, slug):
+    return json.loads((loop.root / f"portable/github-{slug}.json").read_text())
+
+
+@pytest.fixture
+def worked(loop, issue):
+    """An item with a pull request and an answered follow-up."""
+    issue.comment(f"the-loop do\n{commit('a')}")
+    loop.poll()
+    issue.comment("$ echo Answered.")
+    loop.quiesce()
+    return issue
+
+
+@pytest.mark.parametrize("case", ["redirected", "old name taken", "records only"])
+def test_when_the_config_follows_a_rename_the_item_goes_on(loop, hub, repo, worked, case):
+    (pull,) = repo.pulls
+    repo.rename("new-org/renamed")
+    if case == "old name taken":
+        hub.add_repo("octo/repo")
+    if case == "records only":
+        shutil.rmtree(loop.root / "local")
+    pull.comment(commit("b"))
+    loop.configure(repositories=["new-org/renamed"])
+    loop.poll()
+    assert replies(pull) == ["Added b."]
+    loop.quiesce()
+    assert replies(worked) == ["Added a.", "Answered."]
+    assert repo.pulls == [pull]
+    assert repo.git("diff", "--name-only", "main", pull.branch).split() == ["a", "b"]
+    assert record_of(loop, "new+org-renamed-1")["turns"] == len(loop.turns()) == 3
+    assert list(loop.root.rglob("*octo-repo*")) == []
+    loop.run("validate-state")
+
+
+def test_a_rename_carries_unpushed_work_and_unsent_writes(loop, hub, repo, worked):
+    (loop.checkout(worked) / "draft").write_text("Unpushed.")
+    fault = hub.fail("POST", r"/issues/1/comments", status=503, times=None)
+    worked.comment("$ echo Late.")
+    loop.poll(code=1)
+    fault.times = 0
+    repo.rename("octo/renamed")
+    loop.configure(repositories=["octo/renamed"])
+    loop.quiesce()
+    assert [reply.partition("\n")[0] for reply in replies(worked)] == ["Added a.", "Answered.", "Late."]
+    assert (loop.root / "local/checkouts/github-octo-renamed-1/draft").read_text() == "Unpushed."
+
+
+def test_a_turn_that_runs_when_the_config_follows_is_answered_once(loop, repo, worked):
+    gate = loop.folder / "gate"
+    worked.comment(f"$ until [ -e {gate} ]; do sleep 0.1; done; echo Slow.")
+    loop.poll(wait=False)
+    eventually(lambda: len(loop.turns()) == 3)
+    repo.rename("octo/renamed")
+    loop.configure(repositories=["octo/renamed"])
+    loop.poll(wait=False, code=None)
+    gate.touch()
+    eventually(lambda: loop.poll(code=None) and "Slow." in replies(worked))
+    loop.quiesce()
+    assert replies(worked) == ["Added a.", "Answered.", "Slow."]
+
+
+def test_one_repository_under_two_names_is_watched_once(loop, repo, worked):
+    repo.rename("octo/renamed")
+    loop.configure(repositories=["octo/repo", "octo/renamed"])
+    worked.comment("$ echo Once.")
+    (error,) = loop.poll(code=1)["errors"]
+    assert "watched already as octo/repo" in error
+    assert replies(worked) == ["Added a.", "Answered.", "Once."]
+
+
+def test_a_repository_that_only_left_the_config_keeps_its_state(loop, hub, worked):
+    hub.add_repo("octo/other")
+    loop.configure(repositories=["octo/other"])
+    loop.poll()
+    assert loop.record(worked)["turns"] == 2
+
+
+@pytest.fixture
+def other(loop, hub):
+    other = hub.add_repo("octo/other", files={"OTHER.md": "# Other\n"})
+    other.open_issue("Unrelated")
+    loop.configure(repositories=["octo/repo", "octo/other"])
+    return other
+
+
+@pytest.mark.parametrize("has_label", [True, False])
+def test_a_transferred_issue_keeps_its_record_and_hears_only_what_is_new(loop, hub, other, worked, has_label):
+    hub.advance(2000)
+    if has_label:
+        other.add_label(LABEL)
+    worked.comment(commit("b"))
+    moved = worked.transfer(other)
+    hub.advance(0 if has_label else HOUR)
+    loop.quiesce()
+    assert replies(moved) == ["Added a.", "Answered.", "Added b."]
+    assert other.git("ls-tree", "--name-only", "the-loop/issue-2").split() == ["OTHER.md", "b"]
+    assert record_of(loop, "octo-other-2")["turns"] == len(loop.turns()) == 3
+    assert "3 turns" in status(moved)
+    assert "Print a greeting." in loop.prompts()[2]
+    assert loop.record(worked)["ended"]["reason"] == "gone"
+
+
+def test_a_stopped_issue_stays_stopped_after_its_transfer(loop, other, worked):
+    other.add_label(LABEL)
+    worked.comment("the-loop stop")
+    loop.poll()
+    worked.transfer(other).comment("Anyone?")
+    loop.quiesce()
+    assert len(loop.turns()) == 2
+    assert record_of(loop, "octo-other-2")["control"]["command"] == "stop"
+
+
+def test_an_issue_whose_record_is_on_another_machine_replays_nothing(make_loop, hub, other, worked):
+    other.add_label(LABEL)
+    moved, second = worked.transfer(other), make_loop("second", repositories=["octo/other"])
+    second.quiesce()
+    assert second.outcomes(moved.comments[0]) == ["transferred"]
+    hub.advance(2)
+    moved.comment("the-loop do")
+    second.quiesce()
+    assert len(second.turns()) == 1
