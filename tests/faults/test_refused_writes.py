@@ -156,3 +156,9 @@ def test_a_wait_that_is_over_before_it_can_be_told_of_is_not_told_of(machine, hu
     cycles(machine, 1, 15 * MINUTE)
     machine.assert_at_rest()
     assert replies(running) == ["Done.", "Late."]
+
+
+def test_the_thread_is_told_once_of_an_agent_that_stays_unavailable(machine, running):
+    running.comment("$ exit 75")
+    cycles(machine, 5, 15 * MINUTE)
+    assert len(notices(running)) == 1

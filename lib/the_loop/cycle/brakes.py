@@ -29,10 +29,9 @@ def brake_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[
     record = active_record(config, ref) if comments else None
     if record is None:
         return []
-    heard = record.poll.seen_comments if record.poll else ()
-    return [
-        MessageEvent(ref, each) for each in brakes_among(comments, policy_of(config)) if each.id not in heard
-    ]
+    heard = {*record.poll.seen_comments, *record.pending} if record.poll else ()
+    unheard = [comment for comment in comments if comment.id not in heard]
+    return [MessageEvent(ref, comment) for comment in brakes_among(unheard, policy_of(config))]
 
 
 def items_at_work(config: Config, repo: str) -> list[Ref]:

@@ -108,9 +108,8 @@ class Fetch:
         return limit.remaining < RESERVE and limit.resets_at > now()
 
     def _admits(self, news: News, is_short: bool) -> bool:
-        if is_short and (
-            news.priority is Priority.BACKLOG or (news.priority is Priority.CHANGED and news.whole)
-        ):
+        can_wait = news.priority is Priority.BACKLOG or (news.priority is Priority.CHANGED and news.whole)
+        if is_short and can_wait:
             return False
         self._allowance -= news.whole
         return not news.whole or self._allowance >= 0

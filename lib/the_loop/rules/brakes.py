@@ -17,13 +17,11 @@ def brakes_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
     That leaves out an edited one, whose editor is not known yet, and one that follows another command
     within the same second.
     """
-    commands = [message for message in messages if is_command(message, policy)]
-    return [
-        message
-        for message in commands
-        if all(command in BRAKES for command in parse(message.body, policy.keywords).commands)
-        and message.updated_at == message.created_at
-        and not any(
-            each.created_at == message.created_at and each.number < message.number for each in commands
-        )
-    ]
+    brakes, last_command_at = [], None
+    for message in sorted(messages, key=lambda message: (message.created_at, message.number)):
+        if is_command(message, policy) and (commands := parse(message.body, policy.keywords).commands):
+            is_in_order = message.created_at != last_command_at
+            if is_in_order and message.updated_at == message.created_at and set(commands) <= set(BRAKES):
+                brakes.append(message)
+            last_command_at = message.created_at
+    return brakes

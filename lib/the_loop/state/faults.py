@@ -1,6 +1,5 @@
 """The faults that hold an item up, gathered from where each is noted."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from the_loop.rules.outbox import IN_ORDER
 from the_loop.rules.refs import Ref, repository_slug
 from the_loop.rules.shape import Shape
 from the_loop.state.files import now
+from the_loop.state.items import forge_now
 from the_loop.state.outbox import parcels
 from the_loop.state.paths import CURSOR, WAKE
 
@@ -31,18 +31,16 @@ class Fault(Shape, frozen=True):
 
 
 def long_fault(root: Path, ref: Ref) -> Fault | None:
-    """The oldest, if it has lasted long."""
-    lasting = (fault for fault in _faults(root, ref) if now() - fault.since >= LONG_WAIT)
-    return min(lasting, key=lambda fault: fault.since, default=None)
-
-
-def _faults(root: Path, ref: Ref) -> Iterator[Fault]:
+    """The oldest that has lasted long."""
+    faults = []
     wake = WAKE.read(root, ref.slug)
-    if wake and wake.waiting and wake.failing_since:
-        yield Fault(wake.failing_since, wake.waiting.meaning)
+    if wake and wake.waiting and wake.failing_since and now() - wake.failing_since >= LONG_WAIT:
+        faults.append(Fault(wake.failing_since, wake.waiting.meaning))
     for parcel in parcels(root, ref):
-        if parcel.retry and isinstance(parcel.write, IN_ORDER):
-            yield Fault(parcel.retry.since, "The forge does not accept a reply or the pull request.")
+        if parcel.retry and isinstance(parcel.write, IN_ORDER) and now() - parcel.retry.since >= LONG_WAIT:
+            faults.append(Fault(parcel.retry.since, "The forge does not accept a reply or the pull request."))
     cursor = CURSOR.read(root, repository_slug(ref.forge, ref.repo))
-    if cursor and (retry := cursor.urgent.get(ref.number)) and retry.error:
-        yield Fault(retry.since, "This thread cannot be read.")
+    retry = cursor.urgent.get(ref.number) if cursor else None
+    if retry and retry.error and forge_now(root) - retry.since >= LONG_WAIT:
+        faults.append(Fault(retry.since, "This thread cannot be read."))
+    return min(faults, key=lambda fault: fault.since, default=None)

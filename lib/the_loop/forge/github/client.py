@@ -103,9 +103,11 @@ class GitHub(Rest):
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
         def exists(message: Message) -> bool:
             ref = Ref.of(self.kind, repo, message.on)
-            if message.verdict:
-                return any(review.id == message.id for review in self.reviews(ref)[0] or ())
-            return any(comment.id == message.id for comment in self.comments(ref))
+            try:
+                thread = self.reviews(ref)[0] if message.verdict else self.comments(ref)
+            except Gone:  # which must not pass for the end of the item that this pull request delivers
+                return False
+            return any(each.id == message.id for each in thread or ())
 
         return graphql.with_editors(self, messages, exists)
 
