@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.colleague import Colleague
-from tests.loop import AGENT, replies
+from tests.loop import AGENT, eventually, replies
 
 BRANCH = "the-loop/issue-1"
 COMMIT = "git add -A; git commit -qm Work; echo Done."
@@ -141,6 +141,34 @@ def test_a_submodule_that_the_agent_moves_to_a_commit_of_its_remote_is_pushed(lo
     colleague.push("octo/lib", "echo lib 2 > version")
     say(loop, issue, f"git -C vendor/lib checkout -q origin/main; {COMMIT}")
     assert colleague.run("octo/repo", VERSIONS, BRANCH) == "lib 2\ndeep 1"
+
+
+def test_the_checks_see_the_submodule_of_the_commit_that_they_judge(loop, repo, issue, colleague):
+    repo.commit("main", {".the-loop/harness-config.yaml": "checks: [sh tests/run]", "tests/run": ":"})
+    colleague.push("octo/lib", "echo lib 2 > version")
+    test = "echo 'grep 2 vendor/lib/version' > tests/run"
+    say(loop, issue, f"{test}; git -C vendor/lib checkout -q origin/main; {COMMIT}")
+    assert "fail without the change and pass with it" in repo.pulls[0].body
+    assert say(loop, issue, VERSIONS) == "lib 2\ndeep 1"
+
+
+def test_what_setup_builds_in_a_submodule_is_not_the_agents_work(loop, repo, issue, colleague):
+    repo.commit("main", {".the-loop/harness-config.yaml": "setup: touch 'vendor/lib/deep/built[1]'"})
+    assert say(loop, issue, "ls vendor/lib/deep") == "built[1]\nversion"
+    issue.close()
+    loop.poll()
+    assert not loop.checkout(issue).exists()
+
+
+def test_a_stopped_turns_commit_in_a_submodule_is_set_aside_too(loop, issue, colleague):
+    mine = "echo mine > vendor/lib/version; git -C vendor/lib commit -qam Mine"
+    issue.comment(f"the-loop do\n$ {mine}; touch waiting; sleep 1000")
+    loop.poll(wait=False)
+    eventually((loop.checkout(issue) / "waiting").exists)
+    issue.comment("the-loop stop")
+    loop.poll()
+    kept = "git -C vendor/lib log --no-walk --branches=kept --format=%s"
+    assert say(loop, issue, f"{VERSIONS}; {kept}").startswith("lib 1\ndeep 1\nMine\n")
 
 
 def test_a_commit_that_only_the_checkout_has_is_not_linked_to_and_not_lost(loop, repo, issue, colleague):

@@ -2,12 +2,15 @@
 
 import hashlib
 import shutil
+import socket
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from the_loop.rules.secrets import Redactor
 
-from tests.real.gitea import Gitea
+from tests.loop import LABEL
+from tests.real.gitea import BOT, Gitea
 from tests.real.project import BRANCH, Project
 
 COMMIT = "git add -A; git commit -qm Work; echo Done."
@@ -108,6 +111,43 @@ def test_nothing_is_pushed_or_uploaded_and_the_thread_names_the_file(project, sc
     assert why in reply and "b.bin" in reply
     assert project.branches == ["main"]
     assert stored(project.hub) == before
+
+
+def test_the_logs_that_git_lfs_leaves_of_a_failure_do_not_hold_the_token(project):
+    project.say(f"echo lost > b.bin; git add b.bin; rm {OBJECT} b.bin; git commit -qm Work; echo Done.")
+    logs = list(project.loop.root.glob("local/repositories/*/lfs/logs/*"))
+    assert logs
+    assert [log for log in logs if Redactor([project.hub.bot_token]).find(log.read_bytes())] == []
+
+
+def test_the_bases_lfsconfig_chooses_what_is_fetched(project):
+    project.colleague.push(
+        "octo/repo", "echo huge > huge.bin; git config -f .lfsconfig lfs.fetchexclude huge.bin"
+    )
+    assert project.say("cat a.bin; head -c 7 huge.bin") == "one\nversion"
+
+
+def test_a_server_that_is_down_is_waited_for_and_no_attempt_is_spent(project):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/lfs"
+        project.world.commit("main", {".lfsconfig": f"[lfs]\nurl = {url}\n"})
+        assert project.say("cat a.bin") == ""
+    project.world.commit("main", {".lfsconfig": "# The forge has them again.\n"})
+    assert project.comment("$ cat a.bin").startswith("one")
+
+
+def test_a_forks_files_come_from_the_fork_and_go_back_to_it(project):
+    hub, world = project.hub, project.world
+    world.call("alice", "POST", "/forks", name="repo")
+    hub.call("alice", "PUT", f"/repos/alice/repo/collaborators/{BOT}", permission="write")
+    project.colleague.push("alice/repo", "git checkout -qb topic; echo forked > f.bin")
+    pull = world.call("alice", "POST", "/pulls", title="A change", head="alice:topic", base="main")["number"]
+    world.call("alice", "PATCH", f"/pulls/{pull}", allow_maintainer_edit=True)
+    world.call("alice", "POST", f"/issues/{pull}/labels", labels=[LABEL])
+    project.issue = world.ref(pull)
+    project.say(f"cat f.bin a.bin > both.bin; {COMMIT}")
+    assert project.colleague.run("alice/repo", "cat both.bin", "topic") == "forked\none"
 
 
 def test_an_object_that_the_forge_lacks_is_explained_and_no_agent_runs(project):

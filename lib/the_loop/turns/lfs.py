@@ -8,13 +8,14 @@ import os
 import re
 import shutil
 import subprocess
+from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from the_loop.rules.shape import Shape
 from the_loop.state.files import make_folder
-from the_loop.turns.cache import Cache, FileChange, Remote
+from the_loop.turns.cache import Cache, FileChange, Offline
 from the_loop.turns.checkout import Checkout, Tips
 from the_loop.turns.objects import pieces, settings
 from the_loop.turns.origin import Incomplete, Origin, failure
@@ -127,11 +128,9 @@ def _obtain(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) 
                 if hashlib.file_digest(file, "sha256").hexdigest() == id:
                     copy.replace(target)
             copy.unlink(missing_ok=True)
-    if not target.exists():
-        done = _lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))
-        if done.returncode and not isinstance(
-            error := failure("an LFS object was not fetched", done), Incomplete
-        ):
+    if not target.exists() and (done := _lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))).returncode:
+        error = failure("an LFS object could not be fetched", done)
+        if isinstance(error, Offline):
             raise error
     return target.exists()
 
@@ -141,19 +140,26 @@ def _lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.C
         raise Incomplete(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
     own = settings(origin.cache, base, ".lfsconfig")
     usual = f"{origin.url.removesuffix('/').removesuffix('.git')}.git/info/lfs"
-    server = origin.remote_at(own.get("lfs.url") or own.get("remote.origin.lfsurl") or usual)
+    named = (own.get("lfs.pushurl") if args[0] == "push" else None) or own.get("lfs.url") or usual
+    server = origin.remote_at(named)
     # These override the `.lfsconfig` that git-lfs would read from the cache's HEAD.
     options = {
         "remote.origin.url": origin.url,
         "lfs.url": server.url,
-        "lfs.pushurl": origin.remote_at(own["lfs.pushurl"]).url if "lfs.pushurl" in own else server.url,
+        "lfs.pushurl": server.url,
         "lfs.locksverify": "false",
         "lfs.allowincompletepush": "false",
         "lfs.skipdownloaderrors": "false",
         "lfs.transfer.maxretries": "2",
-        **{key: "" if stdin else own.get(key, "") for key in _SELECTION},
+        **{key: own.get(key, "") if args[0] == "fetch" else "" for key in _SELECTION},
     }
+    env = {}
+    if server.header:
+        # Not as a header in git's variables, since git-lfs writes those into a log when it fails.
+        user, _, token = b64decode(server.header.split()[-1]).decode().partition(":")
+        env["LFS_LOGIN"] = f"username={user}\npassword={token}"
+        options[f"credential.{origin.forge.url}.helper"] = "!printenv LFS_LOGIN #"
+        options["credential.useHttpPath"] = "true"
+        options[f"lfs.{server.url}.access"] = "basic"
     flags = (word for key, value in options.items() for word in ("-c", f"{key}={value}"))
-    # Only this request needs the token. Its answer says how to get in wherever the objects lie.
-    batch = Remote(f"{server.url.rstrip('/')}/objects/batch", server.header)
-    return origin.cache.run(*flags, "lfs", *args, remote=batch, stdin=stdin)
+    return origin.cache.run(*flags, "lfs", *args, stdin=stdin, env=env)
