@@ -131,6 +131,36 @@ def thread():
             assert len(it.loop.record(issue)["poll"]["seenComments"]) == count
 
 
+def outsiders():
+    with rig() as it:
+        issue = it.repo.open_issue("Flooded", labels=[LABEL])
+
+        def cycle(comment=None, after=0):
+            it.hub.advance(after)
+            if comment:
+                issue.comment(comment)
+            timing = it.ours("poll-once", runs=1, warm=False)
+            it.loop.quiesce()
+            return timing
+
+        def stored():
+            return sum(path.stat().st_size for path in it.loop.root.rglob("*") if path.is_file())
+
+        cycle("the-loop do")
+        yield "a cycle with one comment, before the flood", cycle("First."), ""
+        before = stored()
+        for number in range(2000):
+            it.hub.advance(0.4)
+            issue.comment(f"{number:04} {'word ' * 12_999}", "mallory")
+        yield "the cycle that lists 2,000 outsiders' comments of 65 KB", cycle(), ""
+        yield "state that they add", f"{(stored() - before) / 2**20:.2f} MB", ""
+        yield "a quiet cycle after them", cycle(), ""
+        yield "a cycle with one more comment", cycle("Second."), ""
+        yield "the second look at the list, 16 minutes later", cycle(after=1000), ""
+        yield "a cycle with a command, which reads the whole thread", cycle("the-loop pause"), ""
+        yield "state that all this adds", f"{(stored() - before) / 2**20:.2f} MB", ""
+
+
 def streams():
     for count in (10_000, 100_000):
         with rig() as it:
@@ -185,7 +215,7 @@ def checkout():
 
 
 print("| work | the-loop | against |\n| --- | --- | --- |")
-for case in (quiet, repositories, sweep, comment, commands, thread, streams, records, checkout):
+for case in (quiet, repositories, sweep, comment, commands, thread, outsiders, streams, records, checkout):
     if len(sys.argv) < 2 or case.__name__ in sys.argv:
         for row in case():
             print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.demo_agent import step
 from tests.demo_gitea import set_up
-from tests.loop import AGENT, LABEL, eventually
-from tests.real.gitea import BOT, PASSWORD, Gitea
+from tests.loop import AGENT, LABEL, Loop, eventually
+from tests.real.gitea import BOT, PASSWORD, SCOPES, Gitea
 from tests.real.model import Model, Run, Say
 
 
@@ -293,3 +293,31 @@ def test_in_a_browser_claude_code_takes_an_issue_through_the_workflow_to_its_mer
     assert not any(scene.hub.bot_token in request.text for request in model.requests)
     page.goto("/octo/repo/issues/1")
     page.screenshot(path=tmp_path / "closed.png", full_page=True)
+
+
+def test_an_item_goes_on_when_the_config_follows_a_rename(scene):
+    world, pull, loop = scene.world, scene.pull, scene.loop
+    scene.use_the_plain_agent()
+    world.commit("main", {".the-loop/harness-config.yaml": "checks: []\n"})
+    scene.say("the-loop do\n$ touch a; git add a; git commit -qm 'Add a'; echo One.")
+    world.rename("bob/moved")
+    scene.say("$ echo Two.")
+    loop.configure(repositories=["bob/moved"])
+    scene.say("$ touch b; git add b; git commit -qm 'Add b'; echo Three.", on=pull)
+    assert (scene.replies(scene.issue), scene.replies(pull)) == (["One.", "Two."], ["Three."])
+    assert [turn["ref"] for turn in loop.turns()] == [*["gitea:octo/repo#1"] * 2, "gitea:bob/moved#1"]
+    files = world.call("alice", "GET", "/contents?ref=the-loop/issue-1")
+    assert {"a", "b"} < {each["name"] for each in files}
+
+
+def test_two_instances_with_accounts_of_their_own_run_one_agent_for_one_start(scene, tmp_path):
+    hub, world, issue = scene.hub, scene.world, scene.issue
+    scene.use_the_plain_agent()
+    world.call("alice", "PUT", "/collaborators/carol", permission="write")
+    with closing(Loop(tmp_path / "second", hub, forge=scene.loop.settings["forge"])) as second:
+        second.env["GITEA_TOKEN"] = hub.new_token("carol", *SCOPES)
+        world.comment(issue, "the-loop do", "alice")
+        for polling in [loop.start("poll-once", "--wait", "--quiet") for loop in (scene.loop, second)]:
+            assert polling.communicate(timeout=240) == ("", "")
+        assert sorted(len(loop.turns()) for loop in (scene.loop, second)) == [0, 1]
+    assert sum(each["body"].startswith("<!-- the-loop:status") for each in world.thread(issue)) == 1

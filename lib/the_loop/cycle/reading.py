@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.cycle.transfers import find_transfer
 from the_loop.forge.protocol import ChecksIncomplete, Forge, ForgeError, Gone, Refused
 from the_loop.rules.branches import issue_of_branch
 from the_loop.rules.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
@@ -19,7 +18,6 @@ from the_loop.rules.failures import MOST_LOGS
 from the_loop.rules.hints import may_need_telling
 from the_loop.rules.inputs import check_id
 from the_loop.rules.items import Check, Item, Message
-from the_loop.rules.outsiders import Outsiders
 from the_loop.rules.record import Poll, Record
 from the_loop.rules.refs import Ref
 from the_loop.rules.retry import retry_after
@@ -64,6 +62,8 @@ class Reading:
         self._turn_to(ref)
 
     def _turn_to(self, ref: Ref) -> None:
+        from the_loop.rules.outsiders import Outsiders  # not for a quiet cycle to load
+
         self.ref, self._record = ref, read_record(self._config.root, ref) or Record(ref)
         self._outsiders = Outsiders(self._record, self._policy, self._forge.whoami)
 
@@ -152,6 +152,8 @@ class Reading:
         if self._outsiders.emptied_too_much:
             threads = {number: self._thread(number, news) for number in threads}
         if self._record == Record(self.ref):
+            from the_loop.cycle.transfers import find_transfer
+
             transfer = find_transfer(self._config, self._forge, self.ref, *threads[self.ref.number])
             self.events += [transfer] if transfer else []
         messages = [message for _, said in threads.values() for message in said]

@@ -10,7 +10,6 @@ from the_loop.config.policy import policy_of
 from the_loop.cycle.census import take_census
 from the_loop.cycle.clocks import Clocks
 from the_loop.cycle.survey import cursor_digest, read_cursor
-from the_loop.cycle.transfers import follow_transfer, take_transfer
 from the_loop.rules.decision import Decision
 from the_loop.rules.errors import LoopError
 from the_loop.rules.events import Checkpoint, Event
@@ -92,6 +91,8 @@ class Router:
                 yield self._failed(f"{ref}: {error}", ref)
 
     def _route_item(self, ref: Ref, events: list[Event]) -> list[Decision]:
+        from the_loop.cycle.transfers import follow_transfer, take_transfer  # not for a quiet cycle to load
+
         config, root = self._config, self._config.root
         events = vet_authors(config, events, remember=not self._dry_run)
 

@@ -75,14 +75,14 @@ CURSOR = JsonPlace(
     pattern="local/cursors/*.json",
     shape=Cursor,
     durable=False,
-    holds="How far a repository has been read, with its ETags and backlog.",
+    holds="How far a repository has been read, with its id, ETags and backlog.",
     why="ETags belong to one token.",
     if_lost="The repository is read as on first sight. Nothing is delivered again.",
 )
 THREAD = JsonPlace(
     pattern="local/threads/*.json",
     shape=Thread,
-    holds="An item's text, the input that waits, and the ids that were dropped or refused.",
+    holds="An item's text that an agent may read, the input that waits, and the ids that were dropped or refused.",
     why="Comment text is never portable, and a refusal leaves no mark.",
     if_lost="The thread is read again, and comments that were dropped or refused are judged again.",
 )
@@ -123,7 +123,7 @@ PARKED = JsonPlace(
 SENT = JsonPlace(
     pattern="local/sent/*.json",
     shape=Sent,
-    holds="The keys of an item's latest posts, and its status comment's id.",
+    holds="The keys of an item's latest posts, its status comment's id, and the id in its claims.",
     why="It belongs with the outbox.",
     if_lost="The status comment is looked up once.",
 )
@@ -147,7 +147,7 @@ WEB_SECRET = Place(
 )
 LOCK = Place(
     pattern="local/locks/*.lock",
-    holds="Empty files to `flock`.",
+    holds="Empty files to `flock`. An item's are there only while they are held.",
     why="A lock belongs to a process.",
     if_lost="Nothing while no command runs; otherwise two may work on one item.",
 )
