@@ -92,3 +92,14 @@ def test_a_new_collaborators_comment_is_whole_though_a_flood_follows_it(loop, hu
         issue.comment(long_text(f"n{n}"), "mallory")
     loop.poll()
     assert "From carol." in loop.prompts()[1]
+
+
+def test_a_listing_holds_the_long_texts_of_collaborators_but_not_of_outsiders(loop, running):
+    running.comment("the-loop add-collaborator @carol")
+    loop.quiesce()
+    for author in ("carol", "mallory"):
+        running.comment(long_text(author), author)
+    events = loop.run("fetch-events").stdout
+    assert long_text("carol") in events
+    assert '"mallory"' in events
+    assert long_text("mallory") not in events

@@ -1,6 +1,7 @@
 """One repository's share of a fetch: which items have news, and which to ask about this cycle."""
 
 from datetime import timedelta
+from functools import partial
 
 from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
@@ -10,8 +11,9 @@ from the_loop.cycle.reading import News, Priority
 from the_loop.cycle.renames import identify
 from the_loop.forge.protocol import Forge
 from the_loop.rules.events import Advance, Cursor
-from the_loop.rules.items import Item
+from the_loop.rules.items import Item, Message
 from the_loop.rules.quoting import digest
+from the_loop.rules.record import Record
 from the_loop.rules.refs import Ref, repository_slug
 from the_loop.rules.shape import encode
 from the_loop.rules.snapshot import in_description, is_command
@@ -22,6 +24,7 @@ from the_loop.state.place import Unreadable
 # Checks and same-second reviews move nothing that the lists show, so a pull request is asked about directly.
 LINGER = timedelta(minutes=5)
 LONGEST_CHECK = timedelta(hours=6)
+SHORT_COMMENT = 2000  # characters; not worth opening a record for
 
 
 def read_cursor(config: Config, repo: str) -> Cursor | None:
@@ -39,7 +42,7 @@ class Survey:
         self._config, self._policy, self._clocks = config, policy_of(config), clocks
         self._old = read_cursor(config, repo)
         self._id = self._old.repository_id if self._old else identify(config, forge, repo)
-        self._scan = forge.scan(repo, self._old.scan if self._old else {})
+        self._scan = forge.scan(repo, self._old.scan if self._old else {}, partial(self._needs_text, forge))
         self.now = self._scan.now
         self.backlog = dict.fromkeys(self._old.backlog if self._old else ())
         self.carried_over = frozenset(self.backlog)
@@ -52,6 +55,16 @@ class Survey:
 
     def _ref(self, number: int) -> Ref:
         return Ref.of(self._config.forge.kind, self.repo, number)
+
+    def _needs_text(self, forge: Forge, comment: Message) -> bool:
+        """An outsider's is needed only for a start, which reads the thread afresh."""
+        if len(comment.body) <= SHORT_COMMENT:
+            return True
+        from the_loop.rules.outsiders import Outsiders
+
+        ref = owner_of(self._config.root, self._ref(comment.on))
+        record = active_record(self._config, ref) or Record(ref)
+        return not Outsiders(record, self._policy, forge.whoami).includes(comment)
 
     def _ours(self, slugs: list[str]) -> list[Ref]:
         return [ref for ref in Ref.from_slugs(slugs) if ref == self._ref(ref.number)]

@@ -9,6 +9,7 @@ from the_loop.rules.items import Author, Check, Item, Message, Protection, PullT
 from the_loop.rules.refs import Ref
 from the_loop.rules.shape import Json, Shape
 
+NeedsText = Callable[[Message], bool]
 Collect = Callable[[Iterable[Message]], list[Message]]
 
 
@@ -86,8 +87,11 @@ class Forge(Protocol):
     def protection(self, repo: str, branch: str) -> Protection:
         """The rules that apply to the branch, or would if it were made."""
 
-    def scan(self, repo: str, cursor: Json) -> Scan:
-        """An empty cursor starts from the recent past; `labelled` gives the backlog."""
+    def scan(self, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
+        """An empty cursor starts from the recent past; `labelled` gives the backlog.
+
+        A comment whose text is not needed may come without it.
+        """
 
     def labelled(self, repo: str, label: str) -> list[Item]:
         """Every open item with the label."""

@@ -50,7 +50,9 @@ class Outsiders:
             if message.id not in self._heard and is_command(message, self._policy):
                 self._speakers.update(parse(message.body, self._policy.keywords).logins)
                 others = _Newest()
-            elif self._is_outsiders(message):
+            elif self.includes(message):
+                if not (message.body or message.verdict):  # a scan has left its text out
+                    self.emptied[message.id] = message.author.lower()
                 newest = vouched if message.id in self._record.snapshot else others
                 for at in newest.add(len(kept) - 1, size_of(message)):
                     kept[at] = replace(kept[at], body="", notes=())
@@ -62,6 +64,6 @@ class Outsiders:
         """Whether a command that came to light later made one of their authors a collaborator."""
         return not self._speakers.isdisjoint(self.emptied.values())
 
-    def _is_outsiders(self, message: Message) -> bool:
+    def includes(self, message: Message) -> bool:
         author = message.author.lower()
         return author not in self._speakers and not (is_own(message) and author == self._whoami().lower())

@@ -82,7 +82,7 @@ CURSOR = JsonPlace(
 THREAD = JsonPlace(
     pattern="local/threads/*.json",
     shape=Thread,
-    holds="An item's text that an agent may read, the input that waits, and the ids that were dropped or refused.",
+    holds="An item's readable text, the input that waits, and the ids that were dropped or refused.",
     why="Comment text is never portable, and a refusal leaves no mark.",
     if_lost="The thread is read again, and comments that were dropped or refused are judged again.",
 )

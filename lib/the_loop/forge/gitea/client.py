@@ -15,7 +15,7 @@ from the_loop.forge.gitea import wire
 from the_loop.forge.gitea.lists import Mark, is_null, read_all, read_changes, read_pages, read_shifting, stamp
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Collect, Gone, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import Collect, Gone, NeedsText, Posted, Refused, Scan, Unavailable
 from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.wire import Opened, Texts, digest
 from the_loop.rules.items import (
@@ -75,7 +75,7 @@ class Gitea(Rest):
             found.clone_url, found.default_branch, found.permissions.push and not found.archived, found.id
         )
 
-    def scan(self, repo: str, cursor: Json) -> Scan:
+    def scan(self, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
         path, old = f"/repos/{repo}", None
         with suppress(msgspec.ValidationError):
             old = convert(cursor, Cursor)

@@ -15,7 +15,7 @@ from the_loop.forge.github.checks import Checks
 from the_loop.forge.github.lists import PAGE, last_closure, read_since, read_tagged, unchanged
 from the_loop.forge.github.scan import scan
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Collect, Gone, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import Collect, Gone, NeedsText, Posted, Refused, Scan, Unavailable
 from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.wire import Access, Texts
 from the_loop.rules.items import Author, Check, Item, Message, Note, Protection, Pull, PullText, Repository
@@ -53,8 +53,8 @@ class GitHub(Rest):
         allowed = found.permissions.push or not found.permissions.pull
         return Repository(found.clone_url, found.default_branch, allowed and not found.archived, found.id)
 
-    def scan(self, repo: str, cursor: Json) -> Scan:
-        return scan(self, repo, cursor)
+    def scan(self, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
+        return scan(self, repo, cursor, needs_text)
 
     def labelled(self, repo: str, label: str) -> list[Item]:
         query = {} if "," in label else {"labels": label}  # the filter would take it for two labels

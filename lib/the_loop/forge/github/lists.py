@@ -45,7 +45,13 @@ def unchanged(http: Http, tag: str, *paths: str) -> bool:
 
 
 def read_since(
-    http: Http, path: str, shape: type[list[E]], floor: datetime | None, **query: str
+    http: Http,
+    path: str,
+    shape: type[list[E]],
+    floor: datetime | None,
+    trim: Callable[[E], E] = lambda entry: entry,
+    /,
+    **query: str,
 ) -> tuple[list[E], bool]:
     """Everything changed at or after `floor`, and whether it is sure that nothing was stepped over.
 
@@ -63,7 +69,7 @@ def read_since(
     url = url_since(since)
     for _ in range(MOST_PAGES):
         answer = http.get(url)
-        page = answer.json(shape)
+        page = list(map(trim, answer.json(shape)))
         moved = moved or any(found.get(entry.id, entry).updated_at != entry.updated_at for entry in page)
         found.update((entry.id, entry) for entry in page)
         if not answer.next:

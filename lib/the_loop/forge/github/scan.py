@@ -9,17 +9,19 @@ list an entry up to LAG after its `updated_at`. For each list the cursor keeps t
   says when to read everything since the floor again, whatever the newest page says.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Generic
 
 import msgspec
+from msgspec.structs import replace
 
 from the_loop.forge.github import wire
 from the_loop.forge.github.lists import PAGE, SECOND, Closure, E, last_closure, read_since
 from the_loop.forge.http import Http
-from the_loop.forge.protocol import Scan
+from the_loop.forge.protocol import NeedsText, Scan
 from the_loop.forge.wire import digest, parent
 from the_loop.rules.shape import Json, Shape, Time, convert, to_data
 
@@ -54,7 +56,7 @@ class Changes(msgspec.Struct, Generic[E]):
     now: datetime
 
 
-def scan(http: Http, repo: str, cursor: Json) -> Scan:
+def scan(http: Http, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
     source = digest(http.url(f"/repos/{repo}"))
     try:
         old: Cursor | None = convert(cursor, Cursor)
@@ -62,8 +64,14 @@ def scan(http: Http, repo: str, cursor: Json) -> Scan:
         old = None
     trusted = old.source == source if old else not cursor
 
+    def trim(entry: E) -> E:
+        """Page by page, so that a flood of long comments is never held whole."""
+        if needs_text and isinstance(entry, wire.Comment) and not needs_text(entry.message()):
+            return replace(entry, body=None)
+        return entry
+
     def read(path: str, shape: type[list[E]], mark: Mark | None, **query: str) -> Changes[E]:
-        return _changes(http, f"/repos/{repo}/{path}", shape, mark, trusted, query)
+        return _changes(http, f"/repos/{repo}/{path}", shape, mark, trusted, query, trim)
 
     with ThreadPoolExecutor(2) as pool:
         asked_comments = pool.submit(
@@ -95,7 +103,13 @@ def scan(http: Http, repo: str, cursor: Json) -> Scan:
 
 
 def _changes(
-    http: Http, path: str, shape: type[list[E]], mark: Mark | None, trusted: bool, query: dict[str, str]
+    http: Http,
+    path: str,
+    shape: type[list[E]],
+    mark: Mark | None,
+    trusted: bool,
+    query: dict[str, str],
+    trim: Callable[[E], E],
 ) -> Changes[E]:
     url = http.url(path, **query, sort="updated", direction="desc", per_page=PAGE)
     answer = http.get(url, mark.etag if mark and trusted else "")
@@ -113,7 +127,7 @@ def _changes(
             return Changes([], mark, now)
         answer = http.get(url)
 
-    entries = page = answer.json(shape)
+    entries = page = list(map(trim, answer.json(shape)))
     # A late entry that is no newer than the end of a full page lands behind that page.
     edge = page[-1].updated_at if page and (len(page) >= PAGE or answer.next) else None
     due = edge + LAG + SECOND if edge and edge + LAG >= now else None
@@ -123,7 +137,7 @@ def _changes(
         # The page reaches back to the last read, so only late entries can be missing, and they can wait.
         whole, due = False, min(due, mark.due or due)
     else:
-        more, whole = read_since(http, path, shape, mark.floor, **query)
+        more, whole = read_since(http, path, shape, mark.floor, trim, **query)
         entries, due = page + more, due if whole else now
 
     latest = {entry.id: entry for entry in sorted(entries, key=lambda entry: entry.updated_at)}
