@@ -104,6 +104,8 @@ class Machine(Loop):
         """By ref and then by turn, the words that were the turn's input. Only a continued turn repeats."""
         heard = {}
         for turn in self.turns():
+            if "## Before this turn ends" in turn["prompt"]:
+                continue
             turns = heard.setdefault(turn["ref"], {})
             words = WORD.findall("".join(INPUT.split(turn["prompt"])[1:]))
             if turn["turn_id"] in turns:

@@ -79,3 +79,28 @@ def workflow(machine, repo):
     assert [*machine.heard()[machine.ref(issue)].values()] == [["[say-1]"]]
     assert issue.labels == [LABEL, "loop:complete"] and len(repo.pulls) == 1
     assert repo.git("show", f"{repo.pulls[0].sha}:greeting.txt") == "hello"
+
+
+def publishing(machine, repo):
+    """Each script can be run twice, since an interrupted turn runs it again."""
+
+    def commit(name):
+        return f"touch {name}; git add {name}; git diff --cached --quiet || git commit -qm {name}"
+
+    machine.configure(commits={"signoff": True})
+    harness = {"setup": "touch installed", "checks": ["test -e installed && test ! -e debris"]}
+    repo.commit("main", {".the-loop/harness-config.yaml": json.dumps(harness)})
+    issue = repo.open_issue("Greet the user", labels=[LABEL])
+    issue.comment(f"the-loop do\n$ {commit('first')}; echo precious > debris; echo First.; exit")
+    yield "a turn that leaves debris"
+    (pull,) = repo.pulls
+    first = pull.sha
+    issue.comment(f"$ {commit('second')}; echo Second.; exit")
+    yield "a second commit"
+    repo.git("update-ref", f"refs/heads/{pull.branch}", first)
+    issue.comment(f"$ {commit('third')}; cat debris; exit")
+    yield "a rewind"
+
+    assert repo.git("diff", "--name-only", "main", pull.sha).split() == ["first", "third"]
+    assert "Not committed: `debris`" in replies(issue)[0]
+    assert replies(issue)[1:] == ["Second.", "precious"]

@@ -172,7 +172,7 @@ def untroubled(launcher, tmp_path_factory):
     return steps
 
 
-STORIES = [scenarios.pull_request, scenarios.workflow, scenarios.description]
+STORIES = [scenarios.pull_request, scenarios.workflow, scenarios.description, scenarios.publishing]
 QUICK = zip(FAULTS, itertools.cycle(STORIES))
 
 
