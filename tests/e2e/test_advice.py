@@ -1,5 +1,7 @@
 """The status comment, the label and the replies agree with where an item stands."""
 
+import pytest
+
 from tests.advice import Advice
 from tests.loop import replies, status
 
@@ -77,3 +79,16 @@ def test_an_answer_after_a_long_log_is_posted(loop, running):
     running.comment("$ yes '<log> line' | head -20000; echo The answer.")
     loop.poll()
     assert replies(running)[-1].endswith("The answer.")
+
+
+@pytest.mark.parametrize(("path", "code"), [("receive-pack$", 413), ("/pulls$", 422)])
+def test_a_comment_tries_a_refused_push_or_pull_request_again(loop, hub, repo, issue, path, code):
+    fault = hub.fail("POST", path, code, times=None)
+    issue.comment("the-loop do\n$ touch a; git add a; git commit -qm Add")
+    loop.poll(code=None)
+    assert "Any comment tries again." in status(issue)
+    fault.times = 0
+    issue.comment("Once more.")
+    loop.poll(code=None)
+    assert len(repo.pulls) == 1
+    assert "**Waiting for review.**" in status(issue)

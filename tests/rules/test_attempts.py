@@ -4,6 +4,7 @@ import re
 
 import pytest
 from the_loop.rules.grammar import parse
+from the_loop.rules.items import Note
 from the_loop.rules.keywords import Command
 from the_loop.rules.scope import Instance, Mode
 
@@ -11,6 +12,7 @@ from tests.rules.conversation import Conversation
 
 SENTENCES = [
     "the-loop do not write any code yet",
+    "the-loop do not test on instance:prod or with base:main",
     "the-loop do you think this is safe",
     "The-loop, do we need it",
     "the-loop do the tests cover this? I doubt it.",
@@ -42,7 +44,10 @@ NEAR_MISSES = [
     ("Go on:\n\n`the-loop do base:next`", "do"),
     ("**the-loop stop**", "stop"),
     ("the-loop execute the tests first", "execute"),
+    ("the-loop execute?", "execute"),
     ("the-loop cleanup the imports", "cleanup"),
+    ("the-loop cleanup, the imports are a mess", "cleanup"),
+    ("the-loop resume agent:codex", "do"),
     ("the-loop\nstop", "help"),
     ("the-loop approve", "help"),
     ("/the-loop status", "help"),
@@ -105,7 +110,7 @@ def test_a_near_miss_gets_one_reply_with_what_to_type_and_buys_no_turn(body, mea
     talk = running()
     before = talk.record
     (reply,) = talk.say(body)
-    assert re.findall("`(.*?)`", reply) == [f"the-loop {meant}"]
+    assert re.findall("`(the-loop.*?)`", reply) == [f"the-loop {meant}"]
     assert (talk.record.control, talk.record.pending) == (before.control, ())
     assert talk.hear(*talk.messages) == []
 
@@ -193,6 +198,20 @@ def test_an_edit_does_nothing_and_gets_one_note(before, after, advice):
     assert advice in note and comment.url in note
     assert talk.edit(comment, f"{after} Really.") == []
     assert (talk.record.control, talk.record.pending) == (record.control, record.pending)
+
+
+def test_a_review_that_was_heard_in_part_is_not_taken_for_an_edited_one():
+    talk = running()
+    notes = (Note(1, "a", "Stands."), Note(2, "a", "Outdated.", touched=True))
+    (ignored,) = talk.say("Nearly.", verdict="commented", notes=notes, editors=("bob",))
+    assert "was ignored" in ignored
+    assert talk.hear(talk.messages[-1]) == []
+
+
+@pytest.mark.parametrize("command", [Command.EXECUTE, Command.CLEANUP, Command.HELP])
+@pytest.mark.parametrize("rest", [" instance:a", " instance a", " please", ", thanks!", " now."])
+def test_an_address_or_a_polite_word_raises_no_doubt(command, rest):
+    assert parse(f"the-loop {command}{rest}", {}).commands == (command,)
 
 
 def test_an_edit_before_the_start_needs_no_note_since_the_prompt_has_it():

@@ -20,6 +20,7 @@ from the_loop.rules.sentences import has_prose, read_as
 from the_loop.rules.shape import Shape
 
 _DELIVERS = (Command.START, Command.DO, Command.CONTRIBUTE)
+_BRAKES = (Command.STOP, Command.PAUSE)  # what follows these is a reason, and never holds them up
 _DOUBT = f"{NOTHING_RAN} If you meant {{%s}}, put it on a line of its own. Otherwise leave it out."
 
 
@@ -61,7 +62,7 @@ class Keywords:
         self._near_misses = NearMisses(words)
 
     def occur_in(self, text: str) -> bool:
-        """Or something like one."""
+        """Whether any line opens with a keyword, or is a near miss."""
         return bool(self._pattern.search(as_typed(text)) or any(map(self.near_miss, text.splitlines())))
 
     def near_miss(self, line: str) -> str | None:
@@ -98,7 +99,7 @@ def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
             named, position = opening
             found, rest = _read_line(line, position, named)
             prose |= has_prose(rest)
-            reading = "command" if found else read_as(named, as_typed(line)[position:])
+            reading = read_as(named, as_typed(line)[position:], rest)
             if reading == "doubtful":
                 misses.append((_DOUBT % named, line))
             if reading != "command":
@@ -152,7 +153,7 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
         else:
             break
         position = found.end()
-    if command not in (Command.STOP, Command.PAUSE) and _has_stray_option(typed[position:]):
+    if command not in _BRAKES and _has_stray_option(typed[position:]):
         tokens.append(("stray", ""))
     places = [place for place, character in enumerate(line) if character not in ZERO_WIDTH]
     places.append(len(line))
@@ -167,16 +168,16 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
 def _has_stray_option(rest: str) -> bool:
     """An option that would have no effect: unknown, misspelt, without its colon or after the message."""
     names = re.findall(r"(?<!\S)-{0,2}([a-z]++)[:=](?:[^\s/:]| \d++\s*+$)", rest.lower())
-    return any(is_typo(name, option) for name in set(names) for option in _OPTIONS) or bool(
-        re.match(_STRAY, rest)
-    )
+    is_like_one = any(is_typo(name, option) for name in set(names) for option in _OPTIONS)
+    return is_like_one or re.match(_STRAY, rest) is not None
 
 
 def _token_name(token: re.Match[str], command: Command) -> str | None:
     """`instance` may be misspelt or lack its colon. Heard by every instance, the command would do harm."""
     word = token[1].lower()
-    if word in _OPTIONS:  # after `stop`, such words are its reason
-        return word if re.search("[:=]", token[0]) and command is not Command.STOP else None
+    if word in _OPTIONS:
+        is_reason = command in _BRAKES and not (word == "budget" and _dollars(_bare(token[3])))
+        return word if re.search("[:=]", token[0]) and not is_reason else None
     from difflib import SequenceMatcher
 
     return "instance" if SequenceMatcher(None, word, "instance").ratio() > 0.85 else None
@@ -234,6 +235,8 @@ def _problems(command: Command, values: Mapping[str, list[str]]) -> Iterator[str
         yield "Say either `closes:no`, to keep the issue open after the merge, or `closes:yes`."
     if (values["base"] or values["closes"]) and command not in _DELIVERS:
         yield "`base:` and `closes:` go beside {start}, {do} or {contribute}."
+    if values["agent"] and command not in (*_DELIVERS, Command.REVIEW):
+        yield "`agent:` goes beside a start, such as {do}."
     logins = [re.fullmatch(LOGIN_PATTERN, login) for login in values["login"]]
     if command.endswith("-collaborator") and not (logins and all(logins)):
         yield "Name each person by their login, right after the keyword, such as `@octocat`."

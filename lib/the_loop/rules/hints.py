@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from the_loop.rules.grammar import parse
 from the_loop.rules.items import GHOST, Message
 from the_loop.rules.keywords import Command
@@ -11,7 +13,7 @@ from the_loop.rules.posting import code
 from the_loop.rules.quoting import digest
 from the_loop.rules.record import WORKFLOWS, Record
 from the_loop.rules.snapshot import is_own
-from the_loop.rules.thread import Voice, text_digests
+from the_loop.rules.thread import Said, Voice, text_digests
 from the_loop.rules.vocabulary import REFUSALS
 
 _EFFECTS = {
@@ -36,17 +38,15 @@ def help_comment(ledger: Ledger) -> str:
         **dict.fromkeys(WORKFLOWS, can_start and ledger.policy.has_workflow),
         Command.DO: can_start,
         Command.REVIEW: can_start and item is not None and item.is_pull,
+        Command.EXECUTE: stands.command is Command.EXECUTE,
+        Command.RESUME: stands.command is Command.RESUME,
         Command.PAUSE: ledger.is_running,
         Command.STOP: ledger.is_active,
         Command.CLEANUP: ledger.is_active or (can_start and facts.turns > 0),
         Command.ADD_COLLABORATOR: ledger.is_active,
         Command.REMOVE_COLLABORATOR: ledger.is_active and bool(facts.collaborators),
     }
-    lines = [
-        f"- {{{each}}} {effect}."
-        for each, effect in _EFFECTS.items()
-        if offered.get(each) or each is stands.command
-    ]
+    lines = [f"- {{{each}}} {effect}." for each, effect in _EFFECTS.items() if offered[each]]
     if can_start:
         lines.append("\nA start also takes `budget:5`, `agent:NAME`, `base:BRANCH` or `closes:no`.")
     elif ledger.is_running:
@@ -56,16 +56,10 @@ def help_comment(ledger: Ledger) -> str:
 
 def note_edit(ledger: Ledger, message: Message) -> None:
     """A comment is consumed once, so whoever edits it is told that the edit did nothing."""
-    old, item = ledger.said.get(message.id), ledger.item
-    if (
-        not (old and old.first_heard and item)
-        or item.is_closed
-        or message.updated_at < old.message.updated_at
-    ):
+    old, is_ours = ledger.said.get(message.id), not (ledger.is_anothers or ledger.elsewhere)
+    if not (old and is_ours and ledger.item) or ledger.item.is_closed:
         return
-    if set(text_digests(message)) <= set(old.first_heard) or ledger.fates.get(message.id) in REFUSALS:
-        return
-    if ledger.is_anothers or ledger.elsewhere or old.voice is Voice.OUTSIDER:
+    if ledger.fates.get(message.id) in REFUSALS or not _is_edited(ledger, old, message):
         return
     if parse(message.body, ledger.policy.keywords).is_attempt:
         advice = "An edit runs no command. If you meant one, post it in a new comment."
@@ -75,6 +69,13 @@ def note_edit(ledger: Ledger, message: Message) -> None:
         return  # the first prompt has the text as it then stands
     text = f"[This comment]({message.url}) was edited after it had been read. {advice}"
     ledger.post_once(f"edited-{digest(message.id)}", text, message.on)
+
+
+def _is_edited(ledger: Ledger, old: Said, message: Message) -> bool:
+    if f"{message.id}-touched" in ledger.fates:  # these were split off, and never heard
+        message = replace(message, notes=tuple(note for note in message.notes if not note.touched))
+    is_current = message.updated_at >= old.message.updated_at  # a list may lag
+    return bool(old.first_heard) and is_current and not set(text_digests(message)) <= set(old.first_heard)
 
 
 def note_description(ledger: Ledger, command: Command) -> None:

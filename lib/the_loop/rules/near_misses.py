@@ -12,8 +12,10 @@ NOTHING_RAN = "That ran no command and started no turn."
 
 def is_typo(typed: str, word: str) -> bool:
     """A letter is wrong, missing or extra, or two are swapped. `stops` and `stopped` are other words."""
-    if typed == word or abs(len(typed) - len(word)) > 1 or typed == f"{word}s":
-        return typed == word
+    if typed == word:
+        return True
+    if abs(len(typed) - len(word)) > 1 or len(set(typed) ^ set(word)) > 2 or typed == f"{word}s":
+        return False
     from difflib import SequenceMatcher
 
     likeness = SequenceMatcher(None, typed, word).ratio()

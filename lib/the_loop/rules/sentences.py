@@ -19,17 +19,17 @@ def has_prose(rest: str) -> bool:
     return re.fullmatch(_POLITE, rest) is None
 
 
-def read_as(command: Command, rest: str) -> Literal["command", "sentence", "doubtful"]:
-    """`rest` follows the keyword on its line. After punctuation it is the command's message."""
+def read_as(command: Command, rest: str, message: str) -> Literal["command", "sentence", "doubtful"]:
+    """`rest` follows the keyword on its line, and `message` is the part of it that is no option."""
     words = rest.strip()
-    if not (rest[:1].isspace() and re.match(r"[\w`\"'#@]", words) and has_prose(words)):
-        return "command"
+    # The words run on from the keyword, with no punctuation or option between.
+    runs_on = has_prose(message) and re.match(r"\s++(?![\w-]++[:=])[\w`\"'#@]", rest) is not None
     if command in (Command.STOP, Command.PAUSE):  # in doubt these are obeyed, since that does no harm
-        return "sentence" if re.match(_HABIT, words) else "command"
-    if (
-        command is Command.HELP
-        or re.match(_SUBJECT, words)
-        or (command is Command.DO and re.match(_NO_TASK, words))
-    ):
+        return "sentence" if runs_on and re.match(_HABIT, words) else "command"
+    if runs_on and (command is Command.HELP or re.match(_SUBJECT, words)):
         return "sentence"
-    return "doubtful" if command in (Command.EXECUTE, Command.CLEANUP) else "command"
+    if runs_on and command is Command.DO and re.match(_NO_TASK, words):
+        return "sentence"
+    if command is Command.CLEANUP and (has_prose(message) or words.startswith("?")):
+        return "doubtful"
+    return "doubtful" if command is Command.EXECUTE and (runs_on or words.startswith("?")) else "command"
