@@ -1,9 +1,14 @@
 """A renamed repository and a transferred issue keep their records, and replay nothing."""
 
+import itertools
 import json
 import shutil
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+from the_loop.config.load import load_config
+from the_loop.state.renaming import rename_repository
 
 from tests.loop import LABEL, eventually, replies, status
 
@@ -74,6 +79,42 @@ def test_a_turn_that_runs_when_the_config_follows_is_answered_once(loop, repo, w
     eventually(lambda: loop.poll(code=None) and "Slow." in replies(worked))
     loop.quiesce()
     assert replies(worked) == ["Added a.", "Answered.", "Slow."]
+
+
+def test_a_move_that_is_cut_short_at_any_step_ends_the_same_when_done_again(loop, worked, monkeypatch):
+    saved, config = shutil.copytree(loop.root, loop.folder / "saved", symlinks=True), load_config(loop.config)
+
+    def move(steps):
+        """Returns whether it got to the end."""
+        calls = itertools.count()
+
+        def counted(call):
+            def step(*args, **options):
+                if next(calls) >= steps:
+                    raise KeyboardInterrupt
+                return call(*args, **options)
+
+            return step
+
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            for name in ("rename", "replace", "unlink"):
+                patch.setattr(Path, name, counted(getattr(Path, name)))
+            rename_repository(config, "octo/repo", "octo/renamed")
+            return True
+        return False
+
+    outcomes = []
+    for steps in itertools.count():
+        shutil.rmtree(loop.root)
+        shutil.copytree(saved, loop.root, symlinks=True)
+        finished = move(steps)
+        rename_repository(config, "octo/repo", "octo/renamed")
+        files = (path for path in loop.root.rglob("*") if path.is_file() and path.suffix != ".tmp")
+        outcomes.append({path: path.read_bytes() for path in files})
+        if finished:
+            break
+    assert len(outcomes) > 10
+    assert all(each == outcomes[-1] for each in outcomes)
 
 
 def test_one_repository_under_two_names_is_watched_once(loop, repo, worked):
