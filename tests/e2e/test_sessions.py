@@ -86,11 +86,11 @@ def test_commands_and_comments_count_in_their_true_order_though_the_clock_is_off
 
     def knows_the_skew():  # an answer that is dated in one second and read in the next puts it a second off
         loop.run("doctor", "--no-cron", code=None)
-        return json.loads((loop.root / "local/rate-limit.json").read_text())["forgeAhead"] == skew
+        return abs(json.loads((loop.root / "local/rate-limit.json").read_text())["forgeAhead"] - skew) <= 1
 
     eventually(knows_the_skew)
     issue.comment("the-loop do")
-    time.sleep(2.1)  # stamps have a grain of one second, on each side
+    time.sleep(3.1)  # that second, and the stamps' grain of one on each side
     sessions(loop, "pause", issue)
     loop.poll()
     assert loop.record(issue)["control"]["command"] == "pause"

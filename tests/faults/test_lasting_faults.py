@@ -132,8 +132,9 @@ def test_after_a_lasting_fault_nothing_is_lost_doubled_or_waiting_and_a_stop_was
 ):
     # git keeps its own time limit, which a test cannot shorten.
     routes = [route for route in routes if not ("drip" in fault and ".git/" in route[1])]
+    routes = routes if LONG else [random.Random(fault).choice(routes)]
     hits, failures = 0, []
-    for number, route in enumerate(routes if LONG else [random.Random(fault).choice(routes)]):
+    for number, route in enumerate(routes):
         try:
             story = play(launcher, tmp_path / str(number), route, fault)
             assert story.hits, "the fault never struck"

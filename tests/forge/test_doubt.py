@@ -1,6 +1,7 @@
 """Answers that are slow, or that look like a verdict and are not."""
 
 import json
+from datetime import timedelta
 
 import pytest
 from the_loop.forge import http
@@ -67,3 +68,9 @@ def test_the_forges_clock_is_known_without_rate_limit_headers(hub, world, forge,
     forge.whoami()
     assert RATE_LIMIT.read(world.root).remaining is None
     assert (forge_now(world.root) - now()).total_seconds() == pytest.approx(skew, abs=20)
+
+
+def test_a_slow_answer_is_not_taken_for_a_wrong_clock(world, forge):
+    sent_at = now()
+    forge.limits.record_clock(sent_at, sent_at, sent_at + timedelta(seconds=20))
+    assert RATE_LIMIT.read(world.root) is None

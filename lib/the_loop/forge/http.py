@@ -169,6 +169,7 @@ class Http:
             try:
                 request = requests.Request(method, url, headers, data=payload).prepare()
                 self._count(sent=1)
+                sent_at = now()
                 with self._adapter.send(request, True, TIMEOUT, verify, None, proxies) as response:
                     received_at = now()
                     body = _read(response, asked, keep)
@@ -181,7 +182,7 @@ class Http:
             asked, response.status_code, response.headers, body, date, link and _resolve(url, link)
         )
         if ours and dated:
-            self.limits.record_clock(dated, received_at)
+            self.limits.record_clock(dated, sent_at, received_at)
         if ours and not answer.unchanged:
             self._count(charged=1)
             limited = _is_limited(answer)

@@ -14,7 +14,6 @@ from the_loop.rules.limits import RateLimit
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 
-CLOCK_NOISE = 2  # seconds; both clocks are read to the second, and the answer takes time to arrive
 DEFAULT_WAIT = 60
 LONGEST_WAIT = 3660  # limits are by the hour, so anything longer comes from a clock that was set back
 
@@ -53,13 +52,13 @@ class Limits:
             elif until != old.not_before:
                 RATE_LIMIT.write(self._root, replace(old, not_before=until))
 
-    def record_clock(self, date: datetime, received_at: datetime) -> None:
-        """Take note of any answer's date. Nothing is written while the two clocks keep their distance."""
-        ahead = int((date - received_at).total_seconds())
+    def record_clock(self, date: datetime, sent_at: datetime, received_at: datetime) -> None:
+        """An answer is dated between those two times. Nothing is written while the known lead fits that."""
+        least, most = (int((date - time).total_seconds()) for time in (received_at, sent_at))
         with self._lock, suppress(OSError):
             old = RATE_LIMIT.read(self._root) or RateLimit()
-            if abs(ahead - old.forge_ahead) > CLOCK_NOISE:
-                RATE_LIMIT.write(self._root, replace(old, forge_ahead=ahead))
+            if not least - 1 <= old.forge_ahead <= most + 1:  # both clocks are read to the second
+                RATE_LIMIT.write(self._root, replace(old, forge_ahead=least))
 
     def _standing(self) -> datetime | None:
         try:
