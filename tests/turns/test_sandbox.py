@@ -273,6 +273,15 @@ def test_links_that_an_agent_plants_do_not_steer_the_next_run(home, monkeypatch)
     assert os.listdir(key.parent) == ["key"]
 
 
+def test_a_link_that_an_agent_plants_on_the_path_opens_no_installation(home, monkeypatch):
+    space = workspace()
+    module = put(home / "other/lib/node_modules/private/index.js")
+    (home / "other/bin").mkdir()
+    (space.checkout / "bin").symlink_to(home / "other/bin")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{space.checkout}/bin")
+    assert readable(space, module) == []
+
+
 def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(home, monkeypatch):
     root = home / ".the-loop"
     space = workspace(token_file=put(root / "bin/token"))

@@ -61,9 +61,8 @@ class Toolchains:
             self._add_folder(folder)
         program = shutil.which(command[0], path=search_path()) if command else None
         scripts = [word for word in command[1:] if os.path.isabs(word) and os.path.isfile(word)][:1]
-        for name in filter(
-            os.path.isabs, (program or "", sys.executable, *filter(self._is_no_login, scripts))
-        ):
+        programs = program or "", sys.executable, *filter(self._is_no_login, scripts)
+        for name in filter(os.path.isabs, programs):
             self._add_program(name, is_wanted=True)
 
     def _show(self, name: str) -> str | None:
@@ -123,7 +122,8 @@ class Toolchains:
 
     def _add_folder(self, folder: str) -> None:
         """One that programs or libraries are looked for in."""
-        real = os.path.realpath(folder)
+        if (real := self._resolve(folder)) is None:
+            return
         for each in (os.path.normpath(folder), real):
             self._add_installation(each)
         if within(real, (*PACKAGED, ALTERNATIVES)):
