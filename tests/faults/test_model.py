@@ -220,6 +220,7 @@ class History(RuleBasedStateMachine):
         with self.stack:
             if sys.exception():
                 return
+            self.follow_the_advice(0)
             self.machine.let_pass(60)
             self.work(fails=False)
             for item in self.items:

@@ -185,6 +185,24 @@ def on_a_pull_request(talk):
     talk.change_item(is_pull=True, pull=Pull("topic", "sha", "main"))
 
 
+def test_a_merged_pull_request_is_done_and_nobody_is_told_to_reopen_it():
+    talk = Conversation()
+    on_a_pull_request(talk)
+    talk.say("the-loop do")
+    talk.change_item(is_closed=True, closed_at=talk.tick(), pull=Pull("topic", "sha", "main", merged=True))
+    assert talk.ledger.standing.state == "Done"
+    (reply,) = talk.say("the-loop do")
+    assert "reopen" not in reply
+
+
+def test_nobody_is_told_to_merge_a_pull_request_that_was_closed():
+    talk = Conversation()
+    talk.say("the-loop start")
+    answer(talk.ledger, "done")
+    bind(talk.ledger, PullLink(2, "url", "closed"))
+    assert talk.ledger.standing.state == "The pull request was closed"
+
+
 def held_later(talk):
     talk.say("the-loop do")
     talk.ledger.set(held=Held("digest", talk.now.replace(second=30, minute=talk.now.minute + 1)))
@@ -207,7 +225,7 @@ REJECTIONS = {
 }
 
 
-@pytest.mark.parametrize("rejection", [each for each in Rejection if each is not Rejection.SUPERSEDED])
+@pytest.mark.parametrize("rejection", sorted(set(Rejection) - {Rejection.SUPERSEDED, Rejection.MERGED}))
 def test_each_rejection_s_reply_leads_to_a_command_that_is_accepted(rejection):
     acts, rejected, again = REJECTIONS[rejection]
     talk = Conversation()

@@ -35,6 +35,7 @@ class Rejection(Term):
 
     NO_LABEL = "no-label", "Nothing was started: add the label {label}, then say the command again."
     CLOSED = "closed", "Nothing was started: reopen this first, then say the command again."
+    MERGED = "merged", "Nothing was started: this pull request has been merged. Open an issue for more work."
     EDITED = (
         "edited-since",
         "Nothing was started: someone else may have edited the title or description since. "
@@ -99,7 +100,7 @@ def _record_command(ledger: Ledger, order: Order) -> None:
 def why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
     item = ledger.item
     if item is None or (item.is_closed and order.at >= (item.closed_at or order.at)):
-        return Rejection.CLOSED
+        return Rejection.MERGED if item and item.pull and item.pull.merged else Rejection.CLOSED
     if order.command is Command.REVIEW:
         if not item.is_pull:
             return Rejection.NOT_A_PULL
