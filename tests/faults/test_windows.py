@@ -131,7 +131,8 @@ def test_an_edit_does_not_bring_a_delivered_comment_back(machine, running):
     machine.recover()
     comment.edit("$ echo Twice.")
     machine.recover()
-    assert replies(running) == ["Done.", "Once."]
+    *answers, note = replies(running)
+    assert answers == ["Done.", "Once."] and "was edited after it had been read" in note
 
 
 def test_a_clock_that_jumps_past_the_time_limits_does_not_end_a_running_turn(make_machine, issue):

@@ -60,8 +60,9 @@ def test_a_push_that_outdates_a_note_costs_a_review_only_that_note_and_only_if_i
     )
     loop.poll()
     scene.say("the-loop pause")  # which reads it all again
-    _, _, prompt = loop.prompts()
-    assert "BODY" in prompt and "STANDING" in prompt and "OUTDATED" not in prompt
+    prompts = "".join(loop.prompts())
+    assert "BODY" in prompts and "STANDING" in prompts and "OUTDATED" not in prompts
+    assert not any("was edited" in reply for reply in scene.replies(pull))
     assert sum("was ignored" in reply for reply in scene.replies(pull)) == 1
 
 

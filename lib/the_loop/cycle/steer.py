@@ -32,6 +32,7 @@ from the_loop.state.views import ClockedRecord, clocked_record
 
 _REASONS = {
     Rejection.CLOSED: "it is closed; reopen it first",
+    Rejection.MERGED: "it has been merged",
     Rejection.EDITED: "someone who is not authorized has just edited it; read it, then try again",
     Rejection.NOT_A_PULL: "it is not a pull request",
     Rejection.BUSY: "the agent is at work on it; stop it first",

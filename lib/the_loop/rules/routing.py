@@ -150,7 +150,7 @@ def _say_if_ignored(ledger: Ledger, message: Message, voice: Voice) -> None:
         in_part = any(note.touched for note in message.notes)
         what = "Each edited or outdated inline comment [here]" if in_part else "[This comment]"
         why = "was ignored, since someone who is not authorized may have edited it. Please post it again."
-        ledger.post(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
+        ledger.post_once(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
     elif message.by_writer or voice is Voice.COLLABORATOR:
         note_unauthorized(ledger, message, voice)
 

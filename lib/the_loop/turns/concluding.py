@@ -105,7 +105,8 @@ def _account(ledger: Ledger, turn: Turn, ending: Ending) -> None:
 
 def _fail(ledger: Ledger, turn: Turn) -> None:
     if ledger.fail(turn.inputs):
-        advice = ledger.word("Once the cause is fixed, comment {again} to try again.")
+        stands = ledger.standing  # it is not `Failed` while newer input waits
+        advice = stands.advice if stands.state == "Failed" else ledger.word("{again} tries it again.")
         text = f"The turn failed {ledger.policy.max_retries} times, so the-loop has given up. {advice}"
         ledger.post(f"gave-up-{turn.id}", f"{text}\n\n{block(turn.text[-1500:])}", asked_on(ledger, turn))
 
