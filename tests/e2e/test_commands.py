@@ -47,9 +47,10 @@ def test_bad_input_exits_2_and_names_the_cause(loop, issue, argv, stdin, cause):
 
 
 def test_the_pipeline_and_poll_once_leave_the_same_state(make_loop, repo, issue):
-    piped, whole = make_loop("piped"), make_loop("whole")
+    # Under one name, so that both take the start and neither has to claim it.
+    piped, whole = (make_loop(folder, instance={"name": "a"}) for folder in ("piped", "whole"))
     issue.comment("Before.")
-    issue.comment("the-loop do this")
+    issue.comment("the-loop do instance:a\nThis.")
     repo.open_issue("Stopped", labels=[LABEL]).comment("the-loop stop")
     events = piped.run("fetch-events").stdout
     assert checked(events, "event")[-1]["kind"] == "checkpoint"
