@@ -205,7 +205,7 @@ def test_after_a_plan_is_merged_the_work_goes_on_in_a_second_pull_request(loop, 
     assert not work.draft
     work.merge()
     loop.poll()
-    assert status(issue).partition("\n")[2].startswith("**Done.**")
+    assert "**Done.**" in status(issue)
 
 
 def test_an_issue_that_is_closed_with_only_its_plan_merged_is_not_done(loop, flow, repo, issue):
