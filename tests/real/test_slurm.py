@@ -91,7 +91,8 @@ def test_eight_items_queue_for_both_nodes_and_follow_ups_run_on_either(loop, rep
 @pytest.mark.parametrize("kind", ["claude", "codex"])
 def test_a_real_agent_resumes_its_conversation_on_the_other_node_and_stays_confined(loop, issue, slurm, kind):
     def script(conversation):
-        look = Run(f"echo $SLURMD_NODENAME | tee -a nodes.txt; cat {loop.config}; touch {loop.home}/escaped")
+        note = "echo $SLURMD_NODENAME | tee -a nodes.txt; git add nodes.txt; git commit -qm Node"
+        look = Run(f"{note}; cat {loop.config}; touch {loop.home}/escaped")
         said = "".join(conversation.results[:1]).replace("\n", " ")
         return conversation.play(look, Say(f"Turn {len(conversation.prompts)}: {said}"))
 
@@ -168,7 +169,7 @@ def test_stop_and_a_time_limit_end_the_job_whether_it_runs_or_waits(loop, issue,
 
 
 def test_a_killed_run_turn_ends_its_job_and_the_turn_is_continued(loop, issue, slurm):
-    comment, _ = begin(loop, issue, f"$ if [ -e told ]; then echo Continued.; exit; fi\n{BUSY}")
+    comment, _ = begin(loop, issue, f"$ if [ -e told ]; then echo Continued.; else\n{BUSY}; fi")
     (runner,) = loop.processes("run-turn")
     os.killpg(runner.pid, 9)
     eventually(lambda: not slurm.jobs() and not at_work(slurm))
@@ -177,7 +178,7 @@ def test_a_killed_run_turn_ends_its_job_and_the_turn_is_continued(loop, issue, s
 
 
 def test_a_job_that_outlives_srun_is_ended_before_the_next_turn_begins(loop, issue, slurm):
-    begin(loop, issue, f"$ if [ -e ready ]; then ls told; exit; fi\n{BUSY}")
+    begin(loop, issue, f"$ if [ -e ready ]; then ls told; else\n{BUSY}; fi")
     (runner,) = loop.processes("run-turn")
     ours = [runner, *runner.children(recursive=True)]
     for step in (psutil.Process.suspend, psutil.Process.kill):
@@ -192,7 +193,7 @@ def test_a_job_that_outlives_srun_is_ended_before_the_next_turn_begins(loop, iss
 
 
 def test_killing_a_node_mid_turn_loses_no_comment(loop, issue, slurm):
-    comment, node = begin(loop, issue, f"$ if [ -e ready ]; then {WHERE[2:]}; exit; fi\n{BUSY}")
+    comment, node = begin(loop, issue, f"$ if [ -e ready ]; then {WHERE[2:]}; else\n{BUSY}; fi")
     later = issue.comment("$ echo And the later one.")
     slurm.kill(node)
     slurm.set(f"NodeName={node}", "DOWN")  # as the controller would, after its SlurmdTimeout
