@@ -99,6 +99,30 @@ def test_submodules_follow_the_base_and_cost_no_request_while_they_stay(loop, hu
     )
 
 
+def test_a_submodule_that_the_base_moves_or_switches_off_is_followed(loop, hub, issue, colleague):
+    say(loop, issue, VERSIONS)
+    off = "git config -f .gitmodules submodule.off.update none"
+    colleague.push(
+        "octo/repo", f"git mv vendor/lib 'a [b] ü'; {link('1' * 40, 'off', '../missing.git')}; {off}"
+    )
+    listing = "find . -name version | LC_ALL=C sort; git status --porcelain"
+    assert say(loop, issue, listing) == "./a [b] ü/deep/version\n./a [b] ü/version"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "rm -r vendor/lib/* vendor/lib/.gitmodules .git/modules/vendor/lib/index",  # as after a kill
+        "git submodule -q deinit --all",
+        "rm -rf vendor/lib .git/modules",
+        "rm -rf .git/modules",
+    ],
+)
+def test_a_submodule_that_was_emptied_or_broken_is_filled_again(loop, issue, colleague, damage):
+    say(loop, issue, f"{damage}; echo Done.")
+    assert say(loop, issue, VERSIONS).startswith("lib 1\ndeep 1")
+
+
 def test_an_agent_that_merges_the_base_can_update_the_submodules_offline(loop, issue, colleague):
     say(loop, issue, f"touch work; {COMMIT}")
     bump(colleague)

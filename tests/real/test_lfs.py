@@ -11,6 +11,7 @@ from the_loop.rules.secrets import Redactor
 
 from tests.loop import LABEL
 from tests.real.gitea import BOT, Gitea
+from tests.real.model import Model, Run, Say
 from tests.real.project import BRANCH, Project
 
 COMMIT = "git add -A; git commit -qm Work; echo Done."
@@ -54,6 +55,32 @@ def test_files_are_whole_for_the_agent_and_its_own_reach_a_colleague_through_lfs
     assert colleague.run("octo/repo", "git show 'HEAD:b c.bin'", BRANCH).startswith("version https://git-lfs")
     colleague.push("octo/repo", "echo three > a.bin")
     assert project.say("git merge -q forge/base >&2; cat a.bin") == "three"
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_a_real_agent_commits_a_pointer_and_what_it_plants_in_a_submodule_never_runs_outside(project, kind):
+    project.add_library("lib")
+    project.colleague.push("octo/repo", "git submodule -q add ../lib.git lib")
+    loop = project.loop
+    plant = f"git -C lib config core.fsmonitor 'touch {loop.folder}/sprung; false'"
+    steps = Run(f"cat a.bin a.bin > b.bin; {COMMIT}"), Run(plant), Run("git status"), Say("Done.")
+    with Model(lambda conversation: conversation.play(*steps)) as model:
+        loop.configure(agent=model.agent(kind))
+        loop.env |= model.login(kind, loop.home)
+        project.comment("the-loop do")
+        project.comment("Once more.")
+    assert (
+        project.colleague.run("octo/repo", "git lfs ls-files -n; cat b.bin", BRANCH)
+        == "a.bin\nb.bin\none\none"
+    )
+    print(model.results)
+    assert not (loop.folder / "sprung").exists()
+
+
+def test_a_checkout_that_was_made_without_lfs_gets_its_files(project):
+    forget = "git config --remove-section filter.lfs; git config --remove-section lfs; rm -r .git/lfs a.bin"
+    project.say(f"{forget}; git checkout a.bin; echo Done.")
+    assert project.say("cat a.bin; git status --porcelain") == "one"
 
 
 def test_an_agent_can_be_the_first_to_use_lfs(plain):
