@@ -1,5 +1,6 @@
 """The checkout has submodules as a colleague's clone does, and only links that work are pushed."""
 
+import subprocess
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -114,12 +115,14 @@ def test_a_submodule_that_the_base_moves_or_switches_off_is_followed(loop, hub, 
     [
         "rm -r vendor/lib/* vendor/lib/.gitmodules .git/modules/vendor/lib/index",  # as after a kill
         "git submodule -q deinit --all",
-        "rm -rf vendor/lib .git/modules",
+        "rm -rf vendor/lib/* vendor/lib/.git* .git/modules/vendor/lib/index .git/modules/vendor/lib/HEAD",
         "rm -rf .git/modules",
     ],
 )
 def test_a_submodule_that_was_emptied_or_broken_is_filled_again(loop, issue, colleague, damage):
-    say(loop, issue, f"{damage}; echo Done.")
+    loop.configure(polling={"maxRetries": 2})
+    say(loop, issue, VERSIONS)
+    subprocess.run(["sh", "-ec", damage], cwd=loop.checkout(issue), env=colleague.env, check=True)
     assert say(loop, issue, VERSIONS).startswith("lib 1\ndeep 1")
 
 
@@ -159,6 +162,14 @@ def test_a_submodule_that_cannot_be_had_is_explained_and_no_agent_runs(
     colleague.push("octo/repo", f"git config -f .gitmodules submodule.vendor/lib.url {url}")
     assert why in say(loop, issue, f"touch work; {COMMIT}")
     assert loop.log("turn.started") == []
+
+
+def test_a_submodule_whose_name_leads_out_of_its_folder_is_ignored_as_git_does(loop, hub, issue, colleague):
+    rename = "git config -f .gitmodules --rename-section submodule.vendor/lib submodule.../../lib"
+    colleague.push("octo/repo", rename)
+    hub.git_requests.clear()
+    assert say(loop, issue, "ls -A vendor/lib; echo Empty.") == "Empty."
+    assert [each.path for each in hub.git_requests if "/lib" in each.path] == []
 
 
 def test_a_submodule_that_the_agent_moves_to_a_commit_of_its_remote_is_pushed(loop, issue, colleague):

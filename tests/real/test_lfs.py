@@ -68,12 +68,12 @@ def test_a_real_agent_commits_a_pointer_and_what_it_plants_in_a_submodule_never_
         loop.configure(agent=model.agent(kind))
         loop.env |= model.login(kind, loop.home)
         project.comment("the-loop do")
+        (loop.root / f"local/{loop.slug(project.issue)}.json").unlink()  # the next conversation is a new one
         project.comment("Once more.")
     assert (
         project.colleague.run("octo/repo", "git lfs ls-files -n; cat b.bin", BRANCH)
         == "a.bin\nb.bin\none\none"
     )
-    print(model.results)
     assert not (loop.folder / "sprung").exists()
 
 

@@ -93,8 +93,9 @@ def _declared(cache: Cache, commit: str) -> dict[str, dict[str, str]]:
     """The options in `.gitmodules`, by the submodule's name."""
     modules: dict[str, dict[str, str]] = {}
     for key, value in settings(cache, commit, ".gitmodules").items():
-        if key.startswith("submodule."):
-            name, _, option = key.removeprefix("submodule.").rpartition(".")
+        name, _, option = key.removeprefix("submodule.").rpartition(".")
+        # Git too ignores a name that would lead out of .git/modules.
+        if key.startswith("submodule.") and ".." not in name.split("/"):
             modules.setdefault(name, {})[option] = value
     return modules
 

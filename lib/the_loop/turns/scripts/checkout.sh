@@ -43,6 +43,9 @@ begin() {
 verify() {
     exists refs/remotes/forge/base
     git ls-files --unmerged >/dev/null
+    find . -name .git -type f -exec grep -l '^gitdir: .*/modules/' {} + | while IFS= read -r submodule; do
+        git --git-dir="$submodule" rev-parse HEAD || exit
+    done
     git fsck --no-dangling --no-reflogs --no-progress
 }
 

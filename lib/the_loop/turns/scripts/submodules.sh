@@ -21,11 +21,16 @@ update_one() {
     pin=$(git ls-files --stage -- "$path" | sed -n 's/^160000 \([0-9a-f]*\) 0.*/\1/p')
     [ "$pin" ] && [ "$(git config --file .gitmodules "submodule.$name.path")" = "$path" ] || return 0
     git config "submodule.$name.url" "$url"
-    own=$(git rev-parse --git-path "modules/$name")
+    if [ ! -e "$path/.git" ]; then
+        # A folder that the agent has deleted or filled with other files is left as it is.
+        [ -d "$path" ] && [ -z "$(ls -A "./$path")" ] || return 0
+        own=$(git rev-parse --git-path "modules/$name")
+        if [ -d "$own/objects" ] && [ ! -f "$own/index" ]; then rm -rf "$own"; fi # its clone was killed
+    else
+        own=$(git -C "./$path" rev-parse --absolute-git-dir)
+    fi
     rm -f "$own"/*.lock
-    if [ ! -e "$path/.git" ] || { [ -f "$path/.git" ] && [ ! -f "$own/index" ]; }; then
-        # It is new, or its first checkout was killed. One that the agent moved or filled is left to the agent.
-        [ -z "$(ls -A "$path" 2>/dev/null | grep -vx .git)" ] || [ -e "$path/.git" ] || return 0
+    if [ ! -e "$path/.git" ] || [ ! -f "$own/index" ]; then
         git ls-remote --exit-code "$cache" "refs/pinned/$pin" >/dev/null || return 0
         git -c "url.$cache.insteadOf=$url" submodule --quiet update --init --checkout --force -- "$path"
     fi
