@@ -116,7 +116,8 @@ def test_faults_on_the_machine_are_told_apart(loop, issue):
 
     (loop.home / "bin/bwrap").unlink()
     assert "Install bubblewrap" in faults(loop, "--no-cron")["sandbox"]
-    install(loop, "bwrap", 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"')
+    no_sandbox = 'while [ "$1" != -- ]; do [ "$1" != --chdir ] || cd "$2"; shift; done; shift; exec "$@"'
+    install(loop, "bwrap", no_sandbox)
     assert faults(loop, "--no-cron")["sandbox"].startswith("failed")
     loop.configure(sandbox={"enabled": False})
     assert faults(loop, "--no-cron")["sandbox"].startswith("warning: it is off")

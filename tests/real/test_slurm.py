@@ -202,6 +202,6 @@ def test_killing_a_node_mid_turn_loses_no_comment(loop, issue, slurm):
     assert lost["reason"] == "failed" and "Node failure" in lost["detail"] and replies(issue) == []
     loop.quiesce()
     (other,) = set(NODES) - {node}
-    assert replies(issue) == [f"on {other}"]
+    assert replies(issue) == [f"on {other}\nAnd the later one."]
     delivered = [line["commentId"] for line in loop.log("poll.comment_delivered")]
     assert delivered == [comment.node_id, later.node_id]
