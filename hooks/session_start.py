@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from the_loop.config.load import load_config
-from the_loop.rules.refs import Ref
+from the_loop.model.refs import Ref
 from the_loop.state.items import peek
 
 ledger = peek(load_config(Path(sys.argv[1])), Ref(sys.argv[2]))

@@ -7,16 +7,16 @@ import json
 import sys
 from pathlib import Path
 
+from the_loop.admin.check_documents import folder_reader
 from the_loop.config.load import load_config
-from the_loop.rules.refs import Ref
-from the_loop.rules.reply import read_reply
+from the_loop.git.mirror import Cache
+from the_loop.model.refs import Ref
 from the_loop.state.items import peek
 from the_loop.state.paths import CHECKOUT
-from the_loop.turns.cache import Cache
+from the_loop.text.agent_reply import read_reply
 from the_loop.workflow.gates import document_faults
 from the_loop.workflow.graph import graph_of
-from the_loop.workflow.inspection import folder_reader
-from the_loop.workflow.phase import spec_folder
+from the_loop.workflow.phase_prompt import spec_folder
 
 config, ref, event = load_config(Path(sys.argv[1])), Ref(sys.argv[2]), json.load(sys.stdin)
 record = peek(config, ref).facts

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from the_loop.forge.token import git_header
+from the_loop.auth.token import git_header
 
 from tests.standin.git import environment
 

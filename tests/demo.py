@@ -8,9 +8,9 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from the_loop.rules.decision import Decision
-from the_loop.rules.narration import narrate
-from the_loop.rules.shape import decode
+from the_loop.admin.log_text import narrate
+from the_loop.base.structs import decode
+from the_loop.model.log_entry import Decision
 
 from tests.loop import LABEL, ROOT, Loop
 from tests.standin import GitHub

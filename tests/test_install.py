@@ -50,7 +50,7 @@ def test_an_installed_copy_carries_a_comment_to_a_pull_request(loop, repo, issue
         replies(issue) == ["Added."] and len(repo.pulls) == 1 and "Which phases" in replies(repo.issues[2])[0]
     )
     where = run(
-        venv / "bin/python", "-I", "-c", "from the_loop.state.shipped import *; print(shipped('hooks'))"
+        venv / "bin/python", "-I", "-c", "from the_loop.base.package_data import *; print(shipped('hooks'))"
     )
     assert Path(where.strip()) == site.resolve() / "the_loop/hooks"
     assert (site / "the_loop/schemas/record.schema.json").exists() and (

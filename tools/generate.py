@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from the_loop.base.structs import to_data
 from the_loop.commands.main import command_names, summary
-from the_loop.config.harness import Harness
-from the_loop.config.model import Settings
-from the_loop.rules import vocabulary
-from the_loop.rules.keywords import Command
-from the_loop.rules.refs import REF_PATTERN
-from the_loop.rules.shape import to_data
+from the_loop.config.repo_config import Harness
+from the_loop.config.settings import Settings
+from the_loop.model import outcomes
+from the_loop.model.refs import REF_PATTERN
 from the_loop.state import paths
-from the_loop.state.ignoring import ignore_block
-from the_loop.state.place import JsonPlace
+from the_loop.state.gitignore import ignore_block
+from the_loop.state.path_kind import JsonPlace
+from the_loop.text.keywords import Command
 from the_loop.workflow.diagram import mermaid
 from the_loop.workflow.graph import graph_of
 
@@ -51,7 +51,7 @@ def table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
-def terms(title: str, kind: type[vocabulary.Term]) -> str:
+def terms(title: str, kind: type[outcomes.Term]) -> str:
     return table(
         (title, "meaning"), ((f"`{term}`", re.sub(r"{(\w+)}", r"`\1`", term.meaning)) for term in kind)
     )
@@ -88,11 +88,11 @@ BLOCKS: dict[str, Callable[[], str]] = {
     "harness": lambda: config_table(Harness),
     "workflow": lambda: f"```mermaid\n{mermaid(graph_of(None, Command.START))}```\n",
     "contribute": lambda: f"```mermaid\n{mermaid(graph_of(None, Command.CONTRIBUTE))}```\n",
-    "outcomes": lambda: terms("outcome", vocabulary.Outcome),
-    "drops": lambda: terms("reason", vocabulary.Drop),
-    "waits": lambda: terms("reason", vocabulary.Wait),
-    "notices": lambda: terms("notice", vocabulary.Notice),
-    "events": lambda: terms("event", vocabulary.Log),
+    "outcomes": lambda: terms("outcome", outcomes.Outcome),
+    "drops": lambda: terms("reason", outcomes.Drop),
+    "waits": lambda: terms("reason", outcomes.Wait),
+    "notices": lambda: terms("notice", outcomes.Notice),
+    "events": lambda: terms("event", outcomes.Log),
     "gitignore": lambda: f"```gitignore\n{ignore_block('.the-loop')}```\n",
     "paths": lambda: table(
         ("path", "class", "holds", "why", "lost with it"),

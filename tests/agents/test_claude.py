@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from the_loop.agents.claude import PLACEHOLDERS, ClaudeAgent
 from the_loop.agents.protocol import Ending, Request, Walls
-from the_loop.config.model import AgentSpec
-from the_loop.rules.errors import LoopError
-from the_loop.rules.usage import Usage
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import AgentSpec
+from the_loop.model.usage import Usage
 
 AGENT = ClaudeAgent(AgentSpec())
 INIT = {"type": "system", "subtype": "init", "session_id": "c1"}

@@ -6,9 +6,9 @@ from datetime import date, datetime, time
 import pytest
 from the_loop.agents.codex import CodexAgent, CodexListener
 from the_loop.agents.protocol import Ending, Request
-from the_loop.config.model import AgentSpec
-from the_loop.rules.errors import LoopError
-from the_loop.rules.usage import Usage
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import AgentSpec
+from the_loop.model.usage import Usage
 
 STARTED = {"type": "thread.started", "thread_id": "t1"}
 COMPLETED = {"type": "turn.completed", "usage": {"input_tokens": 3000, "output_tokens": 300}}

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
+from the_loop.base.errors import InputError
 from the_loop.config.load import find_config, load_config
-from the_loop.rules.errors import InputError
 
 REPOSITORIES = "repositories: [octo/repo]\n"
 ROUTING = "routing:\n  authorizedUsers: [alice]\n"

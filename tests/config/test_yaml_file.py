@@ -1,7 +1,7 @@
 import pytest
 import yaml
+from the_loop.base.errors import InputError
 from the_loop.config.yaml_file import parse_yaml
-from the_loop.rules.errors import InputError
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 

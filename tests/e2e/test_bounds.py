@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from the_loop.rules.context import PROMPT_CHARACTERS
+from the_loop.rules.prompt_context import PROMPT_CHARACTERS
 
 from tests.loop import replies
 

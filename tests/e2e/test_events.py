@@ -7,11 +7,11 @@ import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from the_loop.rules.decision import Decision
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import encode
-from the_loop.rules.vocabulary import Log
-from the_loop.state import history, log
+from the_loop.base.structs import encode
+from the_loop.model.log_entry import Decision
+from the_loop.model.outcomes import Log
+from the_loop.model.refs import Ref
+from the_loop.state import log, log_search
 
 DAWN = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -111,14 +111,16 @@ def test_a_long_log_is_searched_either_way_in_little_memory(tmp_path, monkeypatc
     ref = Ref("github:octo/repo#1")
     ours = [each for each in lines if each.ref == ref]
     assert (
-        list(history.search(tmp_path, ref=ref)) == ours == list(history.search(tmp_path, ref=ref, limit=9999))
+        list(log_search.search(tmp_path, ref=ref))
+        == ours
+        == list(log_search.search(tmp_path, ref=ref, limit=9999))
     )
 
     tracemalloc.start()
-    count, (_, peak) = sum(1 for _ in history.search(tmp_path)), tracemalloc.get_traced_memory()
+    count, (_, peak) = sum(1 for _ in log_search.search(tmp_path)), tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == 8000 and peak < (tmp_path / "logs/events.jsonl").stat().st_size / 10
 
-    reads, pread = [], history.os.pread
-    monkeypatch.setattr(history.os, "pread", lambda *args: reads.append(args) or pread(*args))
-    assert list(history.search(tmp_path, limit=5)) == lines[-5:] and len(reads) <= 2
+    reads, pread = [], log_search.os.pread
+    monkeypatch.setattr(log_search.os, "pread", lambda *args: reads.append(args) or pread(*args))
+    assert list(log_search.search(tmp_path, limit=5)) == lines[-5:] and len(reads) <= 2

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 import yaml
-from the_loop.config.starter import find_repository
+from the_loop.admin.init_config import find_repository
 
 from tests.loop import LABEL, validator
 from tests.standin import GitHub

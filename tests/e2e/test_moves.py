@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from the_loop.config.load import load_config
-from the_loop.state.renaming import rename_repository
+from the_loop.state.rename_repository import rename_repository
 
 from tests.loop import LABEL, eventually, replies, status
 

@@ -181,5 +181,5 @@ def test_a_terminal_gets_a_table_that_fits_and_no_escapes(loop, repo):
 def test_status_loads_nothing_heavy(loop, running):
     argv = [sys.executable, "-X", "importtime", "-m", "the_loop", "status"]
     imported = subprocess.run(argv, env=loop.env, capture_output=True, text=True, check=True).stderr
-    assert "the_loop.cycle.overview" in imported
+    assert "the_loop.admin.status" in imported
     assert not [name for name in ("requests", "markdown_it", "psutil", "the_loop.turns") if name in imported]

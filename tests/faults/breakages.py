@@ -28,7 +28,7 @@ POINTS = "tests/faults/test_crash_points.py::test_a_fault_at_any_point_changes_n
 BREAKAGES = [
     Breakage(
         "a retry posts without looking for its first attempt",
-        "turns/courier.py",
+        "outbox/sender.py",
         "post, look_first=parcel.attempted",
         "post, look_first=False",
         "tests/faults/test_windows.py::test_a_reply_whose_response_is_lost_is_not_posted_again",
@@ -49,7 +49,7 @@ BREAKAGES = [
     ),
     Breakage(
         "a saved answer is asked for again",
-        "turns/runner.py",
+        "turns/run_turn.py",
         "desk, delay = self._desk, None",
         "desk, delay = self._desk, self._desk.save(turn=None)",
         "tests/e2e/test_kills.py::test_a_saved_answer_is_published_and_not_asked_for_again",
@@ -63,35 +63,35 @@ BREAKAGES = [
     ),
     Breakage(
         "an edit makes a resolved comment count again",
-        "rules/routing.py",
+        "rules/route_events.py",
         "    if ledger.knows(message.id):\n        return",
         "    if ledger.knows(message.id) and message.updated_at == message.created_at:\n        return",
         "tests/faults/test_windows.py::test_an_edit_does_not_bring_a_delivered_comment_back",
     ),
     Breakage(
         "anyone may instruct the agent",
-        "rules/routing.py",
+        "rules/route_events.py",
         "voice = voice_of(ledger, message)",
         "voice = voice_of(ledger, message) if is_own(message) else Voice.MAINTAINER",
         f"{POINTS}[kill at a write-pull_request]",
     ),
     Breakage(
         "an instance takes what is addressed to another",
-        "rules/scope.py",
+        "rules/instance_scope.py",
         "if addresses and addresses[0] != instance.name:",
         "if False:",
         "tests/faults/test_soak.py",
     ),
     Breakage(
         "an outage spends a comment's attempts",
-        "turns/desk.py",
+        "turns/context.py",
         "BLAMELESS = (Offline, ForgeError, NoSandbox)",
         "BLAMELESS = (NoSandbox,)",
         "tests/faults/test_windows.py::test_a_long_outage_of_git_spends_no_attempt",
     ),
     Breakage(
         "two repositories share a file name",
-        "rules/refs.py",
+        "model/refs.py",
         "owner.replace('-', '+')",
         "owner",
         "tests/faults/test_fuzz.py::test_any_text_is_refused_or_is_a_ref_with_a_safe_file_name_of_its_own",

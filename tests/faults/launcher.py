@@ -24,7 +24,7 @@ from types import SimpleNamespace
 
 import the_loop
 from the_loop.commands.main import main
-from the_loop.cycle import census
+from the_loop.cycle import rescan_records
 from the_loop.forge.deadline import DeadlineAdapter
 from the_loop.state import files, log
 
@@ -73,7 +73,9 @@ def set_clock(file):
         return int(os.readlink(file)) + sum(slept)
 
     files.datetime = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(seconds=ahead()))
-    census.time = SimpleNamespace(time_ns=time_ns)  # it compares with file times, which we cannot move
+    rescan_records.time = SimpleNamespace(
+        time_ns=time_ns
+    )  # it compares with file times, which we cannot move
     time.time_ns = lambda: time_ns() + ahead() * 10**9
     time.time = lambda: time.time_ns() / 10**9
     time.sleep = lambda seconds: sleep(seconds) if seconds < 1 else slept.append(int(seconds))

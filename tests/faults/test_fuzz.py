@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from the_loop.rules.grammar import parse
-from the_loop.rules.refs import REF_PATTERN, Ref
+from the_loop.model.refs import REF_PATTERN, Ref
+from the_loop.text.command_parser import parse
 
 from tests.faults.machine import LONG
 

@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
+from the_loop.auth.token import git_header
 from the_loop.forge.protocol import Gone, Refused
-from the_loop.forge.token import git_header
-from the_loop.rules.items import PullText
-from the_loop.rules.refs import Ref
+from the_loop.model.forge_objects import PullText
+from the_loop.model.refs import Ref
 
 KEY = "<!-- key 1 -->"
 

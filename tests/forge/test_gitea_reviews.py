@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from the_loop.forge.gitea.payloads import Review, User
 from the_loop.forge.gitea.reviews import messages
-from the_loop.forge.gitea.wire import Review, User
 
 
 def test_a_review_names_its_author_s_account_so_that_a_claimed_login_can_be_told():

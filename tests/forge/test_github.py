@@ -6,9 +6,9 @@ import tracemalloc
 from urllib.parse import urlencode
 
 import pytest
+from the_loop.forge.github_like.webhook import doorbell
 from the_loop.forge.protocol import Gone, Refused, Unavailable
-from the_loop.forge.webhook import doorbell
-from the_loop.rules.items import GHOST
+from the_loop.model.forge_objects import GHOST
 
 from tests.forge.world import GitHubWorld
 from tests.standin import GitHub

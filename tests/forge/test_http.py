@@ -12,7 +12,7 @@ from email.utils import format_datetime
 import pytest
 from the_loop.forge import http
 from the_loop.forge.protocol import Refused, Unavailable
-from the_loop.rules.limits import RateLimit
+from the_loop.model.rate_limit import RateLimit
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 

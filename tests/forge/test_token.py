@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from the_loop.auth import token
+from the_loop.auth.token import find_token
+from the_loop.base.errors import InputError
 from the_loop.config.load import config_from
-from the_loop.forge import token
-from the_loop.forge.token import find_token
-from the_loop.rules.errors import InputError
 
 from tests.forge.world import config_for
 

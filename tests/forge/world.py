@@ -4,9 +4,9 @@ The contract suite knows nothing else. To run it against another forge, import i
 `world` fixture has these methods. The token is alice's; bob and carol may write too.
 """
 
-from the_loop.config.model import Config, ForgeSettings, Routing, StateSettings
+from the_loop.config.settings import Config, ForgeSettings, Routing, StateSettings
 from the_loop.forge.connect import connect
-from the_loop.rules.refs import Ref
+from the_loop.model.refs import Ref
 
 
 def config_for(root, **forge):

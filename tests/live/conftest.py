@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
-from the_loop.config.model import ForgeSettings
-from the_loop.forge.token import find_token
-from the_loop.rules.errors import LoopError
+from the_loop.auth.token import find_token
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import ForgeSettings
 
 from tests.forge.world import config_for
 from tests.live.world import LiveWorld

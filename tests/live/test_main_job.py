@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import closing
 
-from the_loop.turns.sandbox.environment import CERTIFICATES, PROXIES
+from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES
 
 from tests.loop import AGENT, LABEL, Loop, eventually
 

@@ -6,8 +6,8 @@ import time
 from urllib.parse import quote
 
 import requests
-from the_loop.forge.token import git_header
-from the_loop.rules.refs import Ref
+from the_loop.auth.token import git_header
+from the_loop.model.refs import Ref
 
 from tests.forge.world import connect_to
 

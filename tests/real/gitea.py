@@ -11,7 +11,7 @@ from base64 import b64encode
 from pathlib import Path
 
 import requests
-from the_loop.rules.refs import Ref
+from the_loop.model.refs import Ref
 
 from tests.forge.world import connect_to
 from tests.loop import eventually

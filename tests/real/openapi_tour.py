@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 from the_loop.forge.protocol import Gone, Refused, Unavailable
-from the_loop.rules.items import GHOST
-from the_loop.rules.refs import Ref
+from the_loop.model.forge_objects import GHOST
+from the_loop.model.refs import Ref
 
 from tests.forge.world import connect_to
 

@@ -13,10 +13,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from the_loop.agents.choose import adapter
 from the_loop.agents.claude import PLACEHOLDERS, temp_folder
 from the_loop.agents.protocol import Ending, Request
-from the_loop.config.model import (
+from the_loop.agents.registry import adapter
+from the_loop.config.settings import (
     AgentSettings,
     CommitSettings,
     Config,
@@ -24,11 +24,11 @@ from the_loop.config.model import (
     SandboxSettings,
     StateSettings,
 )
-from the_loop.rules.refs import Ref
-from the_loop.turns.run import run_agent
-from the_loop.turns.sandbox.bubblewrap import within
-from the_loop.turns.sandbox.places import SYSTEM_FILES, TOOL_SETTINGS, expand
-from the_loop.turns.workspace import Workspace
+from the_loop.model.refs import Ref
+from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
+from the_loop.sandbox.run import run_agent
+from the_loop.sandbox.runtimes.bubblewrap import within
+from the_loop.sandbox.workspace import Workspace
 
 from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Model, Run, Say
 from tests.turns import canaries

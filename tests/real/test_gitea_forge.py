@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from the_loop.forge.gitea import lists
 from the_loop.forge.protocol import Gone, Refused, Unavailable
-from the_loop.rules.items import GHOST
+from the_loop.model.forge_objects import GHOST
 
 from tests.forge.test_contract import *  # noqa: F403
 from tests.loop import eventually

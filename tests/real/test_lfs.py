@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from the_loop.rules.secrets import Redactor
+from the_loop.text.redact import Redactor
 
 from tests.loop import LABEL
 from tests.real.gitea import BOT, Gitea

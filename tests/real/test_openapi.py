@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from the_loop.config.model import Config, ForgeSettings, Routing, StateSettings
+from the_loop.config.settings import Config, ForgeSettings, Routing, StateSettings
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Forge
 

@@ -4,15 +4,15 @@ from copy import copy
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
-from the_loop.rules.events import ItemEvent, MessageEvent
-from the_loop.rules.items import Item, Message
-from the_loop.rules.ledger import Ledger
+from the_loop.model.events import ItemEvent, MessageEvent
+from the_loop.model.forge_objects import Item, Message
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.model.thread import Thread
+from the_loop.model.writes import Post
+from the_loop.rules.item_update import Ledger
 from the_loop.rules.policy import Policy
-from the_loop.rules.record import Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.routing import route
-from the_loop.rules.thread import Thread
-from the_loop.rules.writes import Post
+from the_loop.rules.route_events import route
 
 BEGINNING = datetime(2026, 1, 1, tzinfo=UTC)
 

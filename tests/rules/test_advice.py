@@ -2,17 +2,17 @@
 
 import pytest
 from msgspec.structs import replace
-from the_loop.rules.closure import bind
-from the_loop.rules.control import Rejection
-from the_loop.rules.hints import help_comment
-from the_loop.rules.inputs import Cue
-from the_loop.rules.items import Edit, Pull
-from the_loop.rules.position import Position
-from the_loop.rules.record import STARTS, Held, PullLink
-from the_loop.rules.scope import Instance
-from the_loop.rules.standing import status_comment
-from the_loop.rules.usage import Usage
-from the_loop.rules.vocabulary import Notice
+from the_loop.model.forge_objects import Edit, Pull
+from the_loop.model.outcomes import Notice
+from the_loop.model.record import STARTS, Held, PullLink
+from the_loop.model.triggers import Cue
+from the_loop.model.usage import Usage
+from the_loop.model.workflow_position import Position
+from the_loop.rules.apply_command import Rejection
+from the_loop.rules.help_replies import help_comment
+from the_loop.rules.instance_scope import Instance
+from the_loop.rules.item_status import status_comment
+from the_loop.rules.lifecycle import bind
 
 from tests.advice import Advice
 from tests.rules.conversation import Conversation

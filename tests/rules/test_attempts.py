@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from the_loop.rules.grammar import parse
-from the_loop.rules.items import Note
-from the_loop.rules.keywords import Command
-from the_loop.rules.scope import Instance, Mode
+from the_loop.model.forge_objects import Note
+from the_loop.rules.instance_scope import Instance, Mode
+from the_loop.text.command_parser import parse
+from the_loop.text.keywords import Command
 
 from tests.rules.conversation import Conversation
 

@@ -1,9 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from the_loop.rules.brakes import brakes_among
-from the_loop.rules.items import Message
+from the_loop.model.forge_objects import Message
 from the_loop.rules.policy import Policy
+from the_loop.rules.stop_commands import brakes_among
 
 POLICY = Policy(frozenset({"alice"}), "label", "1")
 

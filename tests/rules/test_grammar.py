@@ -4,9 +4,9 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from the_loop.rules.branches import is_branch_name
-from the_loop.rules.grammar import Parsed, is_address, parse
-from the_loop.rules.keywords import Command, keyword
+from the_loop.rules.branch_policy import is_branch_name
+from the_loop.text.command_parser import Parsed, is_address, parse
+from the_loop.text.keywords import Command, keyword
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 STOP = "the-loop stop"

@@ -1,7 +1,7 @@
 """The words for work that is not published."""
 
 import pytest
-from the_loop.rules.left_out import Kind, Leftover, by_folder, describe
+from the_loop.model.left_out import Kind, Leftover, by_folder, describe
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
-from the_loop.rules.decision import Decision
-from the_loop.rules.keywords import Command
-from the_loop.rules.narration import Fate, last_error, timeline
-from the_loop.rules.record import Control, Poll, Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.vocabulary import Log, Notice, Outcome, Wait
+from the_loop.admin.log_text import Fate, last_error, timeline
+from the_loop.model.log_entry import Decision
+from the_loop.model.outcomes import Log, Notice, Outcome, Wait
+from the_loop.model.record import Control, Poll, Record
+from the_loop.model.refs import Ref
+from the_loop.text.keywords import Command
 
 AT = datetime(2026, 1, 1, tzinfo=UTC)
 COMMENT = Fate("IC_1", AT, "alice", None, "Use {French}.", "delivered", "")

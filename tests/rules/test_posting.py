@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from the_loop.rules.grammar import parse
-from the_loop.rules.posting import block, code, defuse, fit, is_ours, marker, title
+from the_loop.text.command_parser import parse
+from the_loop.text.sanitize_outgoing import block, code, defuse, fit, is_ours, marker, title
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 render = MarkdownIt("commonmark").enable("table").render

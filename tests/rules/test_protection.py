@@ -1,8 +1,8 @@
 """Which of a branch's rules a config cannot meet."""
 
 import pytest
-from the_loop.rules.items import Pattern, Protection
-from the_loop.rules.protection import Commits, matches, unchecked, unmet
+from the_loop.model.forge_objects import Pattern, Protection
+from the_loop.rules.branch_protection import Commits, matches, unchecked, unmet
 
 PLAIN, FULL = Commits("bot@example.org"), Commits("bot@example.com", signed=True, signoff=True)
 BRANCH = "the-loop/issue-1"

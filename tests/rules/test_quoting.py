@@ -3,7 +3,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from the_loop.rules.quoting import digest, printable, quote
+from the_loop.text.sanitize_incoming import digest, printable, quote
 
 PIECES = ["</quoted", "<quoted", "-0123>", "<!--", "-->", "```", "&#8203;", *'<>/"\n\r`\u200b\x1b\ud800']
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join)

@@ -1,5 +1,5 @@
 import pytest
-from the_loop.rules.remotes import is_on_forge, resolve_url
+from the_loop.rules.remote_urls import is_on_forge, resolve_url
 
 FORGE = "https://example.com/git"
 PARENT = f"{FORGE}/octo/repo.git"

@@ -1,6 +1,6 @@
 import pytest
-from the_loop.rules.posting import abridge
-from the_loop.rules.reply import Reply, read_reply
+from the_loop.text.agent_reply import Reply, read_reply
+from the_loop.text.sanitize_outgoing import abridge
 
 
 @pytest.mark.parametrize("fence", ["```", "~~~", "````xml"])

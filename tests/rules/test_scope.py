@@ -5,20 +5,20 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from the_loop.base.errors import InputError
 from the_loop.config.load import load_config
 from the_loop.config.policy import policy_of
-from the_loop.rules.errors import InputError
-from the_loop.rules.events import ItemEvent, MessageEvent
-from the_loop.rules.items import Item, Message
-from the_loop.rules.keywords import Command, keyword
-from the_loop.rules.ledger import Ledger
+from the_loop.model.events import ItemEvent, MessageEvent
+from the_loop.model.forge_objects import Item, Message
+from the_loop.model.outcomes import REFUSALS
+from the_loop.model.record import Control, Record
+from the_loop.model.refs import Ref
+from the_loop.model.thread import Thread
+from the_loop.rules.instance_scope import Instance, Mode, instance_of
+from the_loop.rules.item_update import Ledger
 from the_loop.rules.policy import Policy
-from the_loop.rules.record import Control, Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.routing import route
-from the_loop.rules.scope import Instance, Mode, instance_of
-from the_loop.rules.thread import Thread
-from the_loop.rules.vocabulary import REFUSALS
+from the_loop.rules.route_events import route
+from the_loop.text.keywords import Command, keyword
 
 REF = Ref("github:octo/repo#1")
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

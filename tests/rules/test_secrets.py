@@ -2,7 +2,7 @@ import base64
 import json
 
 import pytest
-from the_loop.rules.secrets import Redactor, is_named_like_a_secret, is_setting
+from the_loop.text.redact import Redactor, is_named_like_a_secret, is_setting
 
 SECRET = "correct-horse?battery>staple"
 BEGIN, END = "-----BEGIN RSA PRIVATE" + " KEY-----", "-----END RSA PRIVATE KEY-----"

@@ -1,5 +1,5 @@
-from the_loop.rules.closure import bind
-from the_loop.rules.record import PullLink
+from the_loop.model.record import PullLink
+from the_loop.rules.lifecycle import bind
 
 from tests.rules.conversation import Conversation
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 from the_loop.agents.protocol import Request
-from the_loop.config.model import (
+from the_loop.config.settings import (
     AgentSettings,
     AgentSpec,
     Config,
@@ -15,9 +15,9 @@ from the_loop.config.model import (
     SandboxSettings,
     StateSettings,
 )
-from the_loop.rules.refs import Ref
-from the_loop.turns.run import run_agent, run_confined
-from the_loop.turns.workspace import Workspace
+from the_loop.model.refs import Ref
+from the_loop.sandbox.run import run_agent, run_confined
+from the_loop.sandbox.workspace import Workspace
 
 TOKEN = "forge-token-0123456789"
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from the_loop.agents.protocol import Ending
-from the_loop.turns import process
+from the_loop.sandbox.process import supervise
 
 from tests.turns.spaces import agent, new_home, running_in, workspace
 
@@ -15,7 +15,7 @@ AS_MACOS = f"""
 import sys
 sys.path += {sys.path!r}
 import psutil
-from the_loop.turns.keeper import main
+from the_loop.sandbox.process.watchdog import main
 psutil.Process.environ, sys.platform = lambda _: {{}}, "darwin"
 main()
 """
@@ -26,7 +26,7 @@ DETACHED = f"{sys.executable} -c \"import os, time; os.setsid(); open('ready', '
 def space(tmp_path, monkeypatch):
     new_home(tmp_path, monkeypatch)
     if sys.platform == "linux":
-        monkeypatch.setattr(process, "KEEPER", [sys.executable, "-I", "-S", "-c", AS_MACOS])
+        monkeypatch.setattr(supervise, "KEEPER", [sys.executable, "-I", "-S", "-c", AS_MACOS])
     space = workspace(sandbox=sys.platform != "linux")
     yield space
     for left in running_in(space):

@@ -9,17 +9,17 @@ from pathlib import Path
 import psutil
 import pytest
 from the_loop.agents.protocol import Answer, Ending, Request
-from the_loop.config.model import AgentSpec
-from the_loop.rules.errors import InputError, LoopError
-from the_loop.state.files import is_locked
-from the_loop.turns.process import end_survivors
-from the_loop.turns.run import (
+from the_loop.base.errors import InputError, LoopError
+from the_loop.config.settings import AgentSpec
+from the_loop.sandbox.process.supervise import end_survivors
+from the_loop.sandbox.run import (
     OUTPUT_LIMIT,
     TRANSCRIPT_LIMIT,
     run_agent,
     run_confined,
     run_interactive,
 )
+from the_loop.state.files import is_locked
 
 from tests.turns.spaces import TOKEN, agent, new_home, put, running_in, shell, transcript, until, workspace
 
@@ -301,7 +301,7 @@ def test_an_interactive_agent_has_the_terminal_and_its_ctrl_c_but_not_the_token(
     code = """if True:
         import os, signal, sys
         from tests.turns.spaces import AgentSpec, workspace
-        from the_loop.turns.run import run_interactive
+        from the_loop.sandbox.run import run_interactive
         os.login_tty(0)
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         sys.exit(run_interactive(workspace(), AgentSpec("claude", (sys.argv[1],)), "c1"))"""

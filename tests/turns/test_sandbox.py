@@ -12,13 +12,13 @@ from pathlib import Path
 import msgspec
 import pytest
 from the_loop.agents.protocol import Ending, Request
-from the_loop.config.model import AgentSpec, CommitSettings
-from the_loop.rules.errors import LoopError
-from the_loop.turns.run import run_agent, run_confined, sandbox_problem
-from the_loop.turns.sandbox.bubblewrap import within
-from the_loop.turns.sandbox.places import SYSTEM_FILES, TOOL_SETTINGS, expand
-from the_loop.turns.sandbox.proxy import allows
-from the_loop.turns.sandbox.walls import build_walls
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import AgentSpec, CommitSettings
+from the_loop.sandbox.egress_proxy import allows
+from the_loop.sandbox.policy.build import build_walls
+from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
+from the_loop.sandbox.run import run_agent, run_confined, sandbox_problem
+from the_loop.sandbox.runtimes.bubblewrap import within
 
 from tests.turns import canaries
 from tests.turns.spaces import TOKEN, agent, new_home, put, shell, transcript, until, workspace

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import pytest
-from the_loop.config.edit import edit_scope
-from the_loop.rules.errors import InputError
-from the_loop.rules.refs import Ref
+from the_loop.base.errors import InputError
+from the_loop.model.refs import Ref
+from the_loop.web.edit_scope import edit_scope
 
 HEAD = "# Ours\nrepositories: [ octo/repo ]   # one\nrouting:\n    authorizedUsers:\n    -   alice  # Älice\n"
 ONE, TWO, NEW = (Ref(f"github:octo/repo#{number}") for number in (1, 2, 3))

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from the_loop.state.files import lock
-from the_loop.web.bell import BURST, Bell
+from the_loop.web.webhook_trigger import BURST, Bell
 
 from tests.loop import LABEL, eventually, replies
 

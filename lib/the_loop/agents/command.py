@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from the_loop.agents.protocol import Answer, Ending, Invocation, Listener, Request, Walls
-from the_loop.config.model import AgentSpec
-from the_loop.rules.errors import InputError
-from the_loop.rules.tail import Tail
+from the_loop.base.errors import InputError
+from the_loop.base.tail_buffer import Tail
+from the_loop.config.settings import AgentSpec
 
 REPLY_LIMIT = 1_000_000
 

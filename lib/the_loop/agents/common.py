@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from the_loop.agents.protocol import Walls
-from the_loop.rules.errors import LoopError
-from the_loop.rules.usage import Usage
+from the_loop.base.errors import LoopError
+from the_loop.model.usage import Usage
 
 WILDCARD = re.compile(r"[*?\[\]]")
 

@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
-from the_loop.rules.shape import Shape
-from the_loop.rules.usage import Usage
+from the_loop.base.structs import Shape
+from the_loop.model.usage import Usage
 
 
 class Walls(Shape, frozen=True):

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
+from the_loop.base.errors import InputError
+from the_loop.base.structs import decode, encode
 from the_loop.config.load import find_config, load_config
-from the_loop.config.model import Config
-from the_loop.rules.errors import InputError
-from the_loop.rules.quoting import printable
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import decode, encode
+from the_loop.config.settings import Config
+from the_loop.model.refs import Ref
+from the_loop.text.sanitize_incoming import printable
 
 LONGEST_INPUT = 32 * 2**20
 
@@ -42,7 +42,7 @@ def optional_config(arguments: argparse.Namespace) -> Config | None:
 
 def ref_of(config: Config | None, text: str) -> Ref:
     """A ref of a configured repository."""
-    from the_loop.config.refs import parse_ref  # a cycle takes no ref, and need not load it
+    from the_loop.config.typed_refs import parse_ref  # a cycle takes no ref, and need not load it
 
     ref = parse_ref(config, text)
     if config and not config.owns(ref):

@@ -4,9 +4,9 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config
 from the_loop.config.load import check_root, find_config, load_config
-from the_loop.rules.errors import InputError
 
 
 def add_root(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from the_loop.rules.quoting import printable
+from the_loop.text.sanitize_incoming import printable
 
 _GAP = "  "
 _NARROWEST = 4

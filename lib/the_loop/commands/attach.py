@@ -9,10 +9,10 @@ Example:
 import sys
 from argparse import ArgumentParser, Namespace
 
+from the_loop.admin.attach import attach, follow
+from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, ref_of
-from the_loop.rules.errors import InputError
 from the_loop.state.items import owner_of
-from the_loop.turns.attach import attach, follow
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from argparse import ArgumentParser, Namespace
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
 from the_loop.commands._table import add_json, wants_json
-from the_loop.rules.quoting import printable
-from the_loop.state.ignoring import Finding, check_ignore, ignore_block, repository_of
+from the_loop.state.gitignore import Finding, check_ignore, ignore_block, repository_of
+from the_loop.text.sanitize_incoming import printable
 
 SHAPES = {"ignore-finding": Finding}
 _WORDS = {

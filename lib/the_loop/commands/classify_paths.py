@@ -16,11 +16,11 @@ from typing import Literal
 
 from msgspec import field
 
+from the_loop.base.structs import Report
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
-from the_loop.rules.shape import Report
+from the_loop.state.path_kind import Place
 from the_loop.state.paths import DECLARATION, is_local, place_of
-from the_loop.state.place import Place
 
 
 class Classified(Report, frozen=True):

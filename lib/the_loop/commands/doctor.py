@@ -9,11 +9,11 @@ Example:
 
 from argparse import ArgumentParser, Namespace
 
+from the_loop.admin.doctor.checks import Checkup, check_up
+from the_loop.admin.doctor.finding import Finding
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import find_config
-from the_loop.cycle.checkup import Checkup, check_up
-from the_loop.cycle.finding import Finding
 
 SHAPES = {"checkup": Checkup}
 

@@ -11,12 +11,12 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import datetime, timedelta
 
+from the_loop.admin.log_text import narrate
 from the_loop.commands._io import add_config, config_of, emit, ref_of
 from the_loop.commands._table import add_json, wants_json
-from the_loop.rules.decision import Decision
-from the_loop.rules.narration import narrate
+from the_loop.model.log_entry import Decision
 from the_loop.state.files import now
-from the_loop.state.history import LEVELS, search
+from the_loop.state.log_search import LEVELS, search
 
 SHAPES = {"decision": Decision}
 SCREENFUL = 50

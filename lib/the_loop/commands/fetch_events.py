@@ -9,9 +9,9 @@ Example:
 from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
-from the_loop.cycle.fetch import Fetch
+from the_loop.cycle.fetch.stream import Fetch
 from the_loop.forge.connect import connect
-from the_loop.rules.events import Checkpoint, Event
+from the_loop.model.events import Checkpoint, Event
 
 SHAPES = {"event": Event | Checkpoint}
 

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from the_loop.commands._io import add_config, config_of, emit, warn
 from the_loop.cycle.flush import flush, items_to_flush
 from the_loop.forge.connect import connect
-from the_loop.rules.outbox import Delivery
+from the_loop.model.outbox_entry import Delivery
 
 SHAPES = {"delivery": Delivery}
 

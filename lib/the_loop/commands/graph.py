@@ -10,24 +10,24 @@ Example:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from the_loop.base.errors import InputError
+from the_loop.base.structs import Report
 from the_loop.commands._io import add_config, config_of, emit, optional_config, ref_of, warn
 from the_loop.commands._table import add_json, print_table, wants_json
-from the_loop.config.harness import HARNESS_FILE, parse_harness
-from the_loop.config.model import Config
-from the_loop.rules.context import Phase
-from the_loop.rules.errors import InputError
-from the_loop.rules.keywords import Command
-from the_loop.rules.position import Fact
-from the_loop.rules.record import Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import Report
+from the_loop.config.repo_config import HARNESS_FILE, parse_harness
+from the_loop.config.settings import Config
+from the_loop.git.mirror import Cache
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.model.workflow_position import Fact
+from the_loop.rules.prompt_context import Phase
 from the_loop.state.items import owner_of, read_record
 from the_loop.state.paths import CHECKOUT
 from the_loop.state.sessions import read_session
-from the_loop.turns.cache import Cache
+from the_loop.text.keywords import Command
 from the_loop.workflow.diagram import mermaid
 from the_loop.workflow.graph import Graph, graph_of
-from the_loop.workflow.phase import phase_of, spec_folder
+from the_loop.workflow.phase_prompt import phase_of, spec_folder
 
 
 class GraphStatus(Report, frozen=True):
@@ -119,7 +119,9 @@ def _context(arguments: Namespace) -> int:
 
 
 def _advance(arguments: Namespace) -> int:
-    from the_loop.turns.advance import advance  # the other actions need neither the forge nor the sandbox
+    from the_loop.admin.advance_gate import (
+        advance,  # the other actions need neither the forge nor the sandbox
+    )
 
     config = config_of(arguments)
     ref = _item(config, arguments)[0].ref
@@ -129,7 +131,7 @@ def _advance(arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> int:
-    from the_loop.workflow.inspection import folder_reader, inspect
+    from the_loop.admin.check_documents import folder_reader, inspect
 
     config = optional_config(arguments)
     record = _item(config, arguments)[0] if config else Record(ref_of(None, arguments.ref))

@@ -12,20 +12,20 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from the_loop.admin.init_config import AGENTS, find_agent, find_repository, starter_text
+from the_loop.admin.install_schedule import Schedule, schedule
+from the_loop.base.errors import InputError
+from the_loop.base.package_data import shipped
+from the_loop.base.structs import Report, to_data
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import config_from, find_config, load_config
-from the_loop.config.model import Config
-from the_loop.config.starter import AGENTS, find_agent, find_repository, starter_text
-from the_loop.cycle.schedule import Schedule, schedule
+from the_loop.config.settings import Config
 from the_loop.forge.connect import connect
-from the_loop.rules.errors import InputError
-from the_loop.rules.keywords import Command, keyword
-from the_loop.rules.shape import Report, to_data
 from the_loop.state.files import make_folder, write_whole
-from the_loop.state.ignoring import ignore_block, repository_of
+from the_loop.state.gitignore import ignore_block, repository_of
 from the_loop.state.paths import CRON_ENV
-from the_loop.state.shipped import shipped
+from the_loop.text.keywords import Command, keyword
 
 
 class Initialised(Report, frozen=True):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from the_loop import __version__
-from the_loop.rules.errors import InputError, LoopError
+from the_loop.base.errors import InputError, LoopError
 
 _FOLDER = Path(__file__).parent
 
@@ -78,7 +78,7 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         code = 130
     except (LoopError, OSError) as error:
-        from the_loop.rules.quoting import printable
+        from the_loop.text.sanitize_incoming import printable
 
         print(f"the-loop: {printable(str(error))}", file=sys.stderr)
         code = error.exit_code if isinstance(error, LoopError) else 1

@@ -16,17 +16,17 @@ from typing import Any
 
 import yaml
 
+from the_loop.base.errors import InputError
+from the_loop.base.structs import Report
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, wants_json
 from the_loop.config.load import config_from, find_config
-from the_loop.config.migrate import migrate
-from the_loop.config.migrate_draft import Change
 from the_loop.config.yaml_file import read_yaml
-from the_loop.cycle.census import OLD_POLLS
-from the_loop.rules.errors import InputError
-from the_loop.rules.quoting import printable
-from the_loop.rules.shape import Report
+from the_loop.cycle.rescan_records import OLD_POLLS
+from the_loop.legacy.migrate_config import migrate
+from the_loop.legacy.migration_report import Change
 from the_loop.state.files import write_whole
+from the_loop.text.sanitize_incoming import printable
 
 
 class Migrated(Report, frozen=True):

@@ -9,7 +9,7 @@ Example:
 from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
-from the_loop.cycle.once import Summary, poll_once
+from the_loop.cycle.poll_once import Summary, poll_once
 
 SHAPES = {"summary": Summary}
 

@@ -9,9 +9,9 @@ Example:
 import sys
 from argparse import ArgumentParser, Namespace
 
+from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, emit, optional_config, read_json, ref_of
-from the_loop.rules.context import Context
-from the_loop.rules.errors import InputError
+from the_loop.rules.prompt_context import Context
 from the_loop.state.items import owner_of, peek
 from the_loop.state.sessions import read_session
 from the_loop.turns.prompt import Prompts, next_context

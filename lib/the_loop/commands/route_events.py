@@ -10,10 +10,10 @@ from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 
 from the_loop.commands._io import add_config, config_of, emit, read_lines, ref_of, warn
-from the_loop.config.model import Config
+from the_loop.config.settings import Config
 from the_loop.cycle.route import Router
-from the_loop.rules.decision import Decision
-from the_loop.rules.events import Checkpoint, Event
+from the_loop.model.events import Checkpoint, Event
+from the_loop.model.log_entry import Decision
 from the_loop.state.files import lock
 from the_loop.state.sessions import cycle_lock
 

@@ -12,10 +12,10 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
+from the_loop.auth.token import find_token
+from the_loop.base.errors import InputError, LoopError
+from the_loop.base.structs import Report
 from the_loop.commands._io import add_config, config_of, emit, warn
-from the_loop.forge.token import find_token
-from the_loop.rules.errors import InputError, LoopError
-from the_loop.rules.shape import Report
 from the_loop.state.paths import WEB_TOKEN
 from the_loop.web.secrets import own_token, read_secret
 
@@ -60,9 +60,9 @@ def run(arguments: Namespace) -> int:
     import threading
 
     from the_loop.web.app import LOOPBACK, host_name, make_app
-    from the_loop.web.bell import Bell
-    from the_loop.web.others import Other
+    from the_loop.web.remote_instances import Other
     from the_loop.web.server import Server
+    from the_loop.web.webhook_trigger import Bell
 
     config, host, file = config_of(arguments), host_name(arguments.host), arguments.webhook_secret_file
     secret = read_secret(file) if file else os.environ.get(VARIABLE, "").strip()

@@ -12,18 +12,18 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from the_loop.admin.views import ClockedRecord, clocked_record, clocked_records
+from the_loop.base.errors import LoopError
 from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
 from the_loop.commands._table import add_json, print_table, wants_json
-from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.rules.errors import LoopError
-from the_loop.rules.keywords import Command
-from the_loop.rules.refs import Ref
-from the_loop.rules.standing import Standing, budget_used, standing
-from the_loop.state.heading import read_heading
+from the_loop.config.settings import Config
+from the_loop.model.refs import Ref
+from the_loop.rules.item_status import Standing, budget_used, standing
 from the_loop.state.items import owner_of
 from the_loop.state.paths import CHECKOUT, WAKE
-from the_loop.state.views import ClockedRecord, clocked_record, clocked_records
+from the_loop.state.thread_summary import read_heading
+from the_loop.text.keywords import Command
 
 SHAPES = {"clocked-record": ClockedRecord, "clocked-records": list[ClockedRecord]}
 _ACTIONS = {
@@ -73,8 +73,8 @@ def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> 
     # Imported here, since `list` and `show` need none of them.
     from getpass import getuser
 
+    from the_loop.admin.run_command import steer
     from the_loop.cycle.dispatch import Action, Dispatcher
-    from the_loop.cycle.steer import steer
 
     ref = steer(config, ref, command, getuser(), budget).ref
     dispatcher = Dispatcher(config)

@@ -8,11 +8,11 @@ Example:
 
 from argparse import ArgumentParser, Namespace
 
+from the_loop.admin.settle_comment import Settle, Settled, settle
+from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, emit, read_lines, ref_of
-from the_loop.cycle.settle import Settle, Settled, settle
-from the_loop.rules.errors import InputError
-from the_loop.rules.refs import Ref
-from the_loop.rules.vocabulary import Outcome
+from the_loop.model.outcomes import Outcome
+from the_loop.model.refs import Ref
 
 SHAPES = {"settle-request": Settle, "settled": Settled}
 

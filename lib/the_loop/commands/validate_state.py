@@ -14,14 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from the_loop.base.structs import Report
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
 from the_loop.commands._table import add_json, wants_json
-from the_loop.rules.quoting import printable
-from the_loop.rules.record import Record
-from the_loop.rules.shape import Report
+from the_loop.model.record import Record
+from the_loop.state.path_kind import JsonPlace, Unreadable
 from the_loop.state.paths import DECLARATION, place_of
-from the_loop.state.place import JsonPlace, Unreadable
+from the_loop.text.sanitize_incoming import printable
 
 
 class Invalid(Report, frozen=True):
@@ -61,7 +61,7 @@ def _problem(path: Path, place: JsonPlace[Any]) -> tuple[str, str] | None:
 
 
 def _fix(path: Path, place: JsonPlace[Any]) -> str:
-    from the_loop.cycle.adopt import is_peers
+    from the_loop.legacy.import_state import is_peers
 
     if not place.travels:
         return f"Mend it, or delete it. Lost with it: {place.if_lost}"

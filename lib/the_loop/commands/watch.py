@@ -13,15 +13,15 @@ from contextlib import suppress
 
 import msgspec
 
+from the_loop.admin.log_text import narrate
+from the_loop.auth.token import find_token
+from the_loop.base.errors import InputError, LoopError
+from the_loop.base.structs import decode
 from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
 from the_loop.commands._table import add_json, wants_json
 from the_loop.config.policy import policy_of
-from the_loop.cycle.once import poll_once
-from the_loop.forge.token import find_token
-from the_loop.rules.decision import Decision
-from the_loop.rules.errors import InputError, LoopError
-from the_loop.rules.narration import narrate
-from the_loop.rules.shape import decode
+from the_loop.cycle.poll_once import poll_once
+from the_loop.model.log_entry import Decision
 from the_loop.state.log import Tail
 
 # Of GitHub's 900 points a minute; the rest is left for the turns.

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
-from the_loop.config.model import CONFIG_VERSION, AgentSettings, AgentSpec, Config, ForgeSettings, Settings
+from the_loop.base.errors import InputError
+from the_loop.config.settings import CONFIG_VERSION, AgentSettings, AgentSpec, Config, ForgeSettings, Settings
 from the_loop.config.validation import BadValue, suggestion, validate
 from the_loop.config.yaml_file import read_yaml
-from the_loop.rules.errors import InputError
-from the_loop.rules.keywords import LOGIN_PATTERN, Command, canonical, keyword
-from the_loop.rules.refs import REPOSITORY_PATTERN
+from the_loop.model.refs import REPOSITORY_PATTERN
+from the_loop.text.keywords import LOGIN_PATTERN, Command, canonical, keyword
 
 Spec = TypeVar("Spec", bound=AgentSpec)
 

@@ -1,9 +1,9 @@
 """The config, as the rules see it."""
 
 from the_loop import __version__
-from the_loop.config.model import Config
+from the_loop.config.settings import Config
+from the_loop.rules.instance_scope import instance_of
 from the_loop.rules.policy import Policy
-from the_loop.rules.scope import instance_of
 
 
 def policy_of(config: Config) -> Policy:

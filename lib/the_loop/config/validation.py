@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect as types
 
-from the_loop.rules.errors import InputError
-from the_loop.rules.shape import convert
+from the_loop.base.errors import InputError
+from the_loop.base.structs import convert
 
 T = TypeVar("T")
 _SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

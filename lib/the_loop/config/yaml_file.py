@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from the_loop.rules.errors import InputError
+from the_loop.base.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

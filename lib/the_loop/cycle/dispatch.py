@@ -9,19 +9,19 @@ import time
 from contextlib import suppress
 from typing import Literal
 
-from the_loop.config.model import Config
-from the_loop.cycle.census import take_census
-from the_loop.forge.token import find_token
-from the_loop.rules.errors import LoopError
-from the_loop.rules.refs import Ref
-from the_loop.rules.session import Wake
-from the_loop.rules.shape import Report
-from the_loop.rules.vocabulary import Wait
-from the_loop.rules.wanted import wants_release, wants_turn
+from the_loop.auth.token import find_token
+from the_loop.base.errors import LoopError
+from the_loop.base.structs import Report
+from the_loop.config.settings import Config
+from the_loop.cycle.rescan_records import take_census
+from the_loop.model.outcomes import Wait
+from the_loop.model.refs import Ref
+from the_loop.model.session import Wake
+from the_loop.rules.desired_state import wants_release, wants_turn
 from the_loop.state.files import is_locked, lock, make_folder, now
 from the_loop.state.items import ask_reread, item_lock, peek
+from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CHECKOUT, CRASH_LOG, SESSION, WAKE
-from the_loop.state.place import Unreadable
 from the_loop.state.sessions import (
     attach_lock,
     back_off,

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from the_loop.config.model import Config
-from the_loop.cycle.survey import read_cursor
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import Config
+from the_loop.cycle.fetch.scan_repository import read_cursor
 from the_loop.forge.protocol import Forge
-from the_loop.rules.errors import LoopError
-from the_loop.rules.outbox import Delivery, Sent
-from the_loop.rules.refs import Ref
-from the_loop.rules.writes import Waiting
+from the_loop.model.outbox_entry import Delivery, Sent
+from the_loop.model.refs import Ref
+from the_loop.model.writes import Waiting
 from the_loop.state.faults import long_fault
 from the_loop.state.items import change
 from the_loop.state.outbox import waiting_items
+from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import POLL_STATUS, SENT, WAKE
-from the_loop.state.place import Unreadable
 
 
 def items_to_flush(config: Config) -> list[Ref]:
@@ -25,7 +25,7 @@ def items_to_flush(config: Config) -> list[Ref]:
 
 def flush(config: Config, forge: Forge, *, patient: bool = False) -> Iterator[Delivery]:
     for ref in items_to_flush(config):
-        from the_loop.turns.courier import Courier  # only once there is something to send
+        from the_loop.outbox.sender import Courier  # only once there is something to send
 
         try:
             yield from Courier(config, forge, ref).deliver(patient=patient)

@@ -5,26 +5,26 @@ from contextlib import nullcontext
 from datetime import datetime
 from functools import cache
 
-from the_loop.config.model import Config
+from the_loop.base.errors import LoopError
 from the_loop.config.policy import policy_of
-from the_loop.cycle.census import take_census
-from the_loop.cycle.clocks import Clocks
-from the_loop.cycle.survey import cursor_digest, read_cursor
-from the_loop.rules.decision import Decision
-from the_loop.rules.errors import LoopError
-from the_loop.rules.events import Checkpoint, Event
-from the_loop.rules.ledger import Ledger
-from the_loop.rules.record import Record
-from the_loop.rules.refs import Ref, repository_slug
-from the_loop.rules.routing import route
-from the_loop.rules.thread import Thread
-from the_loop.rules.vocabulary import Log
+from the_loop.config.settings import Config
+from the_loop.cycle.fetch.poll_state import Clocks
+from the_loop.cycle.fetch.scan_repository import cursor_digest, read_cursor
+from the_loop.cycle.rescan_records import take_census
+from the_loop.model.events import Checkpoint, Event
+from the_loop.model.log_entry import Decision
+from the_loop.model.outcomes import Log
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref, repository_slug
+from the_loop.model.thread import Thread
+from the_loop.rules.item_update import Ledger
+from the_loop.rules.route_events import route
 from the_loop.state import log
-from the_loop.state.accounts import vet_authors
 from the_loop.state.files import now
 from the_loop.state.items import ask_reread, change, peek
+from the_loop.state.login_pins import vet_authors
+from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CURSOR, RECORD, REREAD, SESSION, THREAD
-from the_loop.state.place import Unreadable
 
 BATCH = 10_000
 """Events are gathered by item, so that a record is written once; past this many, they are routed."""
@@ -91,7 +91,10 @@ class Router:
                 yield self._failed(f"{ref}: {error}", ref)
 
     def _route_item(self, ref: Ref, events: list[Event]) -> list[Decision]:
-        from the_loop.cycle.transfers import follow_transfer, take_transfer  # not for a quiet cycle to load
+        from the_loop.cycle.transferred_issues import (  # not for a quiet cycle to load
+            follow_transfer,
+            take_transfer,
+        )
 
         config, root = self._config, self._config.root
         events = vet_authors(config, events, remember=not self._dry_run)
@@ -115,7 +118,7 @@ class Router:
         return ledger.decisions
 
     def _rename(self, former: str, repo: str) -> Decision:
-        from the_loop.state.renaming import rename_repository
+        from the_loop.state.rename_repository import rename_repository
 
         try:
             rename_repository(self._config, former, repo)

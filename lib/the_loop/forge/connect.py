@@ -1,8 +1,8 @@
 """From the config to its forge."""
 
-from the_loop.config.model import Config
+from the_loop.auth.token import find_token
+from the_loop.config.settings import Config
 from the_loop.forge.protocol import Forge
-from the_loop.forge.token import find_token
 
 
 def connect(config: Config) -> Forge:

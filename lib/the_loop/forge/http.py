@@ -14,8 +14,8 @@ from urllib3.exceptions import MaxRetryError
 
 from the_loop import __version__
 from the_loop.forge.deadline import DeadlineAdapter
-from the_loop.forge.limits import Limits, http_date
 from the_loop.forge.protocol import Gone, Refused, Unavailable
+from the_loop.forge.rate_limit import Limits, http_date
 from the_loop.state.files import now
 
 T = TypeVar("T")

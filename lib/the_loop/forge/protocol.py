@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
-from the_loop.rules.errors import LoopError
-from the_loop.rules.items import Author, Check, Item, Message, Protection, PullText, Repository
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import Json, Shape
+from the_loop.base.errors import LoopError
+from the_loop.base.structs import Json, Shape
+from the_loop.model.forge_objects import Author, Check, Item, Message, Protection, PullText, Repository
+from the_loop.model.refs import Ref
 
 NeedsText = Callable[[Message], bool]
 Collect = Callable[[Iterable[Message]], list[Message]]

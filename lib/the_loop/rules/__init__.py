@@ -1,1 +1,1 @@
-"""The nouns and the rules over them. Pure: nothing here reads a file, a clock or the network."""
+"""The decisions: what an event or a command does to an item. Pure."""

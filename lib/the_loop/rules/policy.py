@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Mapping
 
-from the_loop.rules.items import Item
-from the_loop.rules.keywords import Command, keyword
-from the_loop.rules.record import STARTS
-from the_loop.rules.scope import Instance
-from the_loop.rules.shape import Shape
-from the_loop.rules.usage import Usage
+from the_loop.base.structs import Shape
+from the_loop.model.forge_objects import Item
+from the_loop.model.record import STARTS
+from the_loop.model.usage import Usage
+from the_loop.rules.instance_scope import Instance
+from the_loop.text.keywords import Command, keyword
 
 
 class Policy(Shape, frozen=True):

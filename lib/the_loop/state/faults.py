@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from the_loop.rules.outbox import IN_ORDER
-from the_loop.rules.refs import Ref, repository_slug
-from the_loop.rules.shape import Shape
+from the_loop.base.structs import Shape
+from the_loop.model.outbox_entry import IN_ORDER
+from the_loop.model.refs import Ref, repository_slug
 from the_loop.state.files import now
 from the_loop.state.items import forge_now
 from the_loop.state.outbox import parcels

@@ -13,21 +13,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.rules.items import Item
-from the_loop.rules.ledger import Ledger
-from the_loop.rules.limits import RateLimit
-from the_loop.rules.record import Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.session import Wake
-from the_loop.rules.standing import status_comment
-from the_loop.rules.thread import Thread
-from the_loop.rules.writes import Describe, Label, Status
+from the_loop.config.settings import Config
+from the_loop.model.forge_objects import Item
+from the_loop.model.rate_limit import RateLimit
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.model.session import Wake
+from the_loop.model.thread import Thread
+from the_loop.model.writes import Describe, Label, Status
+from the_loop.rules.item_status import status_comment
+from the_loop.rules.item_update import Ledger
 from the_loop.state import log, outbox
 from the_loop.state.files import lock, now, write_whole
+from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import BINDING, LOCK, RATE_LIMIT, RECORD, REREAD, THREAD, WAKE
-from the_loop.state.place import Unreadable
 
 
 def read_record(root: Path, ref: Ref) -> Record | None:
@@ -68,7 +68,7 @@ def change(config: Config, ref: Ref) -> Iterator[Ledger]:
         if _status_changed(ledger, old, old_thread.item, record):
             ledger.writes.append(Status(os.urandom(8).hex()))
         if record != old and record.open_pull and ledger.is_mine:
-            from the_loop.rules.description import needs_update
+            from the_loop.rules.pull_description import needs_update
 
             if needs_update(old, record):
                 ledger.writes.append(Describe(os.urandom(8).hex(), record.open_pull.number))

@@ -7,9 +7,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from the_loop.rules.decision import Decision, Level
-from the_loop.rules.shape import encode
-from the_loop.rules.vocabulary import Log
+from the_loop.base.structs import encode
+from the_loop.model.log_entry import Decision, Level
+from the_loop.model.outcomes import Log
 from the_loop.state.files import lock, make_folder, now
 from the_loop.state.paths import EVENT_LOG, LOCK
 

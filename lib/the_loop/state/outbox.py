@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from the_loop.rules.outbox import IN_ORDER, Parcel, queue_of, supersedes
-from the_loop.rules.quoting import digest
-from the_loop.rules.refs import Ref
-from the_loop.rules.writes import Write
+from the_loop.model.outbox_entry import IN_ORDER, Parcel, queue_of, supersedes
+from the_loop.model.refs import Ref
+from the_loop.model.writes import Write
 from the_loop.state.files import now
+from the_loop.state.path_kind import JsonPlace
 from the_loop.state.paths import OUTBOX, PARKED
-from the_loop.state.place import JsonPlace
+from the_loop.text.sanitize_incoming import digest
 
 
 def parcel_key(ref: Ref, write: Write) -> str:

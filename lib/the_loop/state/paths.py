@@ -1,15 +1,15 @@
 """The one declaration of every path that the toolkit writes. Code gets its paths from here."""
 
-from the_loop.rules.events import Clock, Cursor
-from the_loop.rules.health import Census, PollStatus
-from the_loop.rules.left_out import CheckoutState
-from the_loop.rules.limits import RateLimit
-from the_loop.rules.outbox import Parcel, Sent
-from the_loop.rules.record import Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.session import Session, Wake
-from the_loop.rules.thread import Thread
-from the_loop.state.place import JsonPlace, Place
+from the_loop.model.events import Clock, Cursor
+from the_loop.model.left_out import CheckoutState
+from the_loop.model.outbox_entry import Parcel, Sent
+from the_loop.model.poll_status import Census, PollStatus
+from the_loop.model.rate_limit import RateLimit
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.model.session import Session, Wake
+from the_loop.model.thread import Thread
+from the_loop.state.path_kind import JsonPlace, Place
 
 RECORD = JsonPlace(
     pattern="portable/*.json",

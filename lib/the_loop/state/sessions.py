@@ -6,16 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.config.model import Config
-from the_loop.rules.quoting import digest
-from the_loop.rules.refs import Ref
-from the_loop.rules.session import Session, Wake
-from the_loop.rules.vocabulary import Log, Wait
+from the_loop.config.settings import Config
+from the_loop.model.outcomes import Log, Wait
+from the_loop.model.refs import Ref
+from the_loop.model.session import Session, Wake
 from the_loop.state import log
 from the_loop.state.files import now
 from the_loop.state.items import item_lock
+from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CHECKOUT, LOCK, SESSION, WAKE
-from the_loop.state.place import Unreadable
+from the_loop.text.sanitize_incoming import digest
 
 LONGEST_BACKOFF = timedelta(minutes=15)
 

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from the_loop.rules.refs import Ref
+from the_loop.model.refs import Ref
 from the_loop.state.files import remove_tree
 from the_loop.state.paths import SESSION, TRANSCRIPT
 

@@ -1,1 +1,1 @@
-"""One turn of an agent: its prompt, checkout, sandbox and publishing."""
+"""One turn of an agent, from its prompt to its recorded answer."""

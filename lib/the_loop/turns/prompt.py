@@ -6,23 +6,23 @@ from string import Template
 
 from msgspec.structs import replace
 
-from the_loop.config.model import Config
-from the_loop.rules.context import Context, Input, Phase, context_of
-from the_loop.rules.errors import InputError
-from the_loop.rules.failures import report
-from the_loop.rules.inputs import Cue, cue_of
-from the_loop.rules.items import Note
-from the_loop.rules.keywords import Command
-from the_loop.rules.ledger import Ledger
-from the_loop.rules.posting import block
+from the_loop.base.errors import InputError
+from the_loop.config.settings import Config
+from the_loop.git.mirror import Cache, GitError
+from the_loop.model.forge_objects import Note
+from the_loop.model.record import WORKFLOWS, Record
+from the_loop.model.session import Session
+from the_loop.model.thread import Said, Ticket, Voice
+from the_loop.model.triggers import Cue, cue_of
+from the_loop.rules.failed_check_report import report
+from the_loop.rules.item_update import Ledger
+from the_loop.rules.prompt_context import Context, Input, Phase, context_of
 from the_loop.rules.pull_template import FOLDERS, template_paths
-from the_loop.rules.quoting import printable, quote
-from the_loop.rules.record import WORKFLOWS, Record
-from the_loop.rules.session import Session
-from the_loop.rules.thread import Said, Ticket, Voice
-from the_loop.turns.cache import Cache, GitError
+from the_loop.text.keywords import Command
+from the_loop.text.sanitize_incoming import printable, quote
+from the_loop.text.sanitize_outgoing import block
 from the_loop.workflow.graph import graph_of
-from the_loop.workflow.phase import phase_of
+from the_loop.workflow.phase_prompt import phase_of
 
 TEMPLATES = Path(__file__).with_name("templates")
 _GUIDANCE_FILES = ("AGENTS.md", "CLAUDE.md")

@@ -2,15 +2,15 @@
 
 import re
 
-from the_loop.rules.items import DRAFT_PREFIX
-from the_loop.rules.ledger import Ledger
-from the_loop.rules.posting import title
-from the_loop.rules.reply import Reply
-from the_loop.rules.writes import Describe, Propose
-from the_loop.turns.branch import Branch, Push
-from the_loop.turns.publish import safe_to_post
+from the_loop.git.branch import Branch, Push
+from the_loop.model.forge_objects import DRAFT_PREFIX
+from the_loop.model.writes import Describe, Propose
+from the_loop.rules.item_update import Ledger
+from the_loop.text.agent_reply import Reply
+from the_loop.text.sanitize_outgoing import title
+from the_loop.turns.turn_outcome import safe_to_post
 from the_loop.workflow.graph import graph_of
-from the_loop.workflow.phase import is_planning, spec_folder
+from the_loop.workflow.phase_prompt import is_planning, spec_folder
 
 
 def propose(ledger: Ledger, branch: Branch, push: Push, reply: Reply, key: str) -> None:

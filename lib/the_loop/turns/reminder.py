@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from the_loop.rules.context import Context
-from the_loop.rules.left_out import CheckoutState, as_list
-from the_loop.rules.posting import block
-from the_loop.rules.session import Turn
+from the_loop.model.left_out import CheckoutState, as_list
+from the_loop.model.session import Turn
+from the_loop.rules.prompt_context import Context
+from the_loop.text.sanitize_outgoing import block
 from the_loop.turns.prompt import Prompts
 
 

@@ -9,33 +9,33 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from the_loop.agents.choose import adapter
-from the_loop.config.edit import edit_scope
+from the_loop.admin.log_text import API_ACTOR, timeline
+from the_loop.admin.run_command import steer
+from the_loop.admin.status import HOW_TO_START, explain, overview
+from the_loop.admin.status_row import Row, row_of
+from the_loop.admin.views import ClockedRecord, InstanceView, clocked_record, clocked_records, instance_view
+from the_loop.agents.registry import adapter
+from the_loop.base.errors import InputError, LoopError
 from the_loop.config.load import load_config
-from the_loop.config.model import Config
 from the_loop.config.policy import policy_of
-from the_loop.config.refs import parse_ref, refs_named
+from the_loop.config.settings import Config
+from the_loop.config.typed_refs import parse_ref, refs_named
 from the_loop.cycle.dispatch import Dispatcher
-from the_loop.cycle.overview import HOW_TO_START, explain, overview
-from the_loop.cycle.rows import Row, row_of
-from the_loop.cycle.steer import steer
-from the_loop.rules.errors import InputError, LoopError
-from the_loop.rules.keywords import Command
-from the_loop.rules.ledger import Ledger
-from the_loop.rules.narration import API_ACTOR, timeline
-from the_loop.rules.quoting import printable
-from the_loop.rules.record import STARTS, Record
-from the_loop.rules.refs import Ref
-from the_loop.rules.secrets import Redactor
-from the_loop.rules.usage import Usage
-from the_loop.rules.vocabulary import Log
-from the_loop.state import history
+from the_loop.model.outcomes import Log
+from the_loop.model.record import STARTS, Record
+from the_loop.model.refs import Ref
+from the_loop.model.usage import Usage
+from the_loop.rules.item_update import Ledger
+from the_loop.state import log_search
 from the_loop.state.files import lock, write_whole
 from the_loop.state.items import owner_of, peek
 from the_loop.state.paths import LOCK
 from the_loop.state.transcripts import transcripts
-from the_loop.state.views import ClockedRecord, InstanceView, clocked_record, clocked_records, instance_view
-from the_loop.web import shapes
+from the_loop.text.keywords import Command
+from the_loop.text.redact import Redactor
+from the_loop.text.sanitize_incoming import printable
+from the_loop.web import schemas
+from the_loop.web.edit_scope import edit_scope
 from the_loop.workflow.graph import graph_of
 
 PREFIX = "/api/v1"
@@ -76,20 +76,20 @@ def _ours(config: Config, text: str) -> Ref:
 
 
 @_route("GET", "instance")
-def instance(config: Config, ask: shapes.Nothing) -> InstanceView:
+def instance(config: Config, ask: schemas.Nothing) -> InstanceView:
     """The instance's name, mode and managed set."""
     return instance_view(config)
 
 
 @_route("GET", "work-items")
-def work_items(config: Config, ask: shapes.Paging) -> shapes.WorkItems:
+def work_items(config: Config, ask: schemas.Paging) -> schemas.WorkItems:
     """The records, with this machine's clocks joined, by repository and number."""
     records, errors = clocked_records(config)
-    return shapes.WorkItems(len(records), tuple(records[ask.offset :][: ask.limit]), tuple(errors))
+    return schemas.WorkItems(len(records), tuple(records[ask.offset :][: ask.limit]), tuple(errors))
 
 
 @_route("GET", "overview")
-def board(config: Config, ask: shapes.Search) -> shapes.Board:
+def board(config: Config, ask: schemas.Search) -> schemas.Board:
     """What `status` shows, with at most `limit` items for each of person, agent and nobody.
 
     An item that `text` names by its number, ref or address is listed even if it is not watched.
@@ -104,9 +104,9 @@ def board(config: Config, ask: shapes.Search) -> shapes.Board:
             counts[row.next] += 1
             rows += [row] * (counts[row.next] <= ask.limit)
         if ask.index:
-            index.append(shapes.Listing(row.ref, row.next, row.ownership, row.started_at, matches))
+            index.append(schemas.Listing(row.ref, row.next, row.ownership, row.started_at, matches))
     status = replace(status, items=tuple(rows))
-    return shapes.Board(status, dict(counts), tuple(index), config.repositories, policy.word(HOW_TO_START))
+    return schemas.Board(status, dict(counts), tuple(index), config.repositories, policy.word(HOW_TO_START))
 
 
 def _mentions(row: Row, words: list[str]) -> bool:
@@ -115,11 +115,11 @@ def _mentions(row: Row, words: list[str]) -> bool:
 
 
 @_route("GET", "work-item")
-def work_item(config: Config, ask: shapes.One) -> shapes.Detail:
+def work_item(config: Config, ask: schemas.One) -> schemas.Detail:
     """One item: what `status REF` shows, its place on the graph, and the agent's latest output."""
     status = explain(config, _ours(config, ask.ref))
     ledger = peek(config, status.item.ref)
-    return shapes.Detail(
+    return schemas.Detail(
         status=status,
         record=clocked_record(config, ledger.ref),
         controls=_controls(ledger),
@@ -138,7 +138,7 @@ def _controls(ledger: Ledger) -> tuple[Command, ...]:
     return tuple(filter(None, (goes_on, Command.STOP if ledger.is_active else None)))
 
 
-def _steps(config: Config, record: Record) -> tuple[shapes.Step, ...]:
+def _steps(config: Config, record: Record) -> tuple[schemas.Step, ...]:
     if not (place := record.graph):
         return ()
     graph, path = graph_of(config, record.run.mode), []
@@ -147,11 +147,11 @@ def _steps(config: Config, record: Record) -> tuple[shapes.Step, ...]:
         path.append(name)
         name = graph.nodes[name].edges.passed
     if place.node not in path:  # a side branch, or the graph has been edited since
-        return (shapes.Step(place.node, place.needs_person, "current"),)
+        return (schemas.Step(place.node, place.needs_person, "current"),)
     states: dict[str, Any] = dict.fromkeys(path[: path.index(place.node)], "passed")
     states |= dict.fromkeys(place.skipped, "skipped") | {place.node: "current"}
     return tuple(
-        shapes.Step(each, graph.nodes[each].actor == "human", states.get(each, "ahead")) for each in path
+        schemas.Step(each, graph.nodes[each].actor == "human", states.get(each, "ahead")) for each in path
     )
 
 
@@ -169,32 +169,34 @@ def _output(config: Config, record: Record) -> str:
 
 
 @_route("GET", "events")
-def events(config: Config, ask: shapes.Filter) -> shapes.Events:
+def events(config: Config, ask: schemas.Filter) -> schemas.Events:
     """The newest lines of the event log that match, oldest first. `event` may be a pattern: `turn.*`."""
     ref = None if ask.ref is None else parse_ref(config, ask.ref)
-    found = history.search(
+    found = log_search.search(
         config.root, ref=ref, event=ask.event, level=ask.level, since=ask.since, limit=ask.limit
     )
-    return shapes.Events(tuple(found))
+    return schemas.Events(tuple(found))
 
 
 @_route("GET", "spend")
-def spend(config: Config, ask: shapes.Period) -> shapes.Spend:
+def spend(config: Config, ask: schemas.Period) -> schemas.Spend:
     """What turns cost on each of this machine's last days, as far back as the event log reaches."""
     today = datetime.now().date()
     days = [today - timedelta(age) for age in reversed(range(ask.days))]
     turns: dict[Any, list[Usage]] = {day: [] for day in days}
     since = datetime.combine(days[0], time()).astimezone()
-    for line in history.search(config.root, event=Log.TURN_ENDED, since=since):
+    for line in log_search.search(config.root, event=Log.TURN_ENDED, since=since):
         turns.get(line.ts.astimezone().date(), []).append(line.usage or Usage())
     totals = ((day, sum(each, Usage()), len(each)) for day, each in turns.items())
-    return shapes.Spend(
-        tuple(shapes.Day(day, it.usd, it.input_tokens + it.output_tokens, count) for day, it, count in totals)
+    return schemas.Spend(
+        tuple(
+            schemas.Day(day, it.usd, it.input_tokens + it.output_tokens, count) for day, it, count in totals
+        )
     )
 
 
 @_route("POST", "control")
-def control(config: Config, ask: shapes.Steering) -> ClockedRecord:
+def control(config: Config, ask: schemas.Steering) -> ClockedRecord:
     """Give a command, as `sessions` does."""
     record = steer(config, _ours(config, ask.ref), Command(ask.command), API_ACTOR, ask.budget)
     Dispatcher(config).dispatch()
@@ -202,7 +204,7 @@ def control(config: Config, ask: shapes.Steering) -> ClockedRecord:
 
 
 @_route("PATCH", "scope")
-def scope(config: Config, ask: shapes.ScopeChange) -> InstanceView:
+def scope(config: Config, ask: schemas.ScopeChange) -> InstanceView:
     """Change `instance.scope` in the config file, which keeps its comments and layout."""
     add, remove = [_ours(config, ref) for ref in ask.add], [parse_ref(config, ref) for ref in ask.remove]
     file = Path(os.path.realpath(config.file))

@@ -11,21 +11,21 @@ import msgspec
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
+from the_loop.admin.run_command import NotSteered
+from the_loop.admin.status import overview
+from the_loop.base.errors import InputError, LoopError
+from the_loop.base.structs import decode, encode
 from the_loop.config.load import load_config
-from the_loop.config.model import Config
-from the_loop.cycle.overview import overview
-from the_loop.cycle.steer import NotSteered
+from the_loop.config.settings import Config
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import ForgeError, Refused
-from the_loop.rules.errors import InputError, LoopError
-from the_loop.rules.quoting import printable
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import decode, encode
+from the_loop.model.refs import Ref
+from the_loop.text.sanitize_incoming import printable
 from the_loop.web.api import PREFIX, ROUTES, Refusal, Route
 from the_loop.web.metrics import metrics
 from the_loop.web.openapi import description
-from the_loop.web.others import Other
-from the_loop.web.shapes import Failure, Others, Rung
+from the_loop.web.remote_instances import Other
+from the_loop.web.schemas import Failure, Others, Rung
 
 LONGEST_BODY = 2**16
 LONGEST_WEBHOOK = 25 * 2**20  # GitHub's own cap

@@ -1,6 +1,6 @@
 """The overview in Prometheus's text format. No label grows with the number of items."""
 
-from the_loop.cycle.overview import Overview
+from the_loop.admin.status import Overview
 
 
 def metrics(status: Overview) -> str:

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from the_loop import __version__
-from the_loop.rules.refs import REF_PATTERN
-from the_loop.rules.shape import Json
+from the_loop.base.structs import Json
+from the_loop.model.refs import REF_PATTERN
 from the_loop.web.api import PREFIX, ROUTES
-from the_loop.web.shapes import Failure, Others, Rung
+from the_loop.web.schemas import Failure, Others, Rung
 
 
 def description() -> Json:

@@ -4,7 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
-from the_loop.rules.errors import InputError
+from the_loop.base.errors import InputError
 from the_loop.state.files import lock
 from the_loop.state.paths import LOCK, WEB_TOKEN
 

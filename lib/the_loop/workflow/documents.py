@@ -14,7 +14,7 @@ def _plain(heading: str) -> str:
 
 def section(text: str, title: str) -> str:
     """What stands under the heading that begins with the title, in any case and with any numbering."""
-    from the_loop.rules.markdown import blocks
+    from the_loop.text.markdown import blocks
 
     found, level = list[str](), 0
     for part in blocks(text):
@@ -32,7 +32,7 @@ def section(text: str, title: str) -> str:
 
 def boxes(text: str) -> Iterator[tuple[bool, str]]:
     """Each task-list item outside code: whether it is ticked, and its text."""
-    from the_loop.rules.markdown import blocks
+    from the_loop.text.markdown import blocks
 
     for part in blocks(text):
         if part.kind == "paragraph":

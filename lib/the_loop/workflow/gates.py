@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from the_loop.rules.position import Position
-from the_loop.rules.quoting import digest
-from the_loop.rules.shape import Shape
+from the_loop.base.structs import Shape
+from the_loop.model.workflow_position import Position
+from the_loop.text.sanitize_incoming import digest
 from the_loop.workflow.documents import boxes, risk_tier, section, unticked
 from the_loop.workflow.graph import Graph
 

@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from the_loop.config.model import Config
+from the_loop.base.errors import InputError
+from the_loop.base.structs import Shape
+from the_loop.config.settings import Config
 from the_loop.config.validation import validate
 from the_loop.config.yaml_file import read_yaml
-from the_loop.rules.errors import InputError
-from the_loop.rules.keywords import Command
-from the_loop.rules.position import Position
-from the_loop.rules.shape import Shape
+from the_loop.model.workflow_position import Position
+from the_loop.text.keywords import Command
 
 SHIPPED = Path(__file__).with_name("graphs")
 

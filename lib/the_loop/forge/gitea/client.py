@@ -11,14 +11,15 @@ from urllib.parse import quote, urljoin, urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.forge.gitea import wire
+from the_loop.base.structs import Json, Shape, convert, to_data
+from the_loop.forge.gitea import payloads
 from the_loop.forge.gitea.lists import Mark, is_null, read_all, read_changes, read_pages, read_shifting, stamp
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
+from the_loop.forge.github_like.payloads import Opened, Texts, digest
+from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Collect, Gone, NeedsText, Posted, Refused, Scan, Unavailable
-from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
-from the_loop.forge.wire import Opened, Texts, digest
-from the_loop.rules.items import (
+from the_loop.model.forge_objects import (
     DRAFT_PREFIX,
     Author,
     Check,
@@ -29,8 +30,7 @@ from the_loop.rules.items import (
     PullText,
     Repository,
 )
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import Json, Shape, convert, to_data
+from the_loop.model.refs import Ref
 
 RECENT_PAST = timedelta(minutes=16)
 LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
@@ -50,13 +50,13 @@ class Gitea(Rest):
         self._login = ""
 
     def whoami(self) -> str:
-        self._login = self._login or self._get("/user").json(wire.User).login
+        self._login = self._login or self._get("/user").json(payloads.User).login
         return self._login
 
     def author(self, repo: str) -> Author:
         """Gitea names its no-reply domain nowhere but in the address that it shows for a comment's author."""
-        me = self._get("/user").json(wire.User)
-        comments = self.get(self.url(f"/repos/{repo}/issues/comments", limit=1)).json(list[wire.Said])
+        me = self._get("/user").json(payloads.User)
+        comments = self.get(self.url(f"/repos/{repo}/issues/comments", limit=1)).json(list[payloads.Said])
         shown = comments[0].user.email.partition("@")[2] if comments and comments[0].user else ""
         domain = shown or f"noreply.{urlsplit(self.base).hostname}"
         return Author(me.full_name or me.login, f"{me.login.lower()}@{domain}")
@@ -83,8 +83,12 @@ class Gitea(Rest):
             mark = Mark(self._get(path).date - (LOOK_BACK if cursor else RECENT_PAST))
             old = Cursor(digest(self.url(path)), mark, mark)
         # Comments first, so that a label which was added before one of them is seen.
-        said, comments, _ = read_changes(self, f"{path}/issues/comments", list[wire.Comment], old.comments)
-        changed, issues, now = read_changes(self, f"{path}/issues", list[wire.Issue], old.issues, state="all")
+        said, comments, _ = read_changes(
+            self, f"{path}/issues/comments", list[payloads.Comment], old.comments
+        )
+        changed, issues, now = read_changes(
+            self, f"{path}/issues", list[payloads.Issue], old.issues, state="all"
+        )
         if max(issues.floor, comments.floor) > now:  # the forge's clock was set back
             return self.scan(repo, {"source": ""})
         return Scan(
@@ -97,13 +101,13 @@ class Gitea(Rest):
 
     def labelled(self, repo: str, label: str) -> list[Item]:
         # Gitea's own filter passes everything for a name that it does not know, and knows no organization's.
-        issues, _ = read_shifting(self, f"/repos/{repo}/issues", list[wire.Issue], state="open")
+        issues, _ = read_shifting(self, f"/repos/{repo}/issues", list[payloads.Issue], state="open")
         found = [each for each in issues if _named(each.labels, label)]
         return self._items(repo, sorted(found, key=lambda each: each.number))
 
     def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
         issue = self._issue(ref)
-        pull = self._get(pull_path(ref)).json(wire.PullRequest).pull() if issue.pull_request else None
+        pull = self._get(pull_path(ref)).json(payloads.PullRequest).pull() if issue.pull_request else None
         if tag == (new := digest((issue, pull))):
             return None, tag
         return replace(self._item(ref.repo, issue), pull=pull), new
@@ -122,7 +126,7 @@ class Gitea(Rest):
 
     def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
         try:
-            thread = self._get(f"{issue_path(ref)}/comments").json(list[wire.Comment])  # it has no pages
+            thread = self._get(f"{issue_path(ref)}/comments").json(list[payloads.Comment])  # it has no pages
         except (Denied, Unavailable):
             self._issue(ref)  # a missing item is a 500 here
             raise
@@ -130,7 +134,7 @@ class Gitea(Rest):
 
     def comment(self, ref: Ref, number: int) -> Message:
         with self._comment_path(ref, number) as path:
-            found = self._get(path).json(wire.Comment)
+            found = self._get(path).json(payloads.Comment)
         return found.message(found.on)
 
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
@@ -151,7 +155,7 @@ class Gitea(Rest):
 
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]:
         path = f"/repos/{repo}/commits/{quote(sha, safe='')}/status"
-        statuses, _ = read_pages(self, path, lambda answer: answer.json(wire.Statuses).statuses or [])
+        statuses, _ = read_pages(self, path, lambda answer: answer.json(payloads.Statuses).statuses or [])
         statuses.sort(key=lambda status: status.id)
         if tag == (new := digest((sha, statuses))):
             return None, tag
@@ -168,7 +172,7 @@ class Gitea(Rest):
             return ""
 
         def find(path: str, page: str, **query: str) -> int:
-            for each in read_pages(self, path, lambda a: a.json(wire.Actions).entries, **query)[0]:
+            for each in read_pages(self, path, lambda a: a.json(payloads.Actions).entries, **query)[0]:
                 if each.html_url.endswith(f"/actions/runs/{page}"):
                     return each.id
             raise Refused("it has been deleted")
@@ -181,7 +185,9 @@ class Gitea(Rest):
 
     def post(self, ref: Ref, body: str, *, review: bool = False, in_reply_to: int | None = None) -> Posted:
         if in_reply_to is None and not review:
-            return self._send("POST", f"{issue_path(ref)}/comments", {"body": body}).json(wire.Said).posted()
+            return (
+                self._send("POST", f"{issue_path(ref)}/comments", {"body": body}).json(payloads.Said).posted()
+            )
         reviews = self._reviews(ref)
         if any(each.state == "PENDING" and self._is_mine(each) for each in reviews):
             raise Unavailable(
@@ -196,13 +202,13 @@ class Gitea(Rest):
             if top and self._is_on_its_line(ref, top):
                 place = dict(zip(("path", "new_position", "old_position"), top.place, strict=True))
                 data |= {"body": "", "comments": [{"body": body, **place}]}
-        return self._send("POST", f"{pull_path(ref)}/reviews", data).json(wire.Review).posted()
+        return self._send("POST", f"{pull_path(ref)}/reviews", data).json(payloads.Review).posted()
 
-    def _is_on_its_line(self, ref: Ref, note: wire.InlineComment) -> bool:
+    def _is_on_its_line(self, ref: Ref, note: payloads.InlineComment) -> bool:
         """Gitea places a comment by the head as it is now, where another line may have the number."""
         if not (note.position and note.diff_hunk):
             return True
-        head = self._get(pull_path(ref)).json(wire.PullRequest).pull().sha
+        head = self._get(pull_path(ref)).json(payloads.PullRequest).pull().sha
         file = self._find(f"/repos/{ref.repo}/raw/{quote(note.path)}?ref={head}")
         lines = file.body.decode(errors="replace").split("\n") if file else []
         commented = note.diff_hunk.rstrip("\n").rpartition("\n")[2][1:]
@@ -211,11 +217,11 @@ class Gitea(Rest):
     def find_post(
         self, ref: Ref, first_line: str, *, review: bool = False, in_reply_to: int | None = None
     ) -> Posted | None:
-        def is_it(post: wire.Signed) -> bool:
+        def is_it(post: payloads.Signed) -> bool:
             return opens_with(post.body, first_line) and self._is_mine(post)
 
         if in_reply_to is None and not review:
-            thread = self._get(f"{issue_path(ref)}/comments").json(list[wire.Said])
+            thread = self._get(f"{issue_path(ref)}/comments").json(list[payloads.Said])
             return next((comment.posted() for comment in thread if is_it(comment)), None)
         mine = [each for each in self._reviews(ref) if each.state in VERDICTS and self._is_mine(each)]
         inline = self._inline(ref, mine)
@@ -241,13 +247,13 @@ class Gitea(Rest):
         return True
 
     def find_pull(self, repo: str, branch: str) -> Posted | None:
-        for found in read_all(self, f"/repos/{repo}/pulls", list[wire.PullRequest], state="open"):
+        for found in read_all(self, f"/repos/{repo}/pulls", list[payloads.PullRequest], state="open"):
             if found.head.label == branch and not found.pull().from_fork:
                 return found.posted()
         return None
 
     def has_label(self, repo: str, label: str) -> bool:
-        return _named(read_all(self, f"/repos/{repo}/labels", list[wire.Label]), label) is not None
+        return _named(read_all(self, f"/repos/{repo}/labels", list[payloads.Label]), label) is not None
 
     def create_label(self, repo: str, label: str, description: str) -> bool:
         return self._label(repo, label, description)[1]
@@ -260,17 +266,17 @@ class Gitea(Rest):
             if each.name.lower().startswith(prefix.lower()) and each.name.lower() != (label or "").lower():
                 self._send("DELETE", f"{path}/{each.id}")
 
-    def _label(self, repo: str, name: str, description: str) -> tuple[wire.Label, bool]:
+    def _label(self, repo: str, name: str, description: str) -> tuple[payloads.Label, bool]:
         """The label, and whether it had to be made. Gitea would make a second of the same name."""
         path = f"/repos/{repo}/labels"
-        if found := _named(read_all(self, path, list[wire.Label]), name):
+        if found := _named(read_all(self, path, list[payloads.Label]), name):
             return found, False
         data = {"name": name, "color": LABEL_COLOR, "description": description[:100]}
-        return self._send("POST", path, data).json(wire.Label), True
+        return self._send("POST", path, data).json(payloads.Label), True
 
-    def _issue(self, ref: Ref) -> wire.Issue:
+    def _issue(self, ref: Ref) -> payloads.Issue:
         try:
-            return self._get(issue_path(ref)).json(wire.Issue)
+            return self._get(issue_path(ref)).json(payloads.Issue)
         except Denied as error:
             if error.status == 404 and self._was_deleted(ref):
                 raise Gone(f"{ref} has been deleted") from None
@@ -283,45 +289,47 @@ class Gitea(Rest):
         pulls = read_all(self, f"{path}/pulls", list[Opened], state="open")
         return all(each.number != ref.number for each in issues + pulls)
 
-    def _items(self, repo: str, issues: list[wire.Issue]) -> list[Item]:
+    def _items(self, repo: str, issues: list[payloads.Issue]) -> list[Item]:
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(lambda issue: self._item(repo, issue), issues))
 
-    def _item(self, repo: str, issue: wire.Issue) -> Item:
+    def _item(self, repo: str, issue: payloads.Issue) -> Item:
         """Only its timeline tells that an open item was once closed."""
         events = self._timeline(Ref.of(self.kind, repo, issue.number)) if issue.state == "open" else []
         return issue.item(max((each.created_at for each in events if each.type == "close"), default=None))
 
-    def _timeline(self, ref: Ref) -> list[wire.Event]:
+    def _timeline(self, ref: Ref) -> list[payloads.Event]:
         """Gitea filters a page after cutting it, so an empty one is not the end. With no page it gives all.
 
         Asking on from the last event makes sure of that.
         """
-        events: dict[int, wire.Event] = {}
+        events: dict[int, payloads.Event] = {}
         query: dict[str, str] = {}
         while True:
             answer = self.get(self.url(f"{issue_path(ref)}/timeline", **query))
-            page = [] if is_null(answer) else answer.json(list[wire.Event])
+            page = [] if is_null(answer) else answer.json(list[payloads.Event])
             if all(each.id in events for each in page):
                 return list(events.values())
             events |= {each.id: each for each in page}
             query = {"since": stamp(page[-1].created_at)}
 
-    def _reviews(self, ref: Ref) -> list[wire.Review]:
-        return read_all(self, f"{pull_path(ref)}/reviews", list[wire.Review])
+    def _reviews(self, ref: Ref) -> list[payloads.Review]:
+        return read_all(self, f"{pull_path(ref)}/reviews", list[payloads.Review])
 
-    def _inline(self, ref: Ref, reviews: list[wire.Review]) -> Inline:
-        def of(review: wire.Review) -> list[wire.InlineComment]:
-            return self._get(f"{pull_path(ref)}/reviews/{review.id}/comments").json(list[wire.InlineComment])
+    def _inline(self, ref: Ref, reviews: list[payloads.Review]) -> Inline:
+        def of(review: payloads.Review) -> list[payloads.InlineComment]:
+            return self._get(f"{pull_path(ref)}/reviews/{review.id}/comments").json(
+                list[payloads.InlineComment]
+            )
 
         return {review: of(review) if review.comments_count else [] for review in reviews}
 
     def _writers(self, repo: str) -> list[str]:
         """Who may edit other people's texts. The token's own account is trusted as the toolkit itself is."""
-        users = self._get(f"/repos/{repo}/assignees").json(list[wire.User])
+        users = self._get(f"/repos/{repo}/assignees").json(list[payloads.User])
         return [user.login for user in users if user.login != self.whoami()]
 
-    def _is_mine(self, post: wire.Signed) -> bool:
+    def _is_mine(self, post: payloads.Signed) -> bool:
         return post.author == self.whoami()
 
     def _absolute(self, url: str) -> str:
@@ -337,5 +345,5 @@ def _editors(author: str, writers: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([author, *writers]))
 
 
-def _named(labels: Sequence[wire.Label], name: str) -> wire.Label | None:
+def _named(labels: Sequence[payloads.Label], name: str) -> payloads.Label | None:
     return next((label for label in labels if label.name.lower() == name.lower()), None)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from the_loop.base.structs import Shape, Time
+from the_loop.forge.github_like.payloads import Entry, digest
 from the_loop.forge.http import MOST_PAGES, Answer, Http
 from the_loop.forge.protocol import Unavailable
-from the_loop.forge.wire import Entry, digest
-from the_loop.rules.shape import Shape, Time
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)

@@ -1,8 +1,8 @@
 """A branch's rules. Gitea applies the first protection rule that matches, and shows it only to admins."""
 
-from the_loop.forge.wire import Wire
-from the_loop.rules.items import Protection
-from the_loop.rules.protection import matches
+from the_loop.forge.github_like.payloads import Wire
+from the_loop.model.forge_objects import Protection
+from the_loop.rules.branch_protection import matches
 
 
 class Rule(Wire, frozen=True):

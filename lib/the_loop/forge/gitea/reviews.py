@@ -9,8 +9,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.forge.gitea.wire import Event, InlineComment, Review
-from the_loop.rules.items import Message, Note
+from the_loop.forge.gitea.payloads import Event, InlineComment, Review
+from the_loop.model.forge_objects import Message, Note
 
 VERDICTS: dict[str, Literal["approved", "changes-requested", "commented"]] = {
     "APPROVED": "approved",

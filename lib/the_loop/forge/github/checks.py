@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import quote
 
-from the_loop.forge.github import wire
+from the_loop.forge.github import payloads
 from the_loop.forge.github.lists import read_tagged, unchanged
 from the_loop.forge.http import Answer, Http
 from the_loop.forge.protocol import ChecksIncomplete, ForgeError, Refused
-from the_loop.rules.items import Check
+from the_loop.model.forge_objects import Check
 
 T = TypeVar("T")
 
@@ -51,23 +51,25 @@ class Checks:
         return entries
 
     def _statuses(self) -> list[Check]:
-        statuses = self._list(f"{self._commit}/status", lambda a: a.json(wire.Statuses).statuses)
+        statuses = self._list(f"{self._commit}/status", lambda a: a.json(payloads.Statuses).statuses)
         return [status.check(self._sha) for status in statuses]
 
     def _runs(self) -> list[Check]:
         try:
-            runs = self._list(f"{self._commit}/check-runs", lambda a: a.json(wire.CheckRuns).check_runs)
+            runs = self._list(f"{self._commit}/check-runs", lambda a: a.json(payloads.CheckRuns).check_runs)
         except Refused:
             self.by_actions, runs = True, self._jobs()
         return [run.check(self._sha) for run in runs]
 
-    def _jobs(self) -> list[wire.CheckRun]:
+    def _jobs(self) -> list[payloads.CheckRun]:
         path = f"{self._repo}/actions/runs"
         query = f"head_sha={quote(self._sha, safe='')}"
-        runs = self._list(f"{path}?{query}", lambda a: a.json(wire.WorkflowRuns).workflow_runs)
+        runs = self._list(f"{path}?{query}", lambda a: a.json(payloads.WorkflowRuns).workflow_runs)
         latest = {(run.workflow_id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
         jobs = []
         for run in latest.values():
             # A run that is queued, or whose workflow file is broken, has no jobs to speak for it.
-            jobs += self._list(f"{path}/{run.id}/jobs", lambda a: a.json(wire.Jobs).jobs) or [run.as_job()]
+            jobs += self._list(f"{path}/{run.id}/jobs", lambda a: a.json(payloads.Jobs).jobs) or [
+                run.as_job()
+            ]
         return jobs

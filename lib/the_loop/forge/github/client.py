@@ -10,17 +10,27 @@ from urllib.parse import quote, urlsplit
 
 from msgspec.structs import replace
 
-from the_loop.forge.github import graphql, wire
+from the_loop.base.structs import Json
+from the_loop.forge.github import graphql, payloads
 from the_loop.forge.github.checks import Checks
 from the_loop.forge.github.lists import PAGE, last_closure, read_since, read_tagged, unchanged
 from the_loop.forge.github.scan import scan
+from the_loop.forge.github_like.payloads import Access, Texts
+from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Collect, Gone, NeedsText, Posted, Refused, Scan, Unavailable
-from the_loop.forge.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
-from the_loop.forge.wire import Access, Texts
-from the_loop.rules.items import Author, Check, Item, Message, Note, Protection, Pull, PullText, Repository
-from the_loop.rules.refs import REPOSITORY_PATTERN, Ref
-from the_loop.rules.shape import Json
+from the_loop.model.forge_objects import (
+    Author,
+    Check,
+    Item,
+    Message,
+    Note,
+    Protection,
+    Pull,
+    PullText,
+    Repository,
+)
+from the_loop.model.refs import REPOSITORY_PATTERN, Ref
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
@@ -31,14 +41,14 @@ class GitHub(Rest):
 
     def __init__(self, api_url: str, token: str, root: Path) -> None:
         super().__init__(api_url, token, root, HEADERS)
-        self._me: wire.User | None = None
+        self._me: payloads.User | None = None
 
     def whoami(self) -> str:
         return self._account().login
 
     def author(self, repo: str) -> Author:
         me = self._account()
-        number = me.id or self._get(f"/users/{quote(me.login)}").json(wire.User).id
+        number = me.id or self._get(f"/users/{quote(me.login)}").json(payloads.User).id
         host = (urlsplit(self.base).hostname or "").removeprefix("api.")
         return Author(me.name or me.login, f"{number}+{me.login}@users.noreply.{host}")
 
@@ -58,9 +68,9 @@ class GitHub(Rest):
 
     def labelled(self, repo: str, label: str) -> list[Item]:
         query = {} if "," in label else {"labels": label}  # the filter would take it for two labels
-        issues, sure = read_since(self, f"/repos/{repo}/issues", list[wire.Issue], None, **query)
+        issues, sure = read_since(self, f"/repos/{repo}/issues", list[payloads.Issue], None, **query)
         if not sure:
-            issues += read_since(self, f"/repos/{repo}/issues", list[wire.Issue], None, **query)[0]
+            issues += read_since(self, f"/repos/{repo}/issues", list[payloads.Issue], None, **query)[0]
         found = {i.number: i for i in issues if label.lower() in map(str.lower, i.item().labels)}
         return [self._item(repo, found[number]) for number in sorted(found)]
 
@@ -72,17 +82,17 @@ class GitHub(Rest):
             if not pull_tag or self._get(pull_path(ref), pull_tag).unchanged:
                 return None, tag
             answer = self._get(issue_path(ref))
-        item = self._item(ref.repo, answer.json(wire.Issue))
+        item = self._item(ref.repo, answer.json(payloads.Issue))
         if not item.is_pull:
             return item, answer.etag
         pull = self._get(pull_path(ref))
-        return replace(item, pull=self._pull(pull.json(wire.PullRequest))), f"{answer.etag}\t{pull.etag}"
+        return replace(item, pull=self._pull(pull.json(payloads.PullRequest))), f"{answer.etag}\t{pull.etag}"
 
     def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
         return graphql.with_edits(self, ref, item)
 
     def transferred_at(self, ref: Ref) -> datetime | None:
-        events = self.pages(self.url(f"{issue_path(ref)}/events", per_page=PAGE), list[wire.Event])
+        events = self.pages(self.url(f"{issue_path(ref)}/events", per_page=PAGE), list[payloads.Event])
         return max((each.created_at for each in events if each.event == "transferred"), default=None)
 
     def can_write(self, repo: str, login: str) -> bool:
@@ -91,11 +101,11 @@ class GitHub(Rest):
 
     def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
         url = self.url(f"{issue_path(ref)}/comments", per_page=PAGE)
-        return collect(comment.message() for comment in self.pages(url, list[wire.Comment]))
+        return collect(comment.message() for comment in self.pages(url, list[payloads.Comment]))
 
     def comment(self, ref: Ref, number: int) -> Message:
         with self._comment_path(ref, number) as path:
-            return self._get(path).json(wire.Comment).message()
+            return self._get(path).json(payloads.Comment).message()
 
     def unnamed_editors(self, repo: str) -> list[str]:
         return []
@@ -116,8 +126,8 @@ class GitHub(Rest):
         if unchanged(self, tag, *paths):
             return None, tag
         # In this order, so that a review which is submitted meanwhile cannot come without its notes.
-        reviews, first = read_tagged(self, paths[0], lambda a: a.json(list[wire.Review]))
-        inline, second = read_tagged(self, paths[1], lambda a: a.json(list[wire.InlineComment]))
+        reviews, first = read_tagged(self, paths[0], lambda a: a.json(list[payloads.Review]))
+        inline, second = read_tagged(self, paths[1], lambda a: a.json(list[payloads.InlineComment]))
         notes: dict[int | None, list[Note]] = defaultdict(list)
         for comment in inline:
             notes[comment.pull_request_review_id].append(comment.note())
@@ -150,7 +160,7 @@ class GitHub(Rest):
         else:
             path = f"{issue_path(ref)}/comments"
         try:
-            return self._send("POST", path, data).json(wire.Post).posted()
+            return self._send("POST", path, data).json(payloads.Post).posted()
         except Denied as error:
             if "one pending review" in str(error):  # the token's owner is drafting a review of their own
                 raise Unavailable(f"{error}; it is sent once that review is submitted") from None
@@ -163,8 +173,11 @@ class GitHub(Rest):
             path = f"{pull_path(ref)}/comments"
         else:
             path = f"{pull_path(ref)}/reviews" if review else f"{issue_path(ref)}/comments"
-        for post in self.pages(self.url(path, per_page=PAGE), list[wire.Post]):
-            if opens_with(post.body, first_line) and wire.login(post.user).lower() == self.whoami().lower():
+        for post in self.pages(self.url(path, per_page=PAGE), list[payloads.Post]):
+            if (
+                opens_with(post.body, first_line)
+                and payloads.login(post.user).lower() == self.whoami().lower()
+            ):
                 return post.posted()
         return None
 
@@ -196,7 +209,7 @@ class GitHub(Rest):
     def find_pull(self, repo: str, branch: str) -> Posted | None:
         owner = self._repo(repo).full_name.partition("/")[0]  # the filter does not know former names
         url = self.url(f"/repos/{repo}/pulls", head=f"{owner}:{branch}", per_page=PAGE)
-        pulls = self.pages(url, list[wire.PullRequest])
+        pulls = self.pages(url, list[payloads.PullRequest])
         return next((pull.posted() for pull in pulls if pull.head.ref == branch and not pull.from_fork), None)
 
     def has_label(self, repo: str, label: str) -> bool:
@@ -213,7 +226,7 @@ class GitHub(Rest):
         return True
 
     def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
-        names = {name.lower(): name for name in self._get(issue_path(ref)).json(wire.Issue).item().labels}
+        names = {name.lower(): name for name in self._get(issue_path(ref)).json(payloads.Issue).item().labels}
         if label and not names.pop(label.lower(), None):
             self._send("POST", f"{issue_path(ref)}/labels", {"labels": [label]})
         for name in (name for key, name in names.items() if key.startswith(prefix.lower())):
@@ -223,20 +236,20 @@ class GitHub(Rest):
                 if error.status != 404:  # someone was quicker
                     raise
 
-    def _account(self) -> wire.User:
+    def _account(self) -> payloads.User:
         if not self._me:
             try:
-                self._me = self._get("/user").json(wire.User)
+                self._me = self._get("/user").json(payloads.User)
             except Denied as error:
                 if error.status != 403:
                     raise
-                self._me = wire.User(graphql.app_login(self))  # an app is not a user
+                self._me = payloads.User(graphql.app_login(self))  # an app is not a user
         return self._me
 
-    def _item(self, repo: str, issue: wire.Issue) -> Item:
+    def _item(self, repo: str, issue: payloads.Issue) -> Item:
         return issue.item(last_closure(self, repo, issue.number).at if issue.reopened else None)
 
-    def _pull(self, pull: wire.PullRequest) -> Pull:
+    def _pull(self, pull: payloads.PullRequest) -> Pull:
         home = pull.head.repo
         can_push = bool(home) and (not pull.from_fork or pull.maintainer_can_modify)
         if home and not can_push:
@@ -268,5 +281,7 @@ class GitHub(Rest):
         """The issue that a redirect leads to, if the token may see its repository."""
         place = re.match(r"(/repositories/\d+|/repos/[^/]+/[^/]+)/issues/(\d+)", path)
         found = place and self._find(place[1] + f"/issues/{place[2]}")
-        page = found and re.search(rf"/({REPOSITORY_PATTERN})/issues/(\d+)$", found.json(wire.Issue).html_url)
+        page = found and re.search(
+            rf"/({REPOSITORY_PATTERN})/issues/(\d+)$", found.json(payloads.Issue).html_url
+        )
         return Ref.of(self.kind, page[1], int(page[2])) if page else None

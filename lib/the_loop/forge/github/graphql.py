@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.forge.github import wire
+from the_loop.base.structs import Json, Time
+from the_loop.forge.github import payloads
 from the_loop.forge.http import Http
 from the_loop.forge.protocol import Refused, Unavailable
-from the_loop.rules.items import GHOST, Edit, Item, Message
-from the_loop.rules.refs import Ref
-from the_loop.rules.shape import Json, Time
+from the_loop.model.forge_objects import GHOST, Edit, Item, Message
+from the_loop.model.refs import Ref
 
 T = TypeVar("T")
 
@@ -79,7 +79,7 @@ class Data(Node):
     changed: Node | None = None
     nodes: list[Said | None] = []
     repository: Repository | None = None
-    viewer: wire.User | None = None
+    viewer: payloads.User | None = None
 
 
 class Error(Node):
@@ -175,7 +175,7 @@ def ask(http: Http, query: str, shape: type[Result[T]], variables: Json) -> T:
 def _login(actor: Actor | None) -> str:
     if not actor:
         return GHOST
-    return _bot(actor.login) if actor.kind == "Bot" else wire.login(wire.User(actor.login))
+    return _bot(actor.login) if actor.kind == "Bot" else payloads.login(payloads.User(actor.login))
 
 
 def _bot(login: str) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from the_loop.forge.github.wire import Event
+from the_loop.base.structs import Shape, Time
+from the_loop.forge.github.payloads import Event
+from the_loop.forge.github_like.payloads import Entry
 from the_loop.forge.http import MOST_PAGES, Answer, Http
 from the_loop.forge.protocol import Refused, Unavailable
-from the_loop.forge.wire import Entry
-from the_loop.rules.shape import Shape, Time
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)

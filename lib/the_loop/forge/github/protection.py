@@ -9,11 +9,11 @@ import msgspec
 
 from the_loop.forge.github.graphql import Connection, Node, Result, ask
 from the_loop.forge.github.lists import PAGE
+from the_loop.forge.github_like.payloads import Repo, Wire
 from the_loop.forge.http import Http
 from the_loop.forge.protocol import Refused
-from the_loop.forge.wire import Repo, Wire
-from the_loop.rules.items import Pattern, Protection, Subject
-from the_loop.rules.protection import matches
+from the_loop.model.forge_objects import Pattern, Protection, Subject
+from the_loop.rules.branch_protection import matches
 
 _SUBJECTS: dict[str, Subject] = {
     "commit_author_email_pattern": "author's address",

@@ -18,12 +18,12 @@ from typing import Generic
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.forge.github import wire
+from the_loop.base.structs import Json, Shape, Time, convert, to_data
+from the_loop.forge.github import payloads
 from the_loop.forge.github.lists import PAGE, SECOND, Closure, E, last_closure, read_since
+from the_loop.forge.github_like.payloads import digest, parent
 from the_loop.forge.http import Http
 from the_loop.forge.protocol import NeedsText, Scan
-from the_loop.forge.wire import digest, parent
-from the_loop.rules.shape import Json, Shape, Time, convert, to_data
 
 LAG = timedelta(minutes=16)  # fifteen, and one for the time between a query and the Date of its answer
 LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
@@ -66,7 +66,7 @@ def scan(http: Http, repo: str, cursor: Json, needs_text: NeedsText | None = Non
 
     def trim(entry: E) -> E:
         """Page by page, so that a flood of long comments is never held whole."""
-        if needs_text and isinstance(entry, wire.Comment) and not needs_text(entry.message()):
+        if needs_text and isinstance(entry, payloads.Comment) and not needs_text(entry.message()):
             return replace(entry, body=None)
         return entry
 
@@ -75,12 +75,12 @@ def scan(http: Http, repo: str, cursor: Json, needs_text: NeedsText | None = Non
 
     with ThreadPoolExecutor(2) as pool:
         asked_comments = pool.submit(
-            read, "issues/comments", list[wire.Comment], old.comments if old else None
+            read, "issues/comments", list[payloads.Comment], old.comments if old else None
         )
         asked_notes = pool.submit(
-            read, "pulls/comments", list[wire.InlineComment], old.notes if old else None
+            read, "pulls/comments", list[payloads.InlineComment], old.notes if old else None
         )
-        issues = read("issues", list[wire.Issue], old.issues if old else None, state="all")
+        issues = read("issues", list[payloads.Issue], old.issues if old else None, state="all")
     comments, notes = asked_comments.result(), asked_notes.result()
 
     closures = dict(old.closures) if old and trusted else {}

@@ -1,0 +1,222 @@
+"""The doctor's checks. Each tries the real thing, creates nothing on the forge and asks no paid model."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.admin.doctor.branch_rules import branch_findings, sign_a_commit
+from the_loop.admin.doctor.finding import Finding
+from the_loop.admin.doctor.trial_turn import trial_problem
+from the_loop.admin.install_schedule import cron_setting, read_crontab, schedule
+from the_loop.agents.registry import adapter
+from the_loop.base.errors import LoopError
+from the_loop.base.structs import Report, decode
+from the_loop.config.load import load_config
+from the_loop.config.policy import policy_of
+from the_loop.config.settings import AgentSpec, Config
+from the_loop.forge.connect import connect
+from the_loop.forge.protocol import Forge
+from the_loop.git.mirror import Cache, remote_of
+from the_loop.model.refs import Ref
+from the_loop.sandbox.policy.environment import PROXIES, Token, environment, search_path
+from the_loop.sandbox.run import sandbox_problem
+from the_loop.sandbox.workspace import Workspace
+from the_loop.state.files import make_folder
+from the_loop.state.paths import SCRATCH
+from the_loop.text.keywords import Command
+from the_loop.workflow.graph import graph_of
+
+_RIGHTS = "The token must be allowed to write code, issues and pull requests."
+
+
+class Checkup(Report, frozen=True):
+    ok: bool
+    findings: tuple[Finding, ...]
+
+
+class _Warning(LoopError):
+    """The loop can run in spite of it."""
+
+
+def _try(check: str, attempt: Callable[[], str], fix: str | None = None) -> Finding:
+    try:
+        return Finding(check, "ok", attempt())
+    except (LoopError, OSError, subprocess.TimeoutExpired) as error:
+        return Finding(check, "warning" if isinstance(error, _Warning) else "failed", str(error), fix)
+
+
+def check_up(path: Path, *, as_cron: bool) -> Iterator[Finding]:
+    try:
+        config = load_config(path)
+    except LoopError as error:
+        yield Finding("config", "failed", str(error))
+        return
+    yield _try("config", partial(_config, config))
+    try:
+        make_folder(scratch := SCRATCH.path(config.root))
+        temporary = tempfile.TemporaryDirectory(prefix="doctor-", dir=scratch)
+    except OSError as error:
+        yield Finding("state", "failed", str(error), "Make it writable, or set state.root to another folder.")
+        return
+    failed = set()
+    with temporary as folder:
+        make_folder(checkout := Path(folder, "checkout"))
+        space = Workspace(config, Ref.of(config.forge.kind, "the-loop/doctor", 1), checkout, Path(folder))
+        for checks in (_forge, _machine):
+            for finding in checks(space):
+                failed |= {finding.check} if finding.result == "failed" else set()
+                yield finding
+    try:
+        yield from _as_cron(config, failed) if as_cron else ()
+    except (LoopError, OSError) as error:
+        yield Finding("cron", "failed", str(error))
+
+
+def _config(config: Config) -> str:
+    if warning := policy_of(config).instance.warning:
+        raise LoopError(f"{warning}. Mend it in {config.file}")
+    if not (config.repositories and config.routing.authorized_users):
+        key = "routing.authorizedUsers" if config.repositories else "repositories"
+        raise LoopError(f"`{key}` is empty, so nothing can start. Add to it in {config.file}")
+    graph_of(config, Command.START)
+    return str(config.file)
+
+
+def _forge(space: Workspace) -> Iterator[Finding]:
+    config = space.config
+    try:
+        forge = connect(config)
+        login = forge.whoami()
+    except LoopError as error:
+        fix = f"See that {config.forge.api_url} can be reached, and that the token is a current one for it."
+        yield Finding("token", "failed", str(error), fix if error.exit_code == 1 else None)
+        return
+    yield Finding("token", "ok", f"{login}, at {config.forge.api_url}")
+    for repo in config.repositories:
+        fix = f"Check the name in `repositories`, and that the token may see it. {_RIGHTS}"
+        yield (found := _try(repo, partial(_repository, forge, repo), fix))
+        if found.result == "ok":
+            fix = f"`the-loop init {repo}` creates it."
+            yield _try(f"{repo} label", partial(_label, config, forge, repo), fix)
+            fix = f"See that git is on PATH and can reach the forge. {_RIGHTS}"
+            yield _try(f"{repo} push", partial(_push, space, forge, repo), fix)
+            yield _try(f"{repo} checks", partial(_checks, forge, repo))
+            yield from branch_findings(config, forge, repo)
+
+
+def _repository(forge: Forge, repo: str) -> str:
+    if not forge.repository(repo).can_push:
+        raise LoopError("it is archived, or the token's user may only read it")
+    return "the token's user may write to it"
+
+
+def _label(config: Config, forge: Forge, repo: str) -> str:
+    label = config.routing.label
+    count = len(forge.labelled(repo, label))
+    if not (count or forge.has_label(repo, label)):  # one in use may be the organization's
+        raise LoopError(f"there is no label `{label}`")
+    return f"`{label}` is on {count} open item{'s' * (count != 1)}"
+
+
+def _checks(forge: Forge, repo: str) -> str:
+    if unseen := forge.unseen_checks(repo, forge.repository(repo).default_branch):
+        raise _Warning(f"this token cannot read {unseen}, so their failures will not reach the agent")
+    return "the token may read their results"
+
+
+def _in_scratch(space: Workspace) -> Config:
+    return replace(space.config, state=replace(space.config.state, root=str(space.scratch)))
+
+
+def _push(space: Workspace, forge: Forge, repo: str) -> str:
+    config = _in_scratch(space)
+    remote = remote_of(config, forge.repository(repo).clone_url)
+    Cache(config, Ref.of(config.forge.kind, repo, 1)).rehearse_push(remote)
+    return f"a dry run to {remote.url} was accepted"
+
+
+def _machine(space: Workspace) -> Iterator[Finding]:
+    if space.config.commits.signing_key:
+        fix = "Install ssh-keygen, and name an SSH key that has no passphrase or is in ssh-agent."
+        yield _try("signing key", partial(sign_a_commit, _in_scratch(space), space.ref), fix)
+    agents = space.config.agent
+    if agents.launcher:
+        yield _try("launcher", partial(_found, agents.launcher[0]), "Install it, or mend agent.launcher.")
+    for name, spec in {agents.kind: agents, **agents.others}.items():
+        fix = "Install it, or give its full path in the agent's `command`."
+        findings = [_try(f"agent {name}", partial(_found, (spec.command or (spec.kind,))[0]), fix)]
+        if findings[0].result == "ok" and spec.kind != "command":
+            fix = f"Run `{spec.kind}` once and log in, or set the variable that holds its API key."
+            findings.append(_try(f"agent {name} login", partial(_login, space, spec), fix))
+            findings.append(_try(f"agent {name} turn", partial(_turn, space, spec)))
+        for finding in findings:
+            elsewhere = agents.launcher and finding.result == "failed"  # it may be fine where it is launched
+            yield replace(finding, result="warning") if elsewhere else finding
+    yield _try("sandbox", partial(_sandbox, space))
+
+
+def _found(program: str) -> str:
+    if not (path := shutil.which(program, path=search_path())):
+        raise LoopError(f"{program} is not {'a program' if '/' in program else f'in {search_path()}'}")
+    return path
+
+
+def _login(space: Workspace, spec: AgentSpec) -> str:
+    token = Token(space.config)
+    if check := adapter(spec).login_check(token.without(os.environ)):
+        env = token.without({**environment(space, (*PROXIES, *spec.env)), **check.env})
+        # What it prints is not shown, since that may hold part of a key.
+        if subprocess.run(
+            check.argv, env=env, cwd="/", input=b"", capture_output=True, timeout=60
+        ).returncode:
+            raise LoopError("it is not logged in")
+    return "it has one; only a turn can tell if the provider still accepts it"
+
+
+def _turn(space: Workspace, spec: AgentSpec) -> str:
+    if problem := trial_problem(space, spec):
+        raise LoopError(problem)
+    return "with a scripted model, it ran a shell command and made a commit"
+
+
+def _sandbox(space: Workspace) -> str:
+    config = space.config
+    if not config.sandbox.enabled:
+        raise _Warning(
+            "it is off, so agents can read and change all that you can. Set `sandbox.enabled: true`"
+        )
+    if problem := sandbox_problem(space):
+        raise LoopError(problem)
+    return "a program in it could neither write outside nor read local/"
+
+
+def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:
+    """Run the same checks with what cron would give the job, and tell of those that only then fail."""
+    plan, installed = schedule(config), cron_setting(config, read_crontab())
+    setting = installed or cron_setting(config, plan.cron)
+    assert setting
+    env, prelude = setting
+    doctor = [sys.executable, "-I", "-m", "the_loop", "doctor", "--no-cron", f"--config={config.file}"]
+    argv = ["/bin/sh", "-c", f'{prelude}exec "$@"', "cron", *doctor]
+    done = subprocess.run(argv, env=env, cwd=env["HOME"], input=b"", capture_output=True)
+    fix = "Run `the-loop init` again, in a shell where these checks pass, and do as it says."
+    try:
+        faults = decode(done.stdout.rstrip().rpartition(b"\n")[2], Checkup).findings
+    except ValueError:
+        faults = (Finding("job", "failed", done.stderr.decode(errors="replace").strip()[-500:]),)
+    faults = tuple(each for each in faults if each.result == "failed" and each.check not in failed_here)
+    # Someone who runs `watch` has no use for cron.
+    for fault in faults:
+        yield Finding(f"cron {fault.check}", "failed" if installed else "warning", fault.detail, fix)
+    if not installed:
+        fix = "Unless `watch`, systemd or launchd does the polling, add the line that `the-loop init` prints."
+        yield Finding("cron", "warning", "your crontab has no job for this config", fix)
+    elif not faults:
+        yield Finding("cron", "ok", "what passes here also passes in the environment of your crontab's job")

@@ -1,0 +1,79 @@
+"""The first config: what can be worked out from the machine, and the short text that holds it."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from the_loop.base.errors import InputError
+from the_loop.base.structs import to_data
+from the_loop.config.settings import CONFIG_VERSION, Config, ForgeSettings
+
+AGENTS = ("claude", "codex")
+# As git and browsers write it: with a scheme, or in scp's form. Whatever precedes an @ may be a password.
+_ADDRESS = (
+    r"(?:[a-z+]+://(?:[^/]*@)?([^/:]+)(?::[0-9]+)?/|(?:[^/]*@)?([^/:]+):/?)"
+    r"([^/?#]+/[^/?#][^?#]*)(?:[?#].*)?"
+)
+
+
+def find_repository(given: str | None, api_url: str | None) -> str:
+    """`owner/name`, from that or an address; by default from the git remote of the current folder."""
+    text = _remote() if given is None else given.strip()
+    found = re.fullmatch(_ADDRESS, text, re.IGNORECASE)
+    if not found:
+        if given is None:
+            raise InputError("this folder has no git remote on a forge. Name one: `the-loop init OWNER/NAME`")
+        return text
+    host, path = (found[1] or found[2]).lower(), f"/{found[3].rstrip('/')}"
+    # A page's address goes on after the name. Before it, there is only the forge's own folder.
+    is_page = text.lower().startswith("http") and found[1] and not path.endswith(".git")
+    folder = re.sub(r"^\w+://[^/]*|(/api/v[0-9]+)?/*$", "", api_url or "")
+    steps = path.removeprefix(f"{folder}/").removeprefix("/").split("/")
+    repo = "/".join(steps[:2] if is_page else steps[-2:]).removesuffix(".git")
+    usual = (urlsplit(ForgeSettings().api_url).hostname or "").removeprefix("api.")
+    # A guess would send the token to whichever host the repository happened to be cloned from.
+    if not api_url and host.removeprefix("ssh.").removeprefix("www.") != usual:
+        raise InputError(
+            f"{repo} is on {host}, so say where the token may go: `--api-url https://{host}/api/v3` for "
+            f"Enterprise Server, or `--forge gitea --api-url https://{host}/api/v1`. "
+            f"If it is on {usual} after all, run `the-loop init {repo}`"
+        )
+    return repo
+
+
+def _remote() -> str:
+    def git_remote(*args: str) -> list[str]:
+        done = subprocess.run(["git", "remote", *args], capture_output=True, text=True, errors="replace")
+        return done.stdout.splitlines()
+
+    names = git_remote()
+    return "".join(git_remote("get-url", "--", names[0] if len(names) == 1 else "origin")[:1])
+
+
+def find_agent() -> str | None:
+    return next(filter(shutil.which, AGENTS), None)
+
+
+def starter_text(draft: Config, user: str, schema: Path) -> str:
+    def flow(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    forge = "".join(f"  {key}: {flow(value)}\n" for key, value in to_data(draft.forge).items())
+    forge = forge and f"forge:\n{forge}"
+    return f"""\
+# yaml-language-server: $schema={schema.as_uri()}
+# Read afresh every cycle. After a change, run `the-loop doctor`.
+version: "{CONFIG_VERSION}"
+repositories: {flow(draft.repositories)}
+{forge}routing:
+  # Only these people can start an agent on this machine, or talk to one.
+  authorizedUsers: {flow([user])}
+  label: {flow(draft.routing.label)}
+agent:
+  kind: {draft.agent.kind}  # claude, codex, or command
+  # budgetUsd: {draft.agent.budget_usd:g}  # what one item may cost
+  # maxConcurrent: {draft.agent.max_concurrent}  # agents at once
+"""

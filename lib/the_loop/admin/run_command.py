@@ -1,0 +1,140 @@
+"""A command from the operator, under the same rules as one from a comment."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.admin.views import ClockedRecord, clocked_record
+from the_loop.base.errors import InputError, LoopError
+from the_loop.config.settings import Config
+from the_loop.cycle.fetch.read_item import News, Reading
+from the_loop.cycle.fetch.scan_repository import read_cursor
+from the_loop.cycle.renamed_repositories import identify
+from the_loop.cycle.transferred_issues import follow_transfer, take_transfer
+from the_loop.forge.connect import connect
+from the_loop.model.events import Event, GoneEvent, ItemEvent
+from the_loop.model.record import STARTS
+from the_loop.model.refs import Ref
+from the_loop.rules.apply_command import Order, Rejection, obey
+from the_loop.rules.instance_scope import Mode
+from the_loop.rules.item_update import Ledger
+from the_loop.rules.lifecycle import note_item
+from the_loop.rules.route_events import route
+from the_loop.state.files import lock
+from the_loop.state.items import ask_reread, change, forge_now, owner_of, wake
+from the_loop.state.login_pins import vet_authors
+from the_loop.state.paths import SESSION
+from the_loop.state.sessions import read_session, turn_lock
+from the_loop.text.keywords import Command
+
+_REASONS = {
+    Rejection.CLOSED: "it is closed; reopen it first",
+    Rejection.MERGED: "it has been merged",
+    Rejection.EDITED: "someone who is not authorized has just edited it; read it, then try again",
+    Rejection.NOT_A_PULL: "it is not a pull request",
+    Rejection.BUSY: "the agent is at work on it; stop it first",
+    Rejection.NOT_RUNNING: "it is not running; `the-loop sessions start` starts it",
+}
+
+
+class NotSteered(LoopError):
+    """The rules said no, and nothing has changed."""
+
+    def __init__(self, ref: Ref, command: Command, reason: str) -> None:
+        verb = "start" if command in STARTS else {Command.CLEANUP: "clean up"}.get(command, command)
+        super().__init__(f"cannot {verb} {ref}: {reason}")
+
+
+def steer(
+    config: Config, ref: Ref, command: Command, actor: str, budget: float | None = None
+) -> ClockedRecord:
+    """Set the wanted state, which the next `dispatch` makes so. Only a start needs the forge.
+
+    A pull request stands for the item that it delivers. `budget` is a new total, in USD.
+    """
+    if budget is not None and not 0 < budget < 1_000_000:
+        raise InputError("a budget is a number of dollars above zero and below a million, such as 5 or 2.50")
+    root = config.root
+    ref = owner_of(root, ref)
+    # By the forge's clock, since the time decides whether a comment came before or after this command.
+    at = forge_now(root)
+    events: list[Event] = []
+    if command in STARTS:
+        forge, cursor = connect(config), read_cursor(config, ref.repo)
+        if cursor is None:
+            identify(config, forge, ref.repo)
+        at = forge.scan(ref.repo, cursor.scan if cursor else {}).now
+        reading = Reading(config, forge, ref, {}, at).read(News(ref, whole=True))
+        ref, events = reading.ref, vet_authors(config, reading.events)
+        if any(isinstance(event, GoneEvent) for event in events):
+            raise NotSteered(ref, command, "the forge has no such item")
+    with change(config, ref) as ledger:
+        has_session = SESSION.path(root, ref.slug).exists()
+        if events:
+            take_transfer(config, ledger, events)
+            _catch_up(ledger, events, cursor.first_polled_at if cursor else at, has_session)
+        if reason := _why_not(ledger, command, has_session) or _lacks_budget(ledger, command, budget):
+            raise NotSteered(ref, command, reason)
+        at = _after_all_heard(ledger, at)
+        order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, at, budget=budget)
+        if rejection := obey(ledger, order):
+            raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
+        if command in STARTS:
+            ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
+        elif command is Command.CLEANUP:
+            _look_again(root, ref)
+    follow_transfer(config, events)
+    record = clocked_record(config, ref)
+    assert record, "a command that was obeyed is recorded"
+    return record
+
+
+def _look_again(root: Path, ref: Ref) -> None:
+    """A cleanup is known by its time, so this one might pass for the last, which kept the checkout."""
+    with lock(turn_lock(root, ref), patience=0.2) as held:
+        if held and (session := read_session(root, ref)) and session.kept_for:
+            SESSION.write(root, replace(session, kept_for=None), ref.slug)
+            wake(root, ref)
+
+
+def _after_all_heard(ledger: Ledger, at: datetime) -> datetime:
+    """Whatever the clocks say, this command came after those that stand."""
+    control, elsewhere = ledger.facts.control, ledger.elsewhere
+    return max(at, control.requested_at if control else at, elsewhere.at if elsewhere else at)
+
+
+def _catch_up(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, has_session: bool) -> None:
+    """What was said before the start is judged before it."""
+    first_sight = ledger.item is None
+    for event in events:
+        if isinstance(event, ItemEvent) and event.item.number == ledger.ref.number:
+            note_item(ledger, event)  # watched from here on, label or no label
+    route(ledger, events, first_polled_at, has_session=has_session)
+    if first_sight:
+        ledger.writes.clear()  # the past is not answered
+
+
+def _lacks_budget(ledger: Ledger, command: Command, budget: float | None) -> str | None:
+    spent = ledger.policy.spent(ledger.facts.usage)
+    if command in (*STARTS, Command.RESUME) and spent >= (budget or ledger.budget_usd):
+        return f"it has used {spent:.2f} USD of budget, so it needs a budget above that"
+    return None
+
+
+def _why_not(ledger: Ledger, command: Command, has_session: bool) -> str | None:
+    instance, control = ledger.policy.instance, ledger.facts.control
+    owner = instance.other_owner(control, ledger.elsewhere)
+    if command is Command.CLEANUP and has_session and not ledger.is_anothers:
+        return None  # even if it has moved on: what it left here is ours to release
+    if owner and command not in STARTS:
+        return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"
+    managed = ledger.is_mine or (has_session and not owner) or ledger.ref in instance.work_items
+    if instance.mode is Mode.LOCKED and not managed:
+        why = instance.warning or "this instance is locked"
+        return f"{why}. To let it take this item, list it in instance.scope.workItems"
+    if ledger.item is None and control is None:
+        return "this instance knows nothing of it; `the-loop sessions list` shows what it knows"
+    return None

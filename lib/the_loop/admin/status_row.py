@@ -1,0 +1,116 @@
+"""One line of the overview: where an item stands on this machine."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from the_loop.base.structs import Report, Time
+from the_loop.model.outcomes import Notice, Wait
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.model.session import Wake
+from the_loop.model.usage import Usage
+from the_loop.rules.instance_scope import Mode
+from the_loop.rules.item_status import Standing, standing
+from the_loop.rules.policy import Policy
+from the_loop.state.files import is_locked
+from the_loop.state.items import read_record
+from the_loop.state.paths import WAKE
+from the_loop.state.sessions import turn_lock
+from the_loop.state.thread_summary import Heading, read_heading
+
+FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE, Wait.PUSH_FAILING)
+"""These also hold up work that is no input, such as a push or a cleanup."""
+FAILING = (*FAULTS, Wait.BACKING_OFF)
+Ownership = Literal["here", "elsewhere", "none", "out-of-scope", "unwatched"]
+
+
+class Spent(Usage, frozen=True, omit_defaults=False):
+    """With its zeros, so that scripts need no defaults."""
+
+
+class Row(Report, frozen=True):
+    ref: Ref
+    url: str
+    title: str
+    next: Literal["person", "agent", "nobody"]  # who must act
+    state: str
+    advice: str
+    trouble: bool  # something has gone wrong, as against a plain wait
+    ownership: Ownership  # where it was started; or, if nowhere, whether this instance would take it
+    started_at: Time | None
+    phase: str | None  # its node on the workflow graph
+    pending: int  # inputs that wait for a turn, or are in the one that runs
+    waiting: Wait | None  # why they wait
+    waiting_detail: str
+    not_before: Time | None  # when the next turn may be tried
+    turn_running: bool
+    turns: int
+    usage: Spent
+    pull_request: str | None  # the latest one's URL
+    last_activity: Time | None
+    notice: Notice | None
+
+
+def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
+    """Raises Unreadable. `awake` is False if the item is known to have no note to `dispatch`."""
+    slug = ref.slug
+    record, heading = read_record(root, ref) or Record(ref), read_heading(root, slug)
+    item, control = heading.item, record.control
+    wake = WAKE.read(root, slug) if awake else None
+    running = wake is not None and is_locked(turn_lock(root, ref))
+    wait = wake if wake and wake.waiting and (record.unparked or wake.waiting in FAULTS) else None
+    ownership = _ownership(record, heading, policy)
+    stands = _standing(record, heading, policy, ownership, None if running else wait)
+    times = [item.updated_at if item else None, control.requested_at if control else None]
+    return Row(
+        ref=ref,
+        url=item.url if item else record.url,
+        title=item.title if item else "",
+        next=stands.next,
+        state=stands.state,
+        advice=stands.advice,
+        trouble=stands.trouble,
+        ownership=ownership,
+        started_at=record.run.since,
+        phase=record.phase,
+        pending=len(record.unparked),
+        waiting=wait.waiting if wait else None,
+        waiting_detail=wait.detail if wait else "",
+        not_before=wait.not_before if wait else None,
+        turn_running=running,
+        turns=record.turns,
+        usage=Spent(*msgspec.structs.astuple(record.usage)),
+        pull_request=record.pull_requests[-1].url if record.pull_requests else None,
+        last_activity=max(filter(None, times), default=None),
+        notice=record.notice,
+    )
+
+
+def _ownership(record: Record, heading: Heading, policy: Policy) -> Ownership:
+    instance = policy.instance
+    if instance.other_owner(record.control, heading.elsewhere):
+        return "elsewhere"
+    if record.control:
+        return "here"
+    if heading.item is None:
+        return "unwatched"
+    is_barred = instance.mode is Mode.LOCKED and record.ref not in instance.work_items
+    return "out-of-scope" if is_barred else "none"
+
+
+def _standing(
+    record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: Wake | None
+) -> Standing:
+    """The record's own standing, unless this machine knows better."""
+    stands = standing(record, policy, heading.item, heading.elsewhere)
+    if record.is_running and stands.next != "nobody" and wait and wait.waiting:
+        why = wait.waiting.meaning
+        if wait.waiting is Wait.AGENT_UNAVAILABLE:
+            return Standing("person", "Agent unavailable", why, trouble=True)
+        return Standing("agent", "Queued", why, trouble=wait.waiting in FAILING)
+    if ownership == "out-of-scope" and stands.command:
+        advice = "This instance is locked. To let it take the item, list it in `instance.scope.workItems`."
+        return Standing("nobody", "Out of scope", advice)
+    return stands

@@ -1,0 +1,86 @@
+"""What people are shown: records joined with this machine's clocks, and the instance with what it manages."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import asdict
+
+from the_loop.base.structs import Report, Time
+from the_loop.config.policy import policy_of
+from the_loop.config.settings import Config
+from the_loop.model.record import Poll, Record
+from the_loop.model.refs import Ref
+from the_loop.rules.instance_scope import Mode
+from the_loop.state.items import read_record
+from the_loop.state.path_kind import Unreadable
+from the_loop.state.paths import CLOCKS, RECORD, SESSION
+from the_loop.state.thread_summary import read_heading
+
+
+class ClockedPoll(Poll, frozen=True):
+    last_polled_at: Time | None = None
+    closure_checked_at: Time | None = None
+
+
+class ClockedRecord(Record, frozen=True, omit_defaults=False):
+    """Never written to disk: the clocks do not travel."""
+
+    poll: ClockedPoll = ClockedPoll()
+    elsewhere: str | None = None  # the other instance that has the item; the record's state is not ours then
+
+
+class InstanceView(Report, frozen=True):
+    name: str | None
+    mode: Mode  # the one in force
+    warning: str | None  # why that is not the one in the config
+    work_items: tuple[Ref, ...]
+    managed: tuple[Ref, ...]
+
+
+def _reader(config: Config) -> Callable[[Ref], ClockedRecord | None]:
+    root, instance = config.root, policy_of(config).instance
+    clocks = CLOCKS.read(root) or {}
+
+    def read(ref: Ref) -> ClockedRecord | None:
+        if (record := read_record(root, ref)) is None:
+            return None
+        clock, fields = clocks.get(ref), asdict(record)
+        fields["poll"] = ClockedPoll(
+            **asdict(record.poll or Poll()),
+            last_polled_at=clock.last_polled_at if clock else None,
+            closure_checked_at=clock.closure_checked_at if clock else None,
+        )
+        owner = instance.other_owner(record.control, read_heading(root, ref.slug).elsewhere)
+        return ClockedRecord(**fields, elsewhere=owner)
+
+    return read
+
+
+def _in_order(refs: Iterable[Ref]) -> tuple[Ref, ...]:
+    return tuple(sorted(refs, key=lambda ref: (ref.repo, ref.number)))
+
+
+def clocked_record(config: Config, ref: Ref) -> ClockedRecord | None:
+    return _reader(config)(ref)
+
+
+def clocked_records(config: Config) -> tuple[list[ClockedRecord], list[str]]:
+    """Every record, by repository and number; and an error for each that is unreadable."""
+    read, records, errors = _reader(config), [], []
+    for ref in _in_order(Ref.from_slugs(RECORD.keys(config.root))):
+        try:
+            if record := read(ref):
+                records.append(record)
+        except (Unreadable, OSError) as error:
+            errors.append(f"{ref}: {error}")
+    return records, errors
+
+
+def instance_view(config: Config, records: Sequence[ClockedRecord] | None = None) -> InstanceView:
+    """Pass all the `records` if you have read them already."""
+    instance = policy_of(config).instance
+    records = clocked_records(config)[0] if records is None else records
+    taken = {*Ref.from_slugs(SESSION.keys(config.root)), *(each.ref for each in records if each.control)}
+    managed = instance.work_items | (taken - {each.ref for each in records if each.elsewhere})
+    return InstanceView(
+        instance.name, instance.mode, instance.warning, _in_order(instance.work_items), _in_order(managed)
+    )

@@ -1,0 +1,69 @@
+"""Where the forge's token comes from."""
+
+import os
+import re
+from base64 import b64encode
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from the_loop.base.errors import InputError
+from the_loop.config.settings import Config
+
+
+def find_token(config: Config) -> str:
+    """The variable, else the file, else on GitHub `gh`. No error repeats what was found."""
+    forge = config.forge
+    host = _web_host(forge.api_url)
+    if token := os.environ.get(forge.token_env, "").strip():
+        source = f"${forge.token_env}"
+    elif forge.token_file:
+        source, token = f"{forge.token_file} (forge.tokenFile)", _from_file(Path(forge.token_file))
+    elif forge.kind == "gitea":
+        raise InputError(
+            f"no token for {host}: set {forge.token_env}, or forge.tokenFile in {config.file}. Make one at "
+            f"{forge.api_url.removesuffix('/api/v1')}/user/settings/applications that may write issue and "
+            "repository, and read user"
+        )
+    else:
+        try:
+            source, token = "the answer of `gh auth token`", _from_gh(host)
+        except LookupError:
+            raise InputError(
+                f"no token for {host}: set {forge.token_env}, or forge.tokenFile in {config.file}, "
+                f"or run `gh auth login --hostname {host}`"
+            ) from None
+    if not re.fullmatch(r"[!-~]{1,8192}", token):
+        fault = "holds spaces, line breaks or other characters that no token has" if token else "is empty"
+        raise InputError(f"{source} {fault}; it must hold the token and nothing else")
+    return token
+
+
+def git_header(token: str) -> str:
+    """What lets git fetch and push, on either forge. Here, so that a turn begins without an API client."""
+    return f"Authorization: Basic {b64encode(f'x-access-token:{token}'.encode()).decode()}"
+
+
+def _web_host(api_url: str) -> str:
+    host = urlsplit(api_url).netloc.lower()
+    return host.removeprefix("api.") if host == "api.github.com" or host.endswith(".ghe.com") else host
+
+
+def _from_file(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise InputError(f"cannot read {path} (forge.tokenFile): {error.strerror}") from None
+
+
+@cache
+def _from_gh(host: str) -> str:
+    """Failure is an exception so that it is not cached: a later `gh auth login` is noticed."""
+    import subprocess
+
+    command = ["gh", "auth", "token", "--hostname", host]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        raise LookupError(host) from None
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,1 @@
+"""What every layer uses: JSON structs, errors and string helpers."""

@@ -1,0 +1,50 @@
+"""The base of every JSON shape. One class gives the type, the validation and the published schema."""
+
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from the_loop.model.refs import Ref
+
+T = TypeVar("T")
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+Json = dict[str, Any]
+
+
+class Shape(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """Immutable, with camelCase keys; a key at its default is left out."""
+
+
+class Report(Shape, frozen=True, omit_defaults=False):
+    """A command's output: every key is always there, so that scripts need no defaults."""
+
+
+def _to_json(value: object) -> str:
+    if isinstance(value, Ref):
+        return str(value)
+    raise NotImplementedError(type(value))
+
+
+def _from_json(kind: type, value: Any) -> Ref:
+    if kind is Ref:
+        return Ref(value)
+    raise NotImplementedError(kind)
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_to_json)
+
+
+def decode(data: bytes | str, kind: type[T]) -> T:
+    """Raises msgspec.DecodeError, whose message names the field."""
+    return msgspec.json.decode(data, type=kind, dec_hook=_from_json)
+
+
+def convert(data: object, kind: type[T]) -> T:
+    """As `decode`, from data that is already parsed."""
+    return msgspec.convert(data, type=kind, dec_hook=_from_json)
+
+
+def to_data(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_to_json)

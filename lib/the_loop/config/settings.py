@@ -1,0 +1,179 @@
+"""Every key of cli-config.yaml, with its default. The schema and the docs' table are generated from here."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from the_loop.base.structs import Shape
+from the_loop.model.refs import Ref
+from the_loop.text.keywords import NAME_PATTERN
+
+CONFIG_VERSION = "1.0.0"
+
+REGISTRIES = (
+    "pypi.org",
+    "files.pythonhosted.org",
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "crates.io",
+    "index.crates.io",
+    "static.crates.io",
+    "proxy.golang.org",
+    "sum.golang.org",
+    "rubygems.org",
+    "index.rubygems.org",
+    "repo.maven.apache.org",
+)
+
+
+class Routing(Shape, frozen=True):
+    authorized_users: Annotated[
+        tuple[str, ...], Meta(description="Logins that may command the loop. An empty list admits nobody.")
+    ]
+    label: Annotated[str, Meta(min_length=1, description="The label that an item needs to be started.")] = (
+        "the-loop: auto-execute"
+    )
+    keywords: Annotated[
+        dict[str, str], Meta(description='Other words for commands, such as `{start: "bot go"}`.')
+    ] = {}
+    review_bots: Annotated[
+        tuple[str, ...], Meta(description="Bots whose reviews reach the agent, as quoted material.")
+    ] = ()
+
+
+class ForgeSettings(Shape, frozen=True):
+    kind: Annotated[
+        Literal["github", "gitea"], Meta(description="The kind of code host. Forgejo is `gitea` too.")
+    ] = "github"
+    api_url: Annotated[
+        str,
+        Meta(description="For Enterprise Server, `https://HOST/api/v3`. Gitea needs `https://HOST/api/v1`."),
+    ] = "https://api.github.com"
+    token_env: Annotated[
+        str, Meta(description="The variable that holds the token. For Gitea, by default `GITEA_TOKEN`.")
+    ] = "GH_TOKEN"
+    token_file: Annotated[
+        str | None,
+        Meta(description="Read when that variable is unset. Without either, on GitHub, `gh auth token`."),
+    ] = None
+
+
+class Polling(Shape, frozen=True):
+    max_retries: Annotated[int, Meta(ge=1, description="Failed turns before a comment is given up.")] = 3
+    retry_seconds: Annotated[
+        float, Meta(ge=0, le=86400, description="The wait after a failed turn. It triples each time.")
+    ] = 10
+
+
+class AgentSpec(Shape, frozen=True):
+    kind: Annotated[Literal["claude", "codex", "command"], Meta(description="Which agent.")] = "claude"
+    command: Annotated[
+        tuple[str, ...],
+        Meta(description="The program and its arguments. Required for `command`; else found on PATH."),
+    ] = ()
+    model: Annotated[str | None, Meta(description="The model; by default the agent's own choice.")] = None
+    env: Annotated[
+        tuple[str, ...], Meta(description="Names of further variables that the agent is given.")
+    ] = ()
+
+
+class AgentSettings(AgentSpec, frozen=True):
+    others: Annotated[
+        dict[str, AgentSpec], Meta(description="Further agents by name, for `agent:NAME` and for critics.")
+    ] = {}
+    max_concurrent: Annotated[int, Meta(ge=1, le=1000, description="Agents at once.")] = 4
+    turn_minutes: Annotated[float, Meta(gt=0, description="The longest that a turn may take.")] = 60
+    stall_minutes: Annotated[float, Meta(gt=0, description="The longest that a turn may print nothing.")] = 15
+    budget_usd: Annotated[float, Meta(gt=0, description="What one item may cost.")] = 20
+    budget_tokens: Annotated[
+        int, Meta(gt=0, description="The tokens, cached ones too, that one item may use with Codex.")
+    ] = 50_000_000
+    launcher: Annotated[
+        tuple[str, ...],
+        Meta(description="An argv prefix for the agent and the checks, with `{checkout}` and `{ref}`."),
+    ] = ()
+    templates: Annotated[
+        str | None, Meta(description="A folder of prompt templates that replace those of the same name.")
+    ] = None
+
+    def named(self, name: str | None) -> AgentSpec | None:
+        """The agent that `agent:NAME` picks; the default one also answers to its kind."""
+        return self.others.get(name or "") or (self if name in (None, self.kind) else None)
+
+
+class SandboxSettings(Shape, frozen=True):
+    enabled: Annotated[bool, Meta(description="Confine agents, checks and `setup`.")] = True
+    allowed_domains: Annotated[
+        tuple[str, ...],
+        Meta(description="Hosts that the agent may reach. By default the common package registries."),
+    ] = REGISTRIES
+    readable: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        Meta(description="Files and folders that the agent may read, besides the system and the toolchains."),
+    ] = ()
+
+
+class CommitSettings(Shape, frozen=True):
+    name: Annotated[
+        str | None, Meta(description="The author's name; by default that of the token's account.")
+    ] = None
+    email: Annotated[
+        str | None, Meta(description="The author's address; by default the account's no-reply address.")
+    ] = None
+    signoff: Annotated[bool, Meta(description="Add a `Signed-off-by` line to each commit.")] = False
+    signing_key: Annotated[
+        str | None, Meta(description="The file of an SSH key that signs each commit, outside the sandbox.")
+    ] = None
+
+
+class GraphSettings(Shape, frozen=True):
+    enabled: Annotated[bool, Meta(description="If false, `start` is a plain session, like `do`.")] = True
+    file: Annotated[str | None, Meta(description="Your own workflow, in place of the full one.")] = None
+
+
+class ScopeSettings(Shape, frozen=True):
+    # Any text is let in, since a typo here must narrow the scope and not stop the instance.
+    mode: Annotated[str, Meta(description="`open`, `addressed` or `locked`.")] = "open"
+    work_items: Annotated[tuple[Ref, ...], Meta(description="Refs that this instance always takes.")] = ()
+
+
+class InstanceSettings(Shape, frozen=True):
+    name: Annotated[
+        Annotated[str, Meta(pattern=f"^{NAME_PATTERN}$")] | None,
+        Meta(description="What `instance:NAME` addresses."),
+    ] = None
+    scope: ScopeSettings = ScopeSettings()
+
+
+class StateSettings(Shape, frozen=True):
+    root: Annotated[str, Meta(description="The state root; by default the config's own folder.")] = "."
+
+
+class Settings(Shape, frozen=True):
+    """cli-config.yaml."""
+
+    repositories: Annotated[tuple[str, ...], Meta(description="The repositories to watch, as `owner/name`.")]
+    routing: Routing
+    version: Annotated[str, Meta(description="The version of this file's format.")] = CONFIG_VERSION
+    forge: ForgeSettings = ForgeSettings()
+    polling: Polling = Polling()
+    agent: AgentSettings = AgentSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    commits: CommitSettings = CommitSettings()
+    graph: GraphSettings = GraphSettings()
+    instance: InstanceSettings = InstanceSettings()
+    state: StateSettings = StateSettings()
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    """Settings as loaded: every path is absolute, and repositories and logins are in lower case."""
+
+    file: Path
+
+    @property
+    def root(self) -> Path:
+        return Path(self.state.root)
+
+    def owns(self, ref: Ref) -> bool:
+        return ref.forge == self.forge.kind and ref.repo in self.repositories

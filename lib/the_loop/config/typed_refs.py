@@ -1,0 +1,32 @@
+"""Refs as people type them."""
+
+import re
+
+from the_loop.base.errors import InputError
+from the_loop.config.settings import Config
+from the_loop.model.refs import REPOSITORY_PATTERN, Ref
+
+_PAGE = rf"https?://\S+?/({REPOSITORY_PATTERN})/(?:issues|pulls?)/([0-9]+)(?:[/?#]\S*)?"
+
+
+def parse_ref(config: Config | None, text: str) -> Ref:
+    """`octo/repo#15` or the address of its page will do, or `15` if there is only one repository."""
+    short, kind = text.strip(), config.forge.kind if config else "github"
+    if short.lstrip("#").isdigit() and config and len(config.repositories) == 1:
+        short = f"{config.repositories[0]}#{short.lstrip('#')}"
+    elif short.startswith("http") and (page := re.fullmatch(_PAGE, short)):
+        short = f"{page[1]}#{page[2]}"
+    try:
+        return Ref(short if ":" in short else f"{kind}:{short}")
+    except ValueError:
+        raise InputError(f"{text[:80]!r} is not a ref; write it like {kind}:octo/repo#15") from None
+
+
+def refs_named(config: Config, text: str) -> list[Ref]:
+    """The items of the configured repositories that a search may mean. A bare number names one in each."""
+    number = text.strip().lstrip("#")
+    texts = [f"{repo}#{number}" for repo in config.repositories] if number.isdigit() else [text]
+    try:
+        return [ref for each in texts if config.owns(ref := parse_ref(config, each))]
+    except InputError:
+        return []

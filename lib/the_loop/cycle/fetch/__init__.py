@@ -1,0 +1,1 @@
+"""The first stage: asking the forge what has changed."""

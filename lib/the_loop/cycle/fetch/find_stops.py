@@ -1,0 +1,50 @@
+"""Hearing `stop` when the usual way to it fails: the repository's lists, or the item's thread."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from the_loop.config.policy import policy_of
+from the_loop.config.settings import Config
+from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.model.events import Event, MessageEvent
+from the_loop.model.forge_objects import Message
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.rules.stop_commands import brakes_among
+from the_loop.state.files import is_locked
+from the_loop.state.items import read_record
+from the_loop.state.path_kind import Unreadable
+from the_loop.state.paths import WAKE
+from the_loop.state.sessions import turn_lock
+
+
+def active_record(config: Config, ref: Ref) -> Record | None:
+    with suppress(Unreadable):  # the router reports it
+        record = read_record(config.root, ref)
+        return record if record and record.is_active else None
+    return None
+
+
+def brake_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[Event]:
+    record = active_record(config, ref) if comments else None
+    if record is None:
+        return []
+    heard = {*record.poll.seen_comments, *record.pending} if record.poll else ()
+    unheard = [comment for comment in comments if comment.id not in heard]
+    return [MessageEvent(ref, comment) for comment in brakes_among(unheard, policy_of(config))]
+
+
+def items_at_work(config: Config, repo: str) -> list[Ref]:
+    """Those whose turn is running, and about as many of those that wait for one."""
+    awake = [ref for ref in Ref.from_slugs(WAKE.keys(config.root)) if ref.repo == repo and config.owns(ref)]
+    awake.sort(key=lambda ref: not is_locked(turn_lock(config.root, ref)))
+    return awake[: 2 * config.agent.max_concurrent]
+
+
+def ask_for_brakes(config: Config, forge: Forge, ref: Ref) -> list[Event]:
+    record, comments = active_record(config, ref), []
+    if record:
+        for number in [ref.number, *([record.open_pull.number] if record.open_pull else [])]:
+            with suppress(ForgeError):  # the failure of the lists is reported already
+                comments += forge.comments(ref.sibling(number))
+    return brake_events(config, ref, comments)

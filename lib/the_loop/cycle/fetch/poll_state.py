@@ -1,0 +1,81 @@
+"""The poll clocks, and the sweep that they time."""
+
+import heapq
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.model.events import Checkpoint, Clock
+from the_loop.model.poll_status import PollStatus
+from the_loop.model.refs import Ref
+from the_loop.state.files import now
+from the_loop.state.items import owner_of, read_record
+from the_loop.state.path_kind import Unreadable
+from the_loop.state.paths import CLOCKS, POLL_STATUS
+
+SWEEP_SIZE = 20
+
+
+def _heard_at(clock: Clock) -> datetime:
+    return max(clock.last_polled_at, clock.closure_checked_at or clock.last_polled_at)
+
+
+def _due_at(clock: Clock) -> datetime:
+    return _heard_at(clock) + (timedelta(hours=1) if clock.running else timedelta(days=1))
+
+
+class Clocks:
+    """Opens the file only if the cycle needs it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._status = POLL_STATUS.read(root)
+        self._unchanged = self._status is not None and self._status.clocks_stamp == self._stamp()
+
+    def _stamp(self) -> int:
+        path = CLOCKS.path(self._root)
+        return path.stat().st_mtime_ns if path.exists() else 0
+
+    @cached_property
+    def _stored(self) -> dict[Ref, Clock] | None:
+        return CLOCKS.read(self._root)
+
+    @property
+    def all(self) -> Mapping[Ref, Clock]:
+        return self._stored or {}
+
+    @property
+    def are_lost(self) -> bool:
+        return not self._unchanged and self._stored is None
+
+    def due(self, repo: str, at: datetime) -> list[Ref]:
+        """The items to ask about, longest absent first."""
+        if self._unchanged and self._status and self._status.sweep_at.get(repo, at) >= at:
+            return []
+        overdue = (ref for ref, clock in self.all.items() if _due_at(clock) < at and ref.repo == repo)
+        return heapq.nsmallest(SWEEP_SIZE, overdue, key=lambda ref: _heard_at(self.all[ref]))
+
+    def commit(self, checkpoint: Checkpoint, errors: tuple[str, ...]) -> None:
+        status = self._status or PollStatus(now())
+        if checkpoint.clocks or not self._unchanged:
+            wound = {ref: clock and self._with_pace(ref, clock) for ref, clock in checkpoint.clocks.items()}
+            clocks = {ref: clock for ref, clock in {**self.all, **wound}.items() if clock}
+            CLOCKS.write(self._root, clocks)
+            sweep_at: dict[str, datetime] = {}
+            for ref, clock in clocks.items():
+                due = _due_at(clock)
+                sweep_at[ref.repo] = min(due, sweep_at.get(ref.repo, due))
+            status = replace(status, sweep_at=sweep_at, clocks_stamp=self._stamp())
+        interval = int((now() - status.last_cycle_at).total_seconds()) if self._status else None
+        status = replace(status, interval_seconds=interval, earlier_interval_seconds=status.interval_seconds)
+        POLL_STATUS.write(self._root, replace(status, last_cycle_at=now(), errors=errors))
+
+    def _with_pace(self, ref: Ref, clock: Clock) -> Clock:
+        try:
+            record = read_record(self._root, owner_of(self._root, ref))
+        except Unreadable:
+            return clock
+        return replace(clock, running=record is not None and record.is_running)

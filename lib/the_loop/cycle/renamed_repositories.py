@@ -1,0 +1,42 @@
+"""Finds that a repository which is new in the config is one whose state is here under another name."""
+
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import Config
+from the_loop.forge.protocol import Forge, Refused
+from the_loop.model.refs import Ref, repository_slug
+from the_loop.state.paths import CURSOR, RECORD
+
+
+class Renamed(LoopError):
+    """The repository must not be read until its state has been moved, or all would be heard again."""
+
+    def __init__(self, former: str) -> None:
+        super().__init__(f"its state is still under the name {former}; `the-loop poll-once` moves it")
+        self.former = former
+
+
+def identify(config: Config, forge: Forge, repo: str) -> int | None:
+    """The id of a repository that has no cursor yet. Raises `Renamed` if it had another name."""
+    from the_loop.state.rename_repository import is_ours_to_move  # not for a quiet cycle to load
+
+    root, kind, id = config.root, config.forge.kind, forge.repository(repo).id
+    polled = Ref.from_slugs(f"{key}-1" for key in CURSOR.keys(root))
+    known = {repo, *(ref.repo for ref in polled if ref.forge == kind)}
+    for ref in Ref.from_slugs(RECORD.keys(root)):
+        if ref.forge == kind and ref.repo not in known and is_ours_to_move(config, ref.slug):
+            known.add(ref.repo)
+    for other in sorted(known - {repo}):
+        if _id_of(config, forge, other) == id:
+            if other in config.repositories:
+                raise LoopError(f"it is watched already as {other}; keep just one of the two in repositories")
+            raise Renamed(other)
+    return id
+
+
+def _id_of(config: Config, forge: Forge, repo: str) -> int | None:
+    """As it was first seen here, since the name may have passed to another; else by the forge's redirect."""
+    cursor = CURSOR.read(config.root, repository_slug(config.forge.kind, repo))
+    try:
+        return (cursor and cursor.repository_id) or forge.repository(repo).id
+    except Refused:
+        return None

@@ -1,0 +1,130 @@
+"""Finds records that a hand-off or `git pull` has changed, or that an upgrade gives a new chance."""
+
+import os
+import time
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from the_loop import __version__
+from the_loop.config.settings import Config
+from the_loop.model.poll_status import Census
+from the_loop.model.refs import Ref
+from the_loop.model.triggers import Cue
+from the_loop.rules.instance_claims import take_over
+from the_loop.state.files import lock
+from the_loop.state.items import ask_reread, change, index_pulls, read_record, wake
+from the_loop.state.path_kind import Unreadable
+from the_loop.state.paths import CENSUS, DECLARATION, LOCK, RECORD, WAKE
+from the_loop.state.sessions import read_session
+from the_loop.text.sanitize_incoming import digest
+
+# File times come from a clock that is coarser than ours.
+_GRAIN_NS = 20_000_000
+# `cp` over a record leaves its folder as it was. So every cycle looks at this many, and now and then at all.
+GLANCE = 100
+RECOUNT_NS = 600 * 10**9
+# Where the-loopy-one once kept its state, under the same root.
+OLD_CONTROL = "sessions/control"
+OLD_POLLS = ("sessions/poll-state.json", "poll-state.json")
+
+
+def take_census(config: Config) -> list[str]:
+    """A bounded number of `stat`s when no record has changed. Returns errors."""
+    root, folder = config.root, RECORD.path(config.root).parent
+    old, looked_at = CENSUS.read(root), time.time_ns() - _GRAIN_NS
+    older_layout = max(_stamp(root / name) for name in (OLD_CONTROL, *OLD_POLLS))
+    census = Census(_viewpoint(config, folder), max(_stamp(folder), older_layout), looked_at)
+    since = old.looked_at if old and old.version == census.version and old.looked_at < looked_at else 0
+    is_recent = old and old.folder_stamp == census.folder_stamp and looked_at - since < RECOUNT_NS
+    if is_recent and not _changed(folder, since, GLANCE):
+        return []
+    slugs = _changed(folder, since)
+    if older_layout > since or not all(_is_ours(root, slug) for slug in slugs):
+        from the_loop.legacy.import_state import adopt
+
+        slugs += adopt(config)
+    errors = []
+    for ref in Ref.from_slugs(set(slugs)):
+        try:
+            if config.owns(ref):
+                _count(config, ref)
+        except Unreadable as error:
+            ask_reread(root, ref)
+            errors.append(f"{ref}: {error}")
+    _remove_half_written(root, looked_at - RECOUNT_NS)
+    _remove_unheld_locks(root, looked_at - RECOUNT_NS)
+    CENSUS.write(root, census)
+    return errors
+
+
+def _viewpoint(config: Config, folder: Path) -> str:
+    """If any of this changes, a record that has not changed may mean something new."""
+    inode = folder.stat().st_ino if folder.is_dir() else 0  # a folder that is moved in keeps its files' times
+    view = (os.uname().nodename, config.state.root, config.instance.name, config.repositories, inode)
+    return f"{__version__}+{digest(ascii(view))}"
+
+
+def _stamp(path: Path | os.DirEntry[str]) -> int:
+    """The inode's change time, which no copy can carry along."""
+    try:
+        return path.stat().st_ctime_ns
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
+def _changed(folder: Path, since: int, among: int | None = None) -> list[str]:
+    if not folder.is_dir():
+        return []
+    with os.scandir(folder) as entries:
+        names = [each.name for each in islice(entries, among) if _stamp(each) > since]
+    return [name.removesuffix(".json") for name in names if name.endswith(".json")]
+
+
+def _is_ours(root: Path, slug: str) -> bool:
+    try:
+        return any(read_record(root, ref) for ref in Ref.from_slugs([slug]))
+    except Unreadable:
+        return False
+
+
+def _count(config: Config, ref: Ref) -> None:
+    root = config.root
+    with change(config, ref) as ledger:
+        take_over(ledger)
+        record, session = ledger.facts, read_session(root, ref)
+        index_pulls(root, record)
+        # A change of our own leaves a note, which stays until the session has caught up.
+        carried = not (WAKE.path(root, ref.slug).exists() or (session and session.turns == record.turns))
+        unread = ledger.ticket is None or any(map(ledger.lacks_text, ledger.pending))
+        if (ledger.is_active and unread) or (ledger.is_running and carried):
+            ask_reread(root, ref)
+        if ledger.is_running:
+            ledger.rearm(
+                [id for id, version in ledger.gave_up.items() if version != __version__], "new-version"
+            )
+            if not (record.turns or record.graph or ledger.pending or ledger.gave_up or session):
+                ledger.queue(Cue.START.id(record.run.id))  # armed elsewhere, and never worked on
+        if record.control:
+            wake(root, ref)
+
+
+def _remove_half_written(root: Path, before: int) -> None:
+    """What a kill has left. A write that is under way is younger."""
+    for folder in {root / os.path.dirname(place.pattern.rstrip("/")) for place in DECLARATION}:
+        for path in folder.glob("*.tmp"):
+            with suppress(OSError):
+                if path.stat().st_mtime_ns < before:
+                    path.unlink()
+
+
+def _remove_unheld_locks(root: Path, before: int) -> None:
+    """Items' lock files that a kill has left. Taking a lock and letting it go removes its file."""
+    for key in LOCK.keys(root):
+        slug, _, kind = key.rpartition(".")
+        path = LOCK.path(root, key)
+        with suppress(OSError):
+            # A repository's lock may pass to a child, so its file stays.
+            if kind != "git" and Ref.from_slugs([slug]) and path.stat().st_mtime_ns < before:
+                with lock(path, patience=0):
+                    pass

@@ -1,0 +1,68 @@
+"""Finds the record that a transferred issue had in its old repository, and carries it over."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from the_loop.config.settings import Config
+from the_loop.forge.protocol import Forge, Gone, Refused
+from the_loop.model.events import Event, GoneEvent, MessageEvent, TransferEvent
+from the_loop.model.forge_objects import Item, Message
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.rules.issue_transfer import hand_over, inherit
+from the_loop.rules.item_update import Ledger
+from the_loop.rules.trust import is_own
+from the_loop.state.items import ask_reread, change, peek, read_record
+from the_loop.state.path_kind import Unreadable
+from the_loop.state.paths import RECORD
+from the_loop.state.thread_summary import read_heading
+
+
+def find_transfer(
+    config: Config, forge: Forge, ref: Ref, item: Item, thread: Sequence[Message]
+) -> TransferEvent | None:
+    # Where the loop has never posted it has answered nothing, so a new issue costs no request.
+    at = forge.transferred_at(ref) if not item.is_pull and any(map(is_own, thread)) else None
+    if at is None:
+        return None
+    sources = (each.ref for each in _likely(config, ref, item, thread) if _leads_to(forge, each.ref, ref))
+    return TransferEvent(ref, at, next(sources, None))
+
+
+def take_transfer(config: Config, ledger: Ledger, events: Sequence[Event]) -> None:
+    """Call it before the events are routed."""
+    for event in events:
+        if isinstance(event, TransferEvent) and ledger.facts == Record(ledger.ref):
+            messages = [each.comment for each in events if isinstance(each, MessageEvent)]
+            inherit(ledger, peek(config, event.source) if event.source else None, event.at, messages)
+
+
+def follow_transfer(config: Config, events: Sequence[Event]) -> None:
+    """Call it once they are committed: it sees to the item at the transfer's other end."""
+    for event in events:
+        if isinstance(event, TransferEvent) and event.source:
+            with change(config, event.source) as source:
+                hand_over(source, event.at)
+        elif isinstance(event, GoneEvent) and event.to and config.owns(event.to):
+            ask_reread(config.root, event.to)  # its label may not have come along
+
+
+def _likely(config: Config, ref: Ref, item: Item, thread: Sequence[Message]) -> list[Record]:
+    """The forge tells only where an issue went. After two transfers, the later record comes first."""
+    times, found = {message.created_at for message in thread}, []
+    for other in Ref.from_slugs(RECORD.keys(config.root)):
+        with suppress(Unreadable):
+            if other.forge == ref.forge and other.repo != ref.repo:
+                record, was = read_record(config.root, other), read_heading(config.root, other.slug).item
+                if record and (record.run.since in times or (was and was.title == item.title)):
+                    found.append(record)
+    return sorted(found, key=lambda each: each.ended.at.timestamp() if each.ended else math.inf, reverse=True)
+
+
+def _leads_to(forge: Forge, old: Ref, new: Ref) -> bool:
+    try:
+        forge.item(old)
+    except Refused as error:
+        return isinstance(error, Gone) and error.to == new
+    return False

@@ -1,0 +1,247 @@
+"""The parts of GitHub's REST answers that are used, and what they mean in the toolkit's terms."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from the_loop.base.structs import Time
+from the_loop.forge.github_like.payloads import Entry, Opened, Repo, Wire, parent
+from the_loop.forge.protocol import Posted
+from the_loop.model.forge_objects import GHOST, Check, Item, Message, Note
+
+ParentUrl = Annotated[str, msgspec.Meta(pattern=r"/[0-9]{1,12}$")]
+SUMMARY_LENGTH = 2000
+
+
+class User(Wire, frozen=True):
+    login: str
+    id: int | None = None
+    name: str | None = None
+
+
+def login(user: User | None) -> str:
+    # A deleted account comes as null, or as GitHub's placeholder account.
+    return user.login if user and user.login != "ghost" else GHOST
+
+
+class Label(Wire, frozen=True):
+    name: str = ""
+
+
+class Issue(Entry, frozen=True):
+    number: int
+    html_url: str
+    title: str
+    state: str
+    user: User | None = None
+    body: str | None = None
+    labels: tuple[Label | str, ...] = ()
+    comments: int = 0
+    pull_request: Wire | None = None
+    state_reason: str | None = None
+    closed_at: Time | None = None
+    closed_by: Wire | None = None
+
+    @property
+    def reopened(self) -> bool:
+        """Reopening clears `closed_at`. A pull request has no `state_reason`, but may keep `closed_by`."""
+        return self.state == "open" and (self.state_reason == "reopened" or self.closed_by is not None)
+
+    def item(self, last_closure: datetime | None = None) -> Item:
+        return Item(
+            number=self.number,
+            url=self.html_url,
+            title=self.title,
+            author=login(self.user),
+            updated_at=self.updated_at,
+            body=self.body or "",
+            labels=tuple(label if isinstance(label, str) else label.name for label in self.labels),
+            comments=self.comments,
+            is_pull=self.pull_request is not None,
+            is_closed=self.state == "closed",
+            closed_at=self.closed_at or last_closure,
+        )
+
+
+class Event(Wire, frozen=True):
+    event: str
+    created_at: Time
+
+
+class Post(Wire, frozen=True):
+    """What a comment, a review and an inline comment have in common."""
+
+    id: int
+    html_url: str
+    user: User | None = None
+    body: str | None = None
+
+    def posted(self) -> Posted:
+        return Posted(self.id, self.html_url)
+
+
+class Comment(Entry, frozen=True):
+    node_id: str
+    html_url: str
+    issue_url: ParentUrl
+    created_at: Time
+    user: User | None = None
+    body: str | None = None
+
+    def message(self) -> Message:
+        return Message(
+            id=self.node_id,
+            number=self.id,
+            on=parent(self.issue_url),
+            url=self.html_url,
+            author=login(self.user),
+            author_id=self.user.id if self.user else None,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+            body=self.body or "",
+        )
+
+
+class InlineComment(Entry, frozen=True):
+    pull_request_url: ParentUrl
+    path: str
+    pull_request_review_id: int | None = None
+    in_reply_to_id: int | None = None
+    body: str | None = None
+    diff_hunk: str | None = None
+    line: int | None = None
+    original_line: int | None = None
+
+    def note(self) -> Note:
+        return Note(
+            number=self.in_reply_to_id or self.id,
+            path=self.path,
+            body=self.body or "",
+            line=self.line or self.original_line,  # `line` is null once the code has changed
+            hunk=self.diff_hunk or "",
+        )
+
+
+VERDICTS: dict[str, Literal["approved", "changes-requested"]] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes-requested",
+}
+
+
+class Review(Post, frozen=True, kw_only=True):
+    node_id: str
+    state: str
+    submitted_at: Time | None = None
+    commit_id: str | None = None
+
+    def message(self, on: int, notes: Iterable[Note]) -> Message | None:
+        """None while it is pending."""
+        if self.state == "PENDING" or not self.submitted_at:
+            return None
+        return Message(
+            id=self.node_id,
+            number=self.id,
+            on=on,
+            url=self.html_url,
+            author=login(self.user),
+            author_id=self.user.id if self.user else None,
+            created_at=self.submitted_at,
+            updated_at=self.submitted_at,
+            body=self.body or "",
+            verdict=VERDICTS.get(self.state, "commented"),
+            commit=self.commit_id,
+            notes=tuple(notes),
+        )
+
+
+class Branch(Wire, frozen=True):
+    ref: str
+    sha: str
+    repo: Repo | None = None
+
+
+class PullRequest(Opened, frozen=True):
+    head: Branch
+    base: Branch
+    merged_at: Time | None = None
+    maintainer_can_modify: bool = False
+
+    @property
+    def from_fork(self) -> bool:
+        return not (self.head.repo and self.base.repo and self.head.repo.id == self.base.repo.id)
+
+
+class Output(Wire, frozen=True):
+    title: str | None = None
+    summary: str | None = None
+
+
+class CheckRun(Wire, frozen=True):
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    html_url: str | None = None
+    output: Output = Output()
+
+    def check(self, sha: str) -> Check:
+        fine = self.conclusion in ("success", "neutral", "skipped", "cancelled", "stale")
+        return Check(
+            id=f"run-{self.id}",
+            name=self.name,
+            sha=sha,
+            state="running" if self.status != "completed" else "passed" if fine else "failed",
+            url=self.html_url or "",
+            summary="\n".join(filter(None, (self.output.title, self.output.summary)))[:SUMMARY_LENGTH],
+        )
+
+
+class CheckRuns(Wire, frozen=True):
+    check_runs: list[CheckRun]
+
+
+class Jobs(Wire, frozen=True):
+    jobs: list[CheckRun]
+
+
+class WorkflowRun(Wire, frozen=True):
+    id: int
+    workflow_id: int
+    event: str
+    html_url: str
+    name: str | None = None
+    status: str | None = None
+    conclusion: str | None = None
+
+    def as_job(self) -> CheckRun:
+        # A run that waits for a person's approval has not failed.
+        status = "waiting" if self.conclusion == "action_required" else self.status or ""
+        return CheckRun(self.id, self.name or "workflow", status, self.conclusion, self.html_url)
+
+
+class WorkflowRuns(Wire, frozen=True):
+    workflow_runs: list[WorkflowRun]
+
+
+class Status(Wire, frozen=True):
+    id: int
+    context: str
+    state: str
+    target_url: str | None = None
+    description: str | None = None
+
+    def check(self, sha: str) -> Check:
+        return Check(
+            id=f"status-{self.id}",
+            name=self.context,
+            sha=sha,
+            state="running" if self.state == "pending" else "passed" if self.state == "success" else "failed",
+            url=self.target_url or "",
+            summary=self.description or "",
+        )
+
+
+class Statuses(Wire, frozen=True):
+    statuses: list[Status]

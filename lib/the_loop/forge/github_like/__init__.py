@@ -1,0 +1,1 @@
+"""What GitHub's and Gitea's APIs have in common."""

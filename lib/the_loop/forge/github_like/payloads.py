@@ -1,0 +1,73 @@
+"""What GitHub's and Gitea's answers have in common."""
+
+import hashlib
+from base64 import b64encode
+
+import msgspec
+
+from the_loop.base.structs import Time
+from the_loop.forge.protocol import Posted
+
+
+class Wire(msgspec.Struct, frozen=True):
+    """Unlike our own shapes, these ignore keys that they do not know."""
+
+
+def parent(url: str) -> int:
+    return int(url.rpartition("/")[2])
+
+
+def digest(value: object) -> str:
+    """Of the content, since `updated_at` cannot tell two changes in one second apart."""
+    return b64encode(hashlib.blake2b(msgspec.json.encode(value), digest_size=6).digest()).decode()
+
+
+class Entry(Wire, frozen=True):
+    """Anything in a list that can be asked for by its last change."""
+
+    id: int
+    updated_at: Time
+
+
+class Permissions(Wire, frozen=True):
+    pull: bool = False
+    push: bool = False
+    admin: bool = False
+
+
+class Repo(Wire, frozen=True):
+    id: int
+    full_name: str
+    clone_url: str
+    default_branch: str
+    archived: bool = False
+    permissions: Permissions = Permissions()
+    allow_squash_merge: bool = True
+    web_commit_signoff_required: bool = False
+
+
+class File(Wire, frozen=True):
+    content: str = ""  # base64
+
+
+class Opened(Wire, frozen=True):
+    """A pull request."""
+
+    number: int
+    html_url: str
+
+    def posted(self) -> Posted:
+        return Posted(self.number, self.html_url)
+
+
+class Texts(Wire, frozen=True):
+    """Of a pull request."""
+
+    title: str
+    body: str | None = None
+    draft: bool = False
+    node_id: str = ""
+
+
+class Access(Wire, frozen=True):
+    permission: str

@@ -1,0 +1,92 @@
+"""The part of the Forge protocol for which Gitea's API is the same as GitHub's."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from urllib.parse import quote
+
+from the_loop.forge.github_like import webhook
+from the_loop.forge.github_like.payloads import File, Opened, Repo
+from the_loop.forge.http import Answer, Denied, Http
+from the_loop.forge.protocol import Gone, Posted
+from the_loop.model.refs import Ref
+from the_loop.rules.failed_check_report import excerpt
+
+LOG_BYTES = 4 << 20  # of a log's end, in which to look for the failure
+LABEL_COLOR = "5319e7"
+
+
+class Rest(Http):
+    kind: str  # as refs and the config spell it
+
+    def edit_comment(self, ref: Ref, number: int, body: str) -> None:
+        with self._comment_path(ref, number) as path:
+            self._send("PATCH", path, {"body": body})
+
+    def delete_comment(self, ref: Ref, number: int) -> None:
+        with suppress(Gone), self._comment_path(ref, number) as path:
+            self._send("DELETE", path)
+
+    def react(self, ref: Ref, comment: int) -> None:
+        with self._comment_path(ref, comment) as path:
+            self._send("POST", f"{path}/reactions", {"content": "eyes"})
+
+    def file(self, repo: str, path: str) -> bytes | None:
+        found = self._find(f"/repos/{repo}/contents/{quote(path)}")
+        return b64decode(found.json(File).content) if found else None
+
+    def edit_pull(self, ref: Ref, title: str | None, body: str | None) -> None:
+        changes = {key: text for key, text in (("title", title), ("body", body)) if text is not None}
+        self._send("PATCH", pull_path(ref), changes)
+
+    def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+        return webhook.doorbell(self.kind, headers, body, secret)
+
+    def _get(self, path: str, etag: str = "") -> Answer:
+        return self.get(self.url(path), etag)
+
+    def _find(self, path: str) -> Answer | None:
+        try:
+            return self._get(path)
+        except Denied as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def _send(self, method: str, path: str, data: object = None) -> Answer:
+        return self.send(method, self.url(path), data)
+
+    def _repo(self, repo: str) -> Repo:
+        return self._get(f"/repos/{repo}").json(Repo)
+
+    def _open_pull(self, repo: str, **data: object) -> Posted:
+        return self._send("POST", f"/repos/{repo}/pulls", data).json(Opened).posted()
+
+    def _job_log(self, repo: str, job: int | str) -> str:
+        log = self.tail(self.url(f"/repos/{repo}/actions/jobs/{job}/logs"), LOG_BYTES)
+        unstamped = re.sub(rb"(?m)^(\xef\xbb\xbf)?\d{4}-\d\d-\d\dT[\d:.]+Z ", b"", log)
+        return excerpt(unstamped.decode(errors="ignore"))
+
+    @contextmanager
+    def _comment_path(self, ref: Ref, number: int) -> Iterator[str]:
+        """A 404 means a deleted comment only while the item itself can be seen."""
+        try:
+            yield f"/repos/{ref.repo}/issues/comments/{number}"
+        except Denied as error:
+            if error.status != 404:
+                raise
+            self._get(issue_path(ref))
+            raise Gone(f"comment {number} on {ref} has been deleted") from None
+
+
+def issue_path(ref: Ref) -> str:
+    return f"/repos/{ref.repo}/issues/{ref.number}"
+
+
+def pull_path(ref: Ref) -> str:
+    return f"/repos/{ref.repo}/pulls/{ref.number}"
+
+
+def opens_with(body: str | None, first_line: str) -> bool:
+    return (body or "").partition("\n")[0].strip() == first_line.strip()

@@ -1,0 +1,90 @@
+"""The forge's rate limit and clock, kept on disk so that every process knows what one was told."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.forge.protocol import Unavailable
+from the_loop.model.rate_limit import RateLimit
+from the_loop.state.files import now
+from the_loop.state.paths import RATE_LIMIT
+
+DEFAULT_WAIT = 60
+LONGEST_WAIT = 3660  # limits are by the hour, so anything longer comes from a clock that was set back
+
+
+class Limits:
+    """Times on disk are by this machine's clock: the forge's own are first turned into durations."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._lock = threading.Lock()
+
+    def check(self) -> None:
+        if until := self._standing():
+            raise Unavailable(
+                f"the forge's rate limit is reached; nothing is sent until {until:%H:%M:%S} UTC"
+            )
+
+    def record(self, headers: Mapping[str, str], date: datetime, *, limited: bool) -> None:
+        """Take note of a charged answer, which the forge dated `date`."""
+        remaining = _number(headers.get("x-ratelimit-remaining", ""))
+        reset = _number(headers.get("x-ratelimit-reset", ""))
+        if remaining is None and not limited:
+            return
+        to_reset = None if reset is None else reset - date.timestamp()
+        wait = _retry_after(headers.get("retry-after", ""), date) if limited else None
+        if wait is None and remaining == 0:
+            wait = to_reset
+        if limited and (wait is None or wait < 0):
+            wait = DEFAULT_WAIT
+        # A full disk must not turn a post that was made into a failure.
+        with self._lock, suppress(OSError):
+            old = RATE_LIMIT.read(self._root) or RateLimit()
+            until = max(filter(None, (self._standing(), _after(wait))), default=None)
+            if remaining is not None and headers.get("x-ratelimit-resource", "core") == "core":
+                RATE_LIMIT.write(self._root, RateLimit(until, remaining, _after(to_reset), old.forge_ahead))
+            elif until != old.not_before:
+                RATE_LIMIT.write(self._root, replace(old, not_before=until))
+
+    def record_clock(self, date: datetime, sent_at: datetime, received_at: datetime) -> None:
+        """An answer is dated between those two times. Nothing is written while the known lead fits that."""
+        least, most = (int((date - time).total_seconds()) for time in (received_at, sent_at))
+        with self._lock, suppress(OSError):
+            old = RATE_LIMIT.read(self._root) or RateLimit()
+            if not least - 1 <= old.forge_ahead <= most + 1:  # both clocks are read to the second
+                RATE_LIMIT.write(self._root, replace(old, forge_ahead=least))
+
+    def _standing(self) -> datetime | None:
+        try:
+            until = (RATE_LIMIT.read(self._root) or RateLimit()).not_before
+        except OSError:
+            return None
+        return until if until and 0 < (until - now()).total_seconds() <= LONGEST_WAIT else None
+
+
+def http_date(text: str) -> datetime | None:
+    try:
+        date = parsedate_to_datetime(text)
+    except ValueError:
+        return None
+    return date if date.tzinfo else None
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 15 else None
+
+
+def _retry_after(text: str, date: datetime) -> float | None:
+    until = http_date(text)
+    return (until - date).total_seconds() if until else _number(text)
+
+
+def _after(seconds: float | None) -> datetime | None:
+    # One more, since now() drops the fraction.
+    return None if seconds is None else now() + timedelta(seconds=min(max(seconds + 1, 0), LONGEST_WAIT))

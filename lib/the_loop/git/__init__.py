@@ -1,0 +1,1 @@
+"""The repository's mirror, the item's checkout, and what is checked before a push."""

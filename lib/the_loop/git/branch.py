@@ -1,0 +1,275 @@
+"""The item's branch: getting the checkout ready for a turn, and pushing what the turn made."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Literal
+
+from msgspec.structs import replace
+
+from the_loop.agents.known_secrets import redactor
+from the_loop.base.structs import Shape
+from the_loop.config.repo_config import HARNESS_FILE, Harness
+from the_loop.config.settings import Config
+from the_loop.git.checkout import Broken, Checkout, Commits, Tips
+from the_loop.git.ci_changes import ci_changes
+from the_loop.git.make_commits import History
+from the_loop.git.mirror import Behind, GitError, Offline, PushRefused, remote_of
+from the_loop.git.secret_scan import find_leaks
+from the_loop.git.submodules import new_links
+from the_loop.git.submodules_and_lfs import Extras
+from the_loop.git.sync import synced_head
+from the_loop.git.worktree import Worktree
+from the_loop.model.forge_objects import Pull, Repository
+from the_loop.model.left_out import Kind, Leftover, Reason, Unfinished
+from the_loop.model.record import Record
+from the_loop.rules.branch_policy import branch_of
+from the_loop.sandbox.process.supervise import Network
+from the_loop.sandbox.run import run_confined
+
+
+class NoBase(GitError):
+    pass
+
+
+class Push(Shape, frozen=True):
+    result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused", "delayed"]
+    head: str | None = None
+    # For `held`, the changes to CI files; for `secret`, its places; for `refused` and `delayed`, why.
+    detail: str = ""
+    diff: str = ""  # for `held`, what a person is asked to let through
+
+    @property
+    def is_out(self) -> bool:
+        """The forge has all the commits of the checkout's branch."""
+        return self.result in ("pushed", "nothing-new")
+
+
+class Branch:
+    def __init__(self, config: Config, record: Record, repository: Repository, pull: Pull | None):
+        """`pull` is set if the item is itself a pull request."""
+        self.checkout = Checkout(config, record.ref)
+        self.worktree = Worktree(self.checkout)
+        self.cache = self.checkout.cache
+        self.history = History(self.cache, config.commits, self.checkout.space.env)
+        self.name = pull.branch if pull else branch_of(record)
+        self.is_fork = pull is not None and pull.from_fork
+        # A pull request's own base wins, since a person may have changed it.
+        link = pull or record.open_pull
+        self._named_base = (link and link.base) or record.run.base
+        self.head = ""  # the checkout's, as of the last `prepare` or `collect`
+        self.not_in_base = 0  # published commits that came from the base, which no longer has them
+        self._config, self._record = config, record
+        self._repository, self._pull = repository, pull
+        self._published_ref = (
+            f"refs/pull/{record.ref.number}/head" if self.is_fork else f"refs/heads/{self.name}"
+        )
+
+    @cached_property
+    def harness(self) -> Harness:
+        """Call `fetch` first."""
+        return self.cache.harness()
+
+    @cached_property
+    def _extras(self) -> Extras:
+        remote, fork = (
+            remote_of(self._config, self._repository.clone_url),
+            self._pull and self._pull.clone_url,
+        )
+        return Extras(self.checkout, remote, remote_of(self._config, fork) if fork else None)
+
+    @property
+    def base(self) -> str:
+        return self._named_base or self.harness.base or self._repository.default_branch
+
+    def fetch(self) -> Tips:
+        repository, named = self._repository, [self._named_base] if self._named_base else []
+        needed = [self._published_ref, *(f"refs/heads/{name}" for name in named)]
+        self.cache.fetch(remote_of(self._config, repository.clone_url), repository.default_branch, needed)
+        return self.tips()
+
+    def latest_tips(self) -> Tips:
+        """The last known ones will do if the git server is down, since `push` fetches again."""
+        try:
+            return self.fetch()
+        except Offline:
+            return self.tips()
+
+    def tips(self) -> Tips:
+        base, seen = f"refs/heads/{self.base}", self.checkout.last_seen_ref
+        shas = self.cache.shas(base, self._published_ref, seen)
+        if base not in shas:
+            raise NoBase(f"the repository has no branch {self.base} to work from; push it, or name another")
+        return Tips(shas[base], shas.get(self._published_ref), shas.get(seen))
+
+    def commits(self, tips: Tips) -> Commits:
+        """Makes the checkout if there is none, and sets aside what a stopped run left unfinished."""
+        try:
+            commits = self._read(tips)
+        except Broken:
+            commits = self._read(tips)
+        unfinished = self.checkout.state.unfinished
+        if unfinished and unfinished.run != self._record.run.id:
+            self._set_aside_stopped(commits, unfinished.since, tips)
+            commits = self._read(tips)
+        self.not_in_base = commits.not_in_base
+        return commits
+
+    def _read(self, tips: Tips) -> Commits:
+        if not self.checkout.exists:
+            self.checkout.create(self.name, tips)
+        self.worktree.stop_showing()
+        return self.checkout.commits(self.name, tips)
+
+    def _set_aside_stopped(self, commits: Commits, since: str, tips: Tips) -> None:
+        if commits.head != since or self.left_out(commits, tips):
+            self.worktree.set_aside(self.name, since, Reason.STOPPED)
+        else:
+            self.checkout.note(Reason.STOPPED_EARLY)
+        self.worktree.finish_work()
+
+    def prepare(self, tips: Tips) -> Literal["branch", "base"] | None:
+        """Bring the checkout up to date for a turn. Returns what conflicts, for the agent to merge."""
+        self._extras.fetch(tips)
+        commits = self.commits(tips)
+        self.head = commits.head
+        if self.checkout.state.unfinished and (
+            commits.is_busy or commits.rewritten or not commits.is_current
+        ):
+            return None  # the agent goes on from where it was interrupted
+        if not self._sync(commits, tips, sign=False):
+            return "branch"
+        diverged = self.cache.fork_point(tips.base, self.head) not in (tips.base, self.head)
+        return "base" if diverged and self.history.merged_tree(self.head, tips.base) is None else None
+
+    def begin_work(self) -> None:
+        """Until `Worktree.finish_work`, a stop sets aside whatever happens in the checkout."""
+        state = self.checkout.state
+        if not state.unfinished:
+            self.checkout.save(replace(state, unfinished=Unfinished(self._record.run.id, self.head)))
+
+    def set_up(self, tips: Tips, should_stop: Callable[[], bool]) -> None:
+        # It runs the checkout's code, which an agent or a stranger may have written.
+        is_base = tips.published is None and self.checkout.is_untouched
+        network: Network = "open" if is_base else "allowed"
+        with self.worktree.setting_up():
+            if not (command := self.harness.setup):
+                return
+            space = self.checkout.space
+            done = run_confined(space, ["/bin/sh", "-ec", command], network=network, should_stop=should_stop)
+            if done.exit_code or done.cut_short:
+                how = done.cut_short or f"exit {done.exit_code}"
+                hint = "" if is_base else "\nOn a changed checkout it can reach only sandbox.allowedDomains."
+                raise GitError(
+                    f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}{hint}"
+                )
+
+    def left_out(self, commits: Commits, tips: Tips) -> list[Leftover]:
+        """What a push would not carry, and the thread has not been told of."""
+        self.checkout.export(self.name, commits.head, tips)
+        reported = self.checkout.state.reported
+        found = [each for each in self.worktree.leftovers() if each.key not in reported]
+        # `git add` turns a nested repository into a link to a commit that nobody can fetch.
+        links = new_links(self.cache, commits.head, tips)
+        found += [Leftover(Kind.REPOSITORY, f"{link.path}/") for link, name in links if name is None]
+        if commits.rewritten:
+            found.append(Leftover(Kind.REWRITTEN))
+        return found
+
+    @contextmanager
+    def showing(self, commit: str) -> Iterator[None]:
+        """As `Worktree.showing`, with the commit's submodules."""
+        with self.worktree.showing(commit):
+            if commit != self.head:
+                self._extras.check_out(self.tips())
+            yield
+        if commit != self.head:
+            self._extras.check_out(self.tips())
+
+    def collect(self, commits: Commits, tips: Tips) -> str | None:
+        """The commit to push, signed and on top of the forge's branch. None if the two conflict."""
+        return self.head if self._sync(commits, tips, sign=True) else None
+
+    def _sync(self, commits: Commits, tips: Tips, *, sign: bool) -> bool:
+        """False on a conflict."""
+        checkout = self.checkout
+        checkout.export(self.name, commits.head, tips)
+        synced = synced_head(self.cache, self.history, commits, tips, checkout.state.pushed)
+        head = self.history.sign(synced.head, ["--branches", *tips.on_forge]) if sign else synced.head
+        for reason in synced.reasons:
+            checkout.note(reason)
+        moves = head != commits.head or not commits.is_current
+        if synced.set_aside or (moves and commits.is_busy):
+            self.worktree.set_aside(self.name, head, synced.set_aside or Reason.IN_THE_WAY)
+        elif moves:
+            self.worktree.move(self.name, head)
+        self.head = head
+        built_on = tips.published or self.cache.fork_point(tips.base, head)
+        if not synced.conflict and (moves or synced.set_aside or commits.synced != built_on):
+            self._mark_synced(built_on, tips.published)
+        elif not synced.conflict and tips.last_seen != tips.published:
+            self.cache.set_ref(checkout.last_seen_ref, tips.published)
+        self._extras.check_out(tips)
+        return not synced.conflict
+
+    def _mark_synced(self, built_on: str, published: str | None) -> None:
+        self.checkout.script("mark_synced", built_on, published or "")
+        self.cache.set_ref(self.checkout.last_seen_ref, published)
+
+    def commit_file(self, path: str, text: str, message: str) -> None:
+        """Add a commit of our own to the branch. Call `prepare` or `collect` first."""
+        if (head := self.history.with_file(self.head, path, text, message)) != self.head:
+            self.worktree.move(self.name, head)
+            self.head = head
+
+    def push(self, released: Callable[[str], bool]) -> Push:
+        """Never by force. `released` says whether a person has let these changes to CI files through."""
+        if self.head in self.tips().on_forge:
+            return Push("nothing-new", self.tips().published)
+        for _ in range(3):
+            tips = self.fetch()  # a person may have pushed or removed something while the checks ran
+            head = self.collect(self.commits(tips), tips)
+            if head is None:
+                return Push("conflict", tips.published)
+            if head in tips.on_forge:
+                return Push("nothing-new", tips.published)
+            try:
+                objects = self._extras.collect(head, tips)
+                return self._hold(head, tips, released) or self._send(head, objects, tips)
+            except PushRefused as error:
+                return Push("refused", head, str(error))
+            except Behind as error:
+                refusal = str(error)
+        return Push("refused", head, refusal)
+
+    def _hold(self, head: str, tips: Tips, released: Callable[[str], bool]) -> Push | None:
+        if places := find_leaks(self.cache, head, tips.on_forge, redactor(self._config)):
+            return Push("secret", head, "\n".join(places))
+        detail, diff = ci_changes(self.cache, head, tips)
+        return Push("held", head, detail, diff) if detail and not released(detail) else None
+
+    def _send(self, head: str, lfs_objects: list[str], tips: Tips) -> Push:
+        pull = self._pull
+        if pull and pull.merged:
+            raise PushRefused("the pull request has been merged")
+        if pull and not (pull.can_push and pull.clone_url):
+            raise PushRefused("the pull request's fork does not allow edits from maintainers")
+        if self.name == self._repository.default_branch and not self.is_fork:
+            raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
+        self._extras.upload(lfs_objects, tips)
+        state, sent = self.checkout.state, self.history.between(tips.on_forge, head)
+        self.checkout.save(replace(state, pushed=tuple(dict.fromkeys([*state.pushed, *sent]))))
+        remote = remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url)
+        self.cache.push(remote, head, self.name, tips.published)
+        self.cache.set_ref(self._published_ref, head)
+        self._mark_synced(head, head)
+        return Push("pushed", head)
+
+    def has_own_commits(self, head: str) -> bool:
+        return not self.cache.contains(f"refs/heads/{self.base}", head)
+
+    def first_subject(self, head: str) -> str | None:
+        subjects = self.cache.git(
+            "log", "--reverse", "--no-merges", "--format=%s", f"refs/heads/{self.base}..{head}"
+        )
+        return next(filter(None, subjects.split("\n")), None)

@@ -1,0 +1,215 @@
+"""An item's own clone. It is untrusted: git runs there in the sandbox, and commits leave as a bundle."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from the_loop.agents.claude import temp_folder
+from the_loop.base.structs import Shape
+from the_loop.config.settings import Config
+from the_loop.git.mirror import Cache, GitError
+from the_loop.model.left_out import Change, CheckoutState, Reason
+from the_loop.model.refs import Ref
+from the_loop.sandbox.policy.build import own_folders
+from the_loop.sandbox.run import Finished, run_confined
+from the_loop.sandbox.workspace import workspace
+from the_loop.state.files import make_folder, remove_tree
+from the_loop.state.paths import CHECKOUT, CHECKOUT_STATE, SET_ASIDE
+
+_SCRIPTS = Path(__file__).with_name("scripts")
+
+
+class Broken(GitError):
+    """The checkout has been set aside, and the next turn gets a new one."""
+
+
+class Tips(Shape, frozen=True):
+    """Commits, as the cache has them."""
+
+    base: str
+    published: str | None  # the item's branch on the forge
+    last_seen: str | None  # that branch when this checkout last took from it or gave to it
+
+    @property
+    def on_forge(self) -> list[str]:
+        return [sha for sha in (self.base, self.published) if sha]
+
+    @property
+    def newest(self) -> str:
+        """The commit that new work goes on top of."""
+        return self.published or self.base
+
+
+class Commits(Shape, frozen=True):
+    """Where the item's branch stands in the checkout."""
+
+    head: str
+    synced: str  # the forge's commit that it was last built on, if that is known
+    own: frozenset[str]  # those of its commits that the forge has never had
+    rewritten: frozenset[str]  # published commits that the agent has taken off it
+    is_current: bool  # it is checked out
+    is_busy: bool  # a merge or the like is under way
+    not_in_base: int  # published commits that came from the base, which no longer has them
+
+
+class Checkout:
+    def __init__(self, config: Config, ref: Ref) -> None:
+        self.cache = Cache(config, ref)
+        self.space = workspace(config, ref)
+        self.last_seen_ref = f"refs/the-loop/seen/{ref.number}"
+        self.collected_ref = f"refs/the-loop/collected/{ref.number}"
+        self._root, self._slug = config.root, ref.slug
+        self._untouched = self.space.scratch / "untouched"  # beside the folders that the sandbox can write
+        # Made and removed under another name, so that a crash leaves the checkout whole or absent.
+        self._temporary = CHECKOUT.path(config.root, f"{ref.slug}~")
+
+    @property
+    def exists(self) -> bool:
+        return self.space.checkout.is_dir()
+
+    @property
+    def is_untouched(self) -> bool:
+        """No agent has run here: `setup` has yet to succeed."""
+        return self._untouched.exists()
+
+    def mark_touched(self) -> None:
+        self._untouched.unlink(missing_ok=True)
+
+    @property
+    def state(self) -> CheckoutState:
+        return CHECKOUT_STATE.read(self._root, self._slug) or CheckoutState()
+
+    def save(self, state: CheckoutState) -> None:
+        if state != self.state:
+            CHECKOUT_STATE.write(self._root, state, self._slug)
+
+    def note(self, reason: Reason, where: str = "") -> None:
+        state, change = self.state, Change(reason, where)
+        # People know what they stopped or removed themselves.
+        is_news = reason not in (Reason.STOPPED_EARLY, Reason.FOLLOWED)
+        for_agent = tuple(dict.fromkeys([*state.for_agent, change]))
+        for_thread = tuple(dict.fromkeys([*state.for_thread, *[change] * is_news]))
+        self.save(replace(state, for_agent=for_agent, for_thread=for_thread))
+
+    def _run(
+        self,
+        *args: str,
+        stdin: str = "",
+        listing: Path | None = None,
+        folder: Path | None = None,
+        file: str = "checkout.sh",
+    ) -> Finished:
+        env = {**self.space.env, "LIST": str(listing or os.devnull)}
+        space = replace(
+            self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,), env=env
+        )
+        return run_confined(space, ["/bin/sh", "-c", (_SCRIPTS / file).read_text(), file, *args], stdin=stdin)
+
+    def script(
+        self, *args: str, stdin: str = "", listing: Path | None = None, file: str = "checkout.sh"
+    ) -> str:
+        """Run one function of a script, and return what it prints."""
+        done = self._run(*args, stdin=stdin, listing=listing, file=file)
+        if not done.exit_code:
+            return done.stdout.strip()
+        # A full disk or a kill fails a command too, and is no reason to give the checkout up.
+        if 0 < self._run("verify").exit_code <= 128:
+            self._set_aside_whole()
+            raise Broken("git can no longer work in the checkout, which has been set aside")
+        self.cache.discard_if_damaged()
+        raise GitError(f"git failed in the checkout: {done.stderr.strip()[-2000:]}")
+
+    def script_with(self, *args: str, paths: Iterable[str]) -> str:
+        return self.script_with_data(*args, data=b"".join(os.fsencode(path) + b"\0" for path in paths))
+
+    def script_with_data(self, *args: str, data: bytes) -> str:
+        with self._shared_file() as file:
+            file.write_bytes(data)
+            return self.script(*args, listing=file)
+
+    @contextmanager
+    def script_output(self, *args: str) -> Iterator[Path]:
+        with self._shared_file() as file:
+            self.script(*args, listing=file)
+            if not file.is_file() or file.resolve() != file:
+                raise GitError("git in the checkout did not write its answer")
+            yield file
+
+    @contextmanager
+    def _shared_file(self) -> Iterator[Path]:
+        """In the sandbox's temp folder, under a name that the agent cannot have prepared a link for."""
+        file = Path(own_folders(self.space)[1], os.urandom(8).hex())
+        try:
+            yield file
+        finally:
+            file.unlink(missing_ok=True)
+
+    def create(self, branch: str, tips: Tips) -> None:
+        self.cache.clone_to(self._temporary)
+        done = self._run("begin", branch, tips.newest, tips.base, folder=self._temporary)
+        if done.exit_code:
+            self.cache.discard_if_damaged()
+            raise GitError(f"git could not make the checkout: {done.stderr.strip()[-2000:]}")
+        self._untouched.touch()
+        old = self.state
+        self.save(CheckoutState(branch, for_agent=old.for_agent, for_thread=old.for_thread))
+        self._temporary.rename(self.space.checkout)
+
+    def _set_aside_whole(self) -> None:
+        make_folder(folder := SET_ASIDE.path(self._root, self._slug))
+        target = folder / str(max((int(each.name) for each in folder.glob("[0-9]*")), default=0) + 1)
+        self.note(Reason.BROKEN, os.path.relpath(target.resolve(), self.space.checkout.resolve()))
+        # A new checkout's `setup` may get the whole network, so it must find nothing that the agent wrote.
+        for name in ("tmp", "cache"):
+            remove_tree(self.space.scratch / name)
+        self.space.checkout.rename(target)
+
+    def commits(self, branch: str, tips: Tips) -> Commits:
+        """Bring the forge's branches into the checkout, and see how the item's branch relates to them."""
+        earlier_name = self.state.branch
+        if not earlier_name:
+            self.script("adopt", tips.last_seen or "")
+        output = self.script("commits", branch, earlier_name or branch, str(self.cache.path), *tips.on_forge)
+        self.save(replace(self.state, branch=branch))
+        said = {key: value for key, _, value in (line.partition(" ") for line in output.split("\n"))}
+        return Commits(
+            head=said["head"],
+            synced=said["synced"],
+            own=frozenset(said["own"].split()),
+            rewritten=frozenset(said["rewritten"].split()),
+            is_current=said["current"] == f"refs/heads/{branch}",
+            is_busy="busy" in said,
+            not_in_base=int(said.get("not_in_base", 0)),
+        )
+
+    def export(self, branch: str, head: str, tips: Tips) -> None:
+        """Bring the branch's commits into the cache."""
+        # That the cache has the commit is not enough: it also holds other items' commits.
+        if any(self.cache.contains(tip, head) for tip in tips.on_forge):
+            return
+        if self.cache.shas(self.collected_ref).get(self.collected_ref) != head:
+            with self.script_output("bundle", branch, *tips.on_forge) as bundle:
+                self.cache.take_bundle(bundle, f"refs/heads/{branch}", self.collected_ref)
+        if self.cache.shas(self.collected_ref)[self.collected_ref] != head:
+            raise GitError("git in the checkout did not hand over its commits")
+
+    def commits_are_saved(self) -> bool:
+        """Whether the forge has, or had, every commit in it."""
+        refs = self.cache.shas() if self.cache.path.is_dir() else {}
+        pushed = (sha for name, sha in refs.items() if not name.startswith("refs/the-loop/collected/"))
+        return self.script("commits_are_saved", stdin="".join(f"^{sha}\n" for sha in pushed)) == "saved"
+
+    def remove(self) -> None:
+        remove_tree(self._temporary)
+        if self.exists:
+            self.space.checkout.rename(self._temporary)
+            remove_tree(self._temporary)
+        remove_tree(self.space.scratch)
+        remove_tree(temp_folder(self.space.checkout.resolve()))
+        CHECKOUT_STATE.remove(self._root, self._slug)
+        if self.cache.path.is_dir():
+            for ref in (self.last_seen_ref, self.collected_ref):
+                self.cache.set_ref(ref, None)

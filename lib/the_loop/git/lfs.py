@@ -1,0 +1,165 @@
+"""Git LFS. Objects travel between the forge and the cache here, and from the cache to a checkout by script.
+
+`git-lfs` talks to the forge only from the cache, and to the URL that the base names.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from base64 import b64decode
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from the_loop.base.structs import Shape
+from the_loop.git.checkout import Checkout, Tips
+from the_loop.git.mirror import Cache, FileChange, Offline
+from the_loop.git.origin import Incomplete, Origin, failure
+from the_loop.git.read_objects import pieces, settings
+from the_loop.sandbox.policy.environment import search_path
+from the_loop.state.files import make_folder
+
+_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-\S+ \S+\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n?"
+)
+_SELECTION = ("lfs.fetchinclude", "lfs.fetchexclude")
+
+
+class Files(Shape, frozen=True):
+    """The LFS files of one repository in a checkout."""
+
+    folder: str
+    commits: list[str]
+    config: dict[str, str]  # for that repository, where it overrides the checkout's own `.lfsconfig`
+
+
+def fetch(folder: str, base: str, tips: Mapping[str, Origin]) -> Files | None:
+    """Download what the tips' files point to, unless the cache has it. None if they do not use LFS."""
+    cache = tips[base].cache
+    if not _is_used(cache, *tips):
+        return None
+    for commit, origin in tips.items():
+        if (done := _lfs(origin, base, "fetch", "origin", commit)).returncode:
+            raise failure(f"the LFS files of {origin.url} could not be fetched", done)
+    own = settings(cache, base, ".lfsconfig")
+    return Files(folder, [*tips], cache.clone_config | {key: own.get(key, "") for key in _SELECTION})
+
+
+def check_out(checkout: Checkout, repositories: Sequence[Files]) -> None:
+    args: list[str] = []
+    for files in repositories:
+        args += files.folder, " ".join(files.commits), "\n".join(map("=".join, files.config.items()))
+    if args:
+        checkout.script(*args, file="lfs.sh")
+
+
+def collect(origin: Origin, head: str, tips: Tips, checkout: Path) -> list[str]:
+    """Bring the objects of the new commits into the cache, and return their ids."""
+    cache = origin.cache
+    if not (_is_used(cache, head) or os.path.exists(checkout / ".git/lfs/objects")):
+        return []
+    files = [file for file in cache.changes_by_commit(head, tips.on_forge) if file.mode.startswith("100")]
+    if not files:
+        return []
+    tracked, ids = _tracked(cache, head, files), []
+    starts: dict[str, bytes] = {}
+    for piece in pieces(cache, *{file.blob for file in files}):
+        starts.setdefault(piece.sha, piece.data[:1024])
+    for file in files:
+        start = starts.get(file.blob, b"")  # an empty file is its own pointer
+        if (id := _id(start)) and _obtain(origin, tips.base, id, start, checkout):
+            ids.append(id)
+        elif start and file.path in tracked:
+            fault = "points to an object that is missing" if id else "was committed whole, not as a pointer"
+            raise Incomplete(f"{file.path} is an LFS file, but {fault}. Ask the agent to redo that commit.")
+    return ids
+
+
+def upload(origin: Origin, base: str, ids: Sequence[str]) -> None:
+    for start in range(0, len(ids), 1000):  # git-lfs 3.3 takes them as arguments only
+        if (
+            done := _lfs(origin, base, "push", "--object-id", "origin", *ids[start : start + 1000])
+        ).returncode:
+            raise failure("the new LFS objects could not be uploaded", done)
+
+
+def with_content(cache: Cache, data: bytes) -> Iterator[bytes]:
+    """The data, and if it is a pointer to an object in the cache, then that object in pieces."""
+    yield data
+    if (id := _id(data)) and (path := _object(cache.path, id)).is_file():
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, 2**20), b"")
+
+
+def _is_used(cache: Cache, *commits: str) -> bool:
+    search = "grep", "--quiet", "-E", r"^[^#]*[[:space:]]filter=lfs([[:space:]]|$)"
+    return cache.run(*search, *commits, "--", ":(glob)**/.gitattributes").returncode == 0
+
+
+def _id(data: bytes) -> str | None:
+    return pointer[1].decode() if (pointer := _POINTER.fullmatch(data)) else None
+
+
+def _object(git_dir: Path, id: str) -> Path:
+    return git_dir / "lfs/objects" / id[:2] / id[2:4] / id
+
+
+def _tracked(cache: Cache, commit: str, files: Sequence[FileChange]) -> set[str]:
+    """The paths that the commit's attributes give to LFS."""
+    paths = "\0".join(file.path for file in files)
+    with cache.index() as env:  # before git 2.40, `check-attr` cannot read a commit
+        cache.git("read-tree", commit, env=env)
+        fields = cache.fields("check-attr", "--cached", "--stdin", "-z", "filter", stdin=paths, env=env)
+    return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"}
+
+
+def _obtain(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) -> bool:
+    """From the checkout; else from the forge, which has it if a commit brings back an older version."""
+    source, target = _object(checkout.resolve() / ".git", id), _object(origin.cache.path, id)
+    # The agent has written there: follow no link, and take only the content that the id promises.
+    if not target.exists() and os.path.realpath(source) == str(source) and source.is_file():
+        make_folder(target.parent)
+        copy = target.with_suffix(".tmp")
+        with origin.cache.writing():
+            shutil.copyfile(source, copy)
+            with copy.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() == id:
+                    copy.replace(target)
+            copy.unlink(missing_ok=True)
+    if not target.exists() and (done := _lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))).returncode:
+        error = failure("an LFS object could not be fetched", done)
+        if isinstance(error, Offline):
+            raise error
+    return target.exists()
+
+
+def _lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+    if not shutil.which("git-lfs", path=search_path()):
+        raise Incomplete(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
+    own = settings(origin.cache, base, ".lfsconfig")
+    usual = f"{origin.url.removesuffix('/').removesuffix('.git')}.git/info/lfs"
+    named = (own.get("lfs.pushurl") if args[0] == "push" else None) or own.get("lfs.url") or usual
+    server = origin.remote_at(named)
+    # These override the `.lfsconfig` that git-lfs would read from the cache's HEAD.
+    options = {
+        "remote.origin.url": origin.url,
+        "lfs.url": server.url,
+        "lfs.pushurl": server.url,
+        "lfs.locksverify": "false",
+        "lfs.allowincompletepush": "false",
+        "lfs.skipdownloaderrors": "false",
+        "lfs.transfer.maxretries": "2",
+        **{key: own.get(key, "") if args[0] == "fetch" else "" for key in _SELECTION},
+    }
+    env = {}
+    if server.header:
+        # Not as a header in git's variables, since git-lfs writes those into a log when it fails.
+        user, _, token = b64decode(server.header.split()[-1]).decode().partition(":")
+        env["LFS_LOGIN"] = f"username={user}\npassword={token}"
+        options[f"credential.{origin.forge.url}.helper"] = "!printenv LFS_LOGIN #"
+        options["credential.useHttpPath"] = "true"
+        options[f"lfs.{server.url}.access"] = "basic"
+    flags = (word for key, value in options.items() for word in ("-c", f"{key}={value}"))
+    return origin.cache.run(*flags, "lfs", *args, stdin=stdin, env=env)

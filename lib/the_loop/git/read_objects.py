@@ -1,0 +1,49 @@
+"""Reading commits in a cache: the bytes of their objects, and git's own files in them."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+
+from the_loop.base.structs import Shape
+from the_loop.git.mirror import Cache, GitError
+
+_CHUNK = 2**20
+
+
+class Piece(Shape, frozen=True):
+    """An object's bytes, or a megabyte of them."""
+
+    kind: str  # commit, tree or blob
+    sha: str
+    path: str
+    data: bytes
+
+
+def pieces(cache: Cache, *revisions: str) -> Iterator[Piece]:
+    """Of each object that `git rev-list --objects` lists."""
+    pipe, env = subprocess.PIPE, cache.env()
+    listing = ["git", "rev-list", "--objects", "--stdin"]
+    reading = ["git", "cat-file", "--batch=%(objecttype) %(objectname) %(objectsize) %(rest)"]
+    with (
+        subprocess.Popen(listing, env=env, stdin=pipe, stdout=pipe) as names,
+        subprocess.Popen(reading, env=env, stdin=names.stdout, stdout=pipe) as reader,
+    ):
+        assert reader.stdout and names.stdin and names.stdout
+        names.stdout.close()
+        with names.stdin:  # git reads them all before it answers
+            names.stdin.write("".join(f"{revision}\n" for revision in revisions).encode())
+        while header := reader.stdout.readline():
+            kind, sha, size, path = header[:-1].decode(errors="replace").split(" ", 3)
+            for start in range(0, int(size), _CHUNK):
+                yield Piece(kind, sha, path, reader.stdout.read(min(_CHUNK, int(size) - start)))
+            reader.stdout.read(1)
+    if names.returncode or reader.returncode:
+        cache.discard_if_damaged()
+        raise GitError("git could not read the commits")
+
+
+def settings(cache: Cache, commit: str, path: str) -> dict[str, str]:
+    """A file in git's config format, such as `.gitmodules`. Empty if it is missing or broken."""
+    listing = cache.run("config", "--no-includes", "--null", "--list", "--blob", f"{commit}:{path}").stdout
+    pairs = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)
+    return {key: value for key, _, value in pairs}

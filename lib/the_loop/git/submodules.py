@@ -1,0 +1,138 @@
+"""Submodules. Each has a bare cache inside its repository's, from which a script fills the checkout.
+
+A URL is read only from the base, or from the commit of a submodule that the base pins. So neither the agent
+nor a pull request's author can have the token fetch a repository of their choice.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from the_loop.base.structs import Shape
+from the_loop.git.checkout import Checkout, Tips
+from the_loop.git.mirror import Cache, FileChange
+from the_loop.git.origin import Incomplete, Origin, failure
+from the_loop.git.read_objects import settings
+
+_GITLINK = "160000"
+_SCRIPT = "submodules.sh"
+
+
+class Submodule(Shape, frozen=True):
+    parent: str  # the folder of the repository that has it, from the top of the checkout
+    name: str
+    path: str  # from `parent`
+    origin: Origin
+    base: str  # the commit that the base pins
+    commits: tuple[str, ...]  # all that the checkout may need
+
+
+def fetch(origin: Origin, base: str, commits: Sequence[str], parent: str = ".") -> Iterator[Submodule]:
+    """Bring what the commits pin into the caches. A nested submodule comes after the one that holds it."""
+    declared = _declared(origin.cache, base)
+    if not declared:
+        return
+    pins = {commit: _pins(origin.cache, commit) for commit in {base, *commits}}
+    for name, options in declared.items():
+        if name not in pins[base] or "url" not in options or options.get("update") == "none":
+            continue
+        module, trusted = _origin_of(origin, options["url"]), pins[base][name].blob
+        links = [pins[commit][name] for commit in (base, *commits) if name in pins[commit]]
+        shas = tuple(dict.fromkeys(link.blob for link in links))
+        for link in links:
+            _fetch_pin(module, link)
+        for path in dict.fromkeys(link.path for link in links):
+            yield Submodule(parent, name, path, module, trusted, shas)
+            yield from fetch(module, trusted, shas, f"{parent}/{path}")
+
+
+def check_out(checkout: Checkout, modules: Sequence[Submodule]) -> None:
+    args: list[str] = []
+    for each in modules:
+        args += each.parent, each.name, each.path, each.origin.url, each.origin.cache.path.as_uri()
+    if args or _has_any(checkout):
+        checkout.script("update", *args, file=_SCRIPT)
+
+
+def ignore_untracked(checkout: Checkout) -> None:
+    """So that what `setup` has built in them does not count as the agent's work."""
+    if _has_any(checkout):
+        checkout.script("ignore_untracked", file=_SCRIPT)
+
+
+def are_saved(checkout: Checkout) -> bool:
+    """Whether their remotes have all of their commits. Edits show in the checkout's own status."""
+    return not (_has_any(checkout) and checkout.script("unsaved", file=_SCRIPT))
+
+
+def new_links(cache: Cache, head: str, tips: Tips) -> list[tuple[FileChange, str | None]]:
+    """The gitlinks that a push would add or move, each with its name in `.gitmodules`, if it has one."""
+    changes = cache.changes(cache.fork_point(tips.newest, head), head)
+    links = [file for file in changes if file.mode == _GITLINK]
+    names = _names(cache, head) if links else {}
+    return [(link, names.get(link.path)) for link in links]
+
+
+def check(origin: Origin, head: str, tips: Tips) -> None:
+    """Raise unless a clone of `head` can fetch what the new gitlinks point to."""
+    for link, name in new_links(origin.cache, head, tips):
+        if name is None:
+            raise Incomplete(
+                f"{link.path} is a git repository of its own, so a clone would get an empty folder there. "
+                "Ask the agent to commit its files instead."
+            )
+        if not (url := _declared(origin.cache, tips.base).get(name, {}).get("url")):
+            raise Incomplete(f"{link.path} is no submodule of the base, so a person must add the submodule.")
+        _fetch_pin(_origin_of(origin, url), link)
+
+
+def _has_any(checkout: Checkout) -> bool:
+    return os.path.lexists(checkout.space.checkout / ".git/modules")
+
+
+def _declared(cache: Cache, commit: str) -> dict[str, dict[str, str]]:
+    """The options in `.gitmodules`, by the submodule's name."""
+    modules: dict[str, dict[str, str]] = {}
+    for key, value in settings(cache, commit, ".gitmodules").items():
+        name, _, option = key.removeprefix("submodule.").rpartition(".")
+        # Git too ignores a name that would lead out of .git/modules.
+        if key.startswith("submodule.") and ".." not in name.split("/"):
+            modules.setdefault(name, {})[option] = value
+    return modules
+
+
+def _names(cache: Cache, commit: str) -> dict[str | None, str]:
+    """The submodules' names, by path."""
+    return {options.get("path"): name for name, options in _declared(cache, commit).items()}
+
+
+def _pins(cache: Cache, commit: str) -> dict[str, FileChange]:
+    """The commit's gitlinks, by the submodule's name."""
+    names = _names(cache, commit)
+    rows = (row.split("\t", 1) for row in cache.fields("ls-tree", "-r", "-d", "-z", commit))
+    return {
+        names[path]: FileChange(path, _GITLINK, about.split()[2])
+        for about, path in rows
+        if about.startswith(_GITLINK) and path in names
+    }
+
+
+def _origin_of(parent: Origin, named: str) -> Origin:
+    url = parent.remote_at(named).url
+    return Origin(parent.cache.of_submodule(url), url, parent.forge)
+
+
+def _fetch_pin(module: Origin, link: FileChange) -> None:
+    """It costs no request once the cache has the commit."""
+    cache, remote, ref = module.cache, module.remote_at(module.url), f"refs/pinned/{link.blob}"
+    if cache.path.is_dir() and cache.run("show-ref", "--verify", ref).returncode == 0:
+        return
+    with cache.writing():
+        cache.create()
+        fetch = "fetch", "--quiet", "--prune", "--", remote.url
+        done = cache.run(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", remote=remote)
+        if done.returncode:
+            raise failure(f"the submodule {link.path} could not be fetched from {remote.url}", done)
+        # By its id, since the commit may be on no branch, such as one of a pull request.
+        if (done := cache.run(*fetch, f"{link.blob}:{ref}", remote=remote)).returncode:
+            raise failure(f"the submodule {link.path} is at {link.blob[:12]}, which {remote.url} lacks", done)
+        cache.git("update-ref", "--no-deref", "HEAD", link.blob)

@@ -1,0 +1,139 @@
+"""The files of a checkout: which of them are the agent's uncommitted work, and moving them without loss."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from the_loop.agents.claude import PLACEHOLDER_FILES, PLACEHOLDERS
+from the_loop.git import submodules
+from the_loop.git.changed_files import ABSENT, ChangedFile, changed_files, quick_version
+from the_loop.git.checkout import Checkout
+from the_loop.git.mirror import GitError
+from the_loop.model.left_out import Kind, Leftover, Reason, by_folder
+
+# git tries every exclude pattern on every file, so a folder such as node_modules gets just one.
+_PATTERNS_A_FOLDER = 500
+
+
+class Worktree:
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        self._folder = checkout.space.checkout
+
+    def _changed(self) -> list[ChangedFile]:
+        folder = self._folder.resolve()
+        with self._checkout.script_output("files") as listing:
+            files = changed_files(folder, listing.read_bytes())
+        return [file for file in files if file.tracked or not _is_placeholder(file)]
+
+    def uncommitted(self) -> list[ChangedFile]:
+        """The agent's own: not what `setup` made, nor what only git's line-end conversion would change."""
+        files, state = self._changed(), self._checkout.state
+        setup_files = {f.path: f.version for f in files if state.setup_files.get(f.path) == f.version}
+        converted = [file.path for file in files if file.only_line_ends]
+        if setup_files != state.setup_files or converted:
+            self._tell_git(setup_files, tuple(sorted({*state.verbatim_files, *converted})))
+        return [file for file in files if not (file.path in setup_files or file.only_line_ends)]
+
+    def _tell_git(self, setup_files: dict[str, str], verbatim_files: tuple[str, ...]) -> None:
+        """So that the agent's `git add -A` takes neither."""
+        excluded = [*PLACEHOLDERS, *map(_pattern, by_folder(setup_files, _PATTERNS_A_FOLDER))]
+        attributes = [f"{_pattern(path).replace(' ', '[[:space:]]')} -text" for path in verbatim_files]
+        for name, lines in (("exclude", excluded), ("attributes", attributes)):
+            self._checkout.script_with_data("write_info", name, data=os.fsencode("\n".join([*lines, ""])))
+        self._checkout.save(
+            replace(self._checkout.state, setup_files=setup_files, verbatim_files=verbatim_files)
+        )
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """What the block makes is no part of the work: new files are excluded, and tracked ones reverted."""
+        before = set() if self._checkout.is_untouched else {file.path for file in self.uncommitted()}
+        yield
+        made = [file for file in self._changed() if file.path not in before]
+        if edited := [f.path for f in made if f.tracked and not (f.only_line_ends or f.is_submodule)]:
+            self._checkout.script_with("revert", paths=edited)
+        converted = {*self._checkout.state.verbatim_files, *(f.path for f in made if f.only_line_ends)}
+        self._tell_git({f.path: f.version for f in made if not f.tracked}, tuple(sorted(converted)))
+        if self._checkout.is_untouched:
+            submodules.ignore_untracked(self._checkout)
+        self._checkout.mark_touched()
+
+    def leftovers(self) -> list[Leftover]:
+        """All the agent's work that is not on the branch."""
+        found = [
+            Leftover(Kind.REPOSITORY if file.path.endswith("/") else Kind.FILE, file.path, file.version)
+            for file in self.uncommitted()
+        ]
+        for line in self._checkout.script("other_work", self._checkout.state.branch).splitlines():
+            sha, kind, *name = line.split(" ", 2)
+            found.append(Leftover(Kind(kind), "".join(name), sha))
+        return found
+
+    def finish_work(self) -> None:
+        """From now on, what is left in the checkout is no news."""
+        reported = frozenset(each.key for each in self.leftovers())
+        self._checkout.save(replace(self._checkout.state, reported=reported, unfinished=None))
+
+    def move(self, branch: str, commit: str) -> None:
+        """Check the branch out at a commit of the cache. Uncommitted work stays, unless it is in the way."""
+        if self._checkout.script("move", branch, commit, str(self._checkout.cache.path)) == "blocked":
+            self.set_aside(branch, commit, Reason.IN_THE_WAY)
+
+    def set_aside(self, branch: str, commit: str, reason: Reason) -> None:
+        """As `move`, but the branch's commits and all uncommitted work go to a branch of their own."""
+        checkout, paths = self._checkout, [file.path for file in self.uncommitted()]
+        name = checkout.script_with("set_aside", branch, commit, str(checkout.cache.path), paths=paths)
+        checkout.note(reason, name)
+        keys = {each.key for each in self.leftovers() if (each.kind, each.name) == (Kind.BRANCH, name)}
+        checkout.save(replace(checkout.state, reported=checkout.state.reported | keys))
+
+    @contextmanager
+    def showing(self, commit: str) -> Iterator[None]:
+        """For the block, the files are those of the commit, and those that `setup` made or git ignores."""
+        paths = [
+            file.path for file in self.uncommitted() if not (file.is_submodule or ABSENT in file.version)
+        ]
+        self._checkout.script_with("hide", commit, str(self._checkout.cache.path), paths=paths)
+        yield
+        self.stop_showing()
+
+    def stop_showing(self) -> None:
+        """Also after a crash in `showing`, before anything else looks at the checkout."""
+        if not os.path.lexists(self._folder / ".git/the-loop/hidden"):
+            return
+        state = self._checkout.state
+        made = [f.path for f in self._changed() if not (f.tracked or f.path in state.setup_files)]
+        self._checkout.script_with("unhide", paths=made)
+        # A check may write to a file of `setup`, which does not make it the agent's.
+        versions = {path: quick_version(self._folder / path) for path in state.setup_files}
+        self._checkout.save(replace(state, setup_files=versions))
+
+    def is_saved(self) -> bool:
+        """Whether the forge has, or had, all the work in the checkout. In doubt, no."""
+        try:
+            if not self._checkout.exists:
+                return True
+            self.stop_showing()
+            return (
+                not self.uncommitted()
+                and self._checkout.commits_are_saved()
+                and submodules.are_saved(self._checkout)
+            )
+        except GitError:
+            return False
+
+
+def _pattern(path: str) -> str:
+    """Matches this path alone."""
+    return "/" + re.sub(r"([\\*?\[])", r"\\\1", path).replace("\n", "?")
+
+
+def _is_placeholder(file: ChangedFile) -> bool:
+    """Claude Code's sandbox leaves empty files, and some of its own. With content, `.mcp.json` is work."""
+    if file.path in PLACEHOLDER_FILES:
+        return file.version.startswith("0 ")
+    return f"/{file.path}" in PLACEHOLDERS or file.path.startswith(".claude/.cc-writes/")

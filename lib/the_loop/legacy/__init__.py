@@ -1,0 +1,1 @@
+"""Importing the config and state of the-loopy-one."""

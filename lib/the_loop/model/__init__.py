@@ -1,0 +1,1 @@
+"""The data types that are stored or streamed. Pure."""

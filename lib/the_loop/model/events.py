@@ -1,0 +1,109 @@
+"""The lines of an event stream: what happened to items, then one checkpoint."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from the_loop.base.structs import Json, Shape, Time
+from the_loop.model.forge_objects import Check, Item, Message
+from the_loop.model.refs import REPOSITORY_PATTERN, Ref
+from the_loop.rules.retry_backoff import Retry
+
+Name = Annotated[str, Meta(pattern=f"^{REPOSITORY_PATTERN}$")]
+
+
+class Line(Shape, frozen=True, tag_field="kind"):
+    pass
+
+
+class ItemEvent(Line, frozen=True, tag="item"):
+    """How the item, or a pull request that delivers it, stands now: its labels and closure included."""
+
+    ref: Ref
+    item: Item
+    messages: int | None = None  # if set, its whole thread follows, in so many events
+    edits_known: bool = False
+
+
+class MessageEvent(Line, frozen=True, tag="comment"):
+    """A comment, or a review with its inline comments."""
+
+    ref: Ref
+    comment: Message
+
+
+class CheckEvent(Line, frozen=True, tag="check"):
+    """A check has failed on a pull request's current head."""
+
+    ref: Ref
+    on: int
+    check: Check
+    log: str = ""
+
+
+class GoneEvent(Line, frozen=True, tag="gone"):
+    """The item was deleted or transferred."""
+
+    ref: Ref
+    at: Time
+    to: Ref | None = None
+
+
+class TransferEvent(Line, frozen=True, tag="transfer"):
+    """The item, which has no record yet, came from another repository."""
+
+    ref: Ref
+    at: Time
+    source: Ref | None = None  # if there is a record of it
+
+
+class PullGoneEvent(Line, frozen=True, tag="pull-gone"):
+    """A pull request that delivered the item was deleted."""
+
+    ref: Ref
+    number: int
+
+
+Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | TransferEvent | PullGoneEvent
+
+
+class Cursor(Shape, frozen=True):
+    """How far one repository has been read. Its size does not follow the number of items."""
+
+    first_polled_at: Time
+    label: str  # whose backlog has been listed
+    scan: Json = {}
+    backlog: tuple[int, ...] = ()  # threads that are yet to be read whole
+    lively: dict[int, Time] = {}  # pull requests to ask about reviews and checks, with their last activity
+    urgent: dict[int, Retry] = {}  # those of the backlog that are running, or in which a command waits
+    repository_id: int | None = None
+
+
+class Clock(Shape, frozen=True):
+    """When this machine last heard of an item, and the tags that make its next question free."""
+
+    last_polled_at: Time
+    closure_checked_at: Time | None = None
+    running: bool = False
+    item_tag: str = ""  # as of the last time that the thread was read whole
+    pull_tag: str = ""  # as of the last time that its head was read
+    reviews_tag: str = ""
+    checks_tag: str = ""
+    head: str = ""
+    checks_running: bool = False
+    log_missed: bool = False
+    checks_retry: Retry | None = None  # while its checks cannot all be read
+
+
+class Advance(Shape, frozen=True):
+    base: str  # a digest of the cursor that the fetch began from
+    cursor: Cursor
+
+
+class Checkpoint(Line, frozen=True, tag="checkpoint"):
+    events: int
+    repositories: dict[str, Advance] = {}
+    clocks: dict[Ref, Clock | None] = {}  # None: closed, so no longer swept
+    read_whole: tuple[Ref, ...] = ()
+    errors: tuple[str, ...] = ()
+    renamed: dict[Name, Name] = {}  # repositories that were not read, each with its former name

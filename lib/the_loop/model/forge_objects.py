@@ -1,0 +1,131 @@
+"""What a forge holds, in terms that no one forge owns."""
+
+from typing import Literal
+
+from the_loop.base.structs import Shape, Time
+
+GHOST = "(deleted user)"
+"""Stands for an account that is gone or cannot be told. No login has this form, so it is never authorized."""
+
+
+class Edit(Shape, frozen=True):
+    by: str
+    at: Time
+
+
+class Pull(Shape, frozen=True):
+    """What a pull request has beyond an issue."""
+
+    branch: str
+    sha: str
+    base: str
+    from_fork: bool = False
+    clone_url: str | None = None  # of the repository that holds the branch; None once that is deleted
+    can_push: bool = True
+    merged: bool = False
+
+
+class Item(Shape, frozen=True):
+    """An issue or a pull request as it stands."""
+
+    number: int
+    url: str
+    title: str
+    author: str
+    updated_at: Time
+    body: str = ""
+    labels: tuple[str, ...] = ()
+    comments: int = 0
+    is_pull: bool = False
+    is_closed: bool = False
+    closed_at: Time | None = None  # the last closure, even if the item was reopened since
+    pull: Pull | None = None  # lists leave it out; Forge.item fills it in
+    edits: tuple[Edit, ...] = ()  # the last of the title and of the body; Forge.with_edits fills it in
+
+
+class Note(Shape, frozen=True):
+    """One inline comment of a review."""
+
+    number: int  # what Forge.post takes as `in_reply_to` to answer in this comment's thread
+    path: str
+    body: str
+    line: int | None = None
+    hunk: str = ""
+    # It may have been edited. If any note is touched, the review's `editors` are of those notes alone.
+    touched: bool = False
+
+
+class Message(Shape, frozen=True):
+    """A comment, or a submitted review with its inline comments."""
+
+    id: str  # unique on the forge: GitHub's node id
+    number: int  # the number in its URL
+    on: int  # the issue or pull request where it was said
+    url: str
+    author: str
+    created_at: Time  # for a review, when it was submitted
+    updated_at: Time
+    body: str = ""
+    editors: tuple[str, ...] = ()  # who last edited the body or a note; Forge.with_editors fills it in
+    author_id: int | None = None  # unlike a login, it can never become someone else's
+    by_token: bool = False  # a post of ours, from an account that is not itself authorized
+    by_writer: bool = False  # its author is not authorized, but is known to have write access
+    verdict: Literal["approved", "changes-requested", "commented"] | None = None  # None: not a review
+    commit: str | None = None  # the head that was reviewed
+    notes: tuple[Note, ...] = ()
+
+
+class Check(Shape, frozen=True):
+    """The latest result of one check or commit status on one commit."""
+
+    id: str  # differs for each run of the check
+    name: str
+    sha: str
+    state: Literal["running", "passed", "failed"]  # skipped, neutral and cancelled count as passed
+    url: str = ""
+    summary: str = ""
+
+
+class Repository(Shape, frozen=True):
+    clone_url: str
+    default_branch: str
+    can_push: bool = True
+    id: int | None = None  # unlike its name, it never changes or passes to another
+
+
+class PullText(Shape, frozen=True):
+    title: str
+    body: str
+    draft: bool = False
+
+
+DRAFT_PREFIX = r"(?i)^(?:wip:|\[wip\])\s*"
+"""A title that begins like this makes a draft, on forges that have no flag for it."""
+
+
+class Author(Shape, frozen=True):
+    name: str
+    email: str
+
+
+Subject = Literal["author's address", "committer's address", "commit message", "branch name"]
+
+
+class Pattern(Shape, frozen=True):
+    subject: Subject
+    operator: Literal["starts_with", "ends_with", "contains", "regex"]
+    text: str
+    negate: bool = False
+
+
+class Protection(Shape, frozen=True):
+    """What the forge requires of a branch's commits."""
+
+    exists: bool = True  # the branch itself
+    signed: bool = False
+    signoff: bool = False
+    linear: bool = False
+    can_squash: bool = True
+    can_push: bool = True  # the token's account, without a pull request
+    patterns: tuple[Pattern, ...] = ()
+    unread: str = ""  # what the forge did not show

@@ -1,0 +1,69 @@
+"""A forge write on its way, and the memory of those that arrived."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec.structs import replace
+
+from the_loop.base.structs import Report, Shape, Time
+from the_loop.model.refs import Ref
+from the_loop.model.writes import Describe, Post, Propose, React, Write
+from the_loop.rules.retry_backoff import MINUTE, Retry, retry_after
+
+# A refusal that names no reason in the write, such as an IP allow list's, holds later replies back this long.
+LONGEST_REFUSAL = timedelta(hours=1)
+IN_ORDER = (Post, Propose)  # a reply may be meant for the pull request that is opened before it
+
+
+def queue_of(write: Write) -> str:
+    """A write that fails holds back only those in its own queue: no reply waits for a reaction."""
+    return "thread" if isinstance(write, IN_ORDER) else type(write).__name__
+
+
+def supersedes(write: Write, earlier: Write) -> bool:
+    """Whether `earlier` would at best do nothing if it were sent after `write`."""
+    if isinstance(write, Describe) and write.title is None:
+        return isinstance(earlier, Describe) and earlier.title is None
+    return type(write) is type(earlier) and not isinstance(write, Post | React)
+
+
+class Parcel(Shape, frozen=True):
+    ref: Ref
+    order: int  # an item's writes are sent in this order
+    write: Write
+    queued_at: Time
+    attempted: bool = False  # so a retry looks for it first
+    in_flight_until: Time | None = None  # an attempt that nobody saw end may land until then
+    refused: str | None = None  # set once it has been parked
+    retry: Retry | None = None
+
+    def is_due(self, now: datetime) -> bool:
+        return self.retry is None or self.retry.is_due(now)
+
+    def delayed(self, error: str, now: datetime) -> "Parcel":
+        return replace(self, retry=retry_after(self.retry, now, error))
+
+    def parked(self, error: str, now: datetime) -> "Parcel":
+        retry = retry_after(self.retry, now, error)
+        return replace(self, refused=error, retry=replace(retry, at=max(retry.at, now + MINUTE)))
+
+    def has_failed_long(self, now: datetime) -> bool:
+        return bool(self.refused or (self.retry and now - self.retry.since >= LONGEST_REFUSAL))
+
+
+class Sent(Shape, frozen=True):
+    keys: tuple[str, ...] = ()  # the latest, since a crash can make an event cause its write again
+    status_comment: int | None = None
+    status_digest: str = ""
+    claimant: str = ""  # a random id, by which this instance knows its own claims
+
+
+class Delivery(Report, frozen=True):
+    ref: Ref
+    write: str
+    result: Literal["sent", "delayed", "parked"]
+    reason: str | None = None
+
+    @property
+    def error(self) -> str:
+        return f"{self.ref}: {self.write} {self.result}: {self.reason}"

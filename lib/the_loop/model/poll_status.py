@@ -1,0 +1,29 @@
+"""How the last cycle went."""
+
+from datetime import timedelta
+
+from the_loop.base.structs import Shape, Time
+
+
+class PollStatus(Shape, frozen=True):
+    last_cycle_at: Time
+    interval_seconds: int | None = None  # since the cycle before
+    earlier_interval_seconds: int | None = None  # the one before that
+    errors: tuple[str, ...] = ()
+    # These two spare a quiet cycle from opening the clocks, whose size follows the number of items.
+    sweep_at: dict[str, Time] = {}
+    clocks_stamp: int = 0
+
+    @property
+    def pace(self) -> timedelta:
+        """Nothing tells us what cron was asked for. One long gap may be an outage, so it takes two."""
+        seconds = min(self.interval_seconds or 0, self.earlier_interval_seconds or 0, 86400)
+        return timedelta(seconds=max(seconds, 0))
+
+
+class Census(Shape, frozen=True):
+    """When `dispatch` last looked for records that something else has changed, such as `git pull`."""
+
+    version: str
+    folder_stamp: int
+    looked_at: int

@@ -1,0 +1,10 @@
+"""What is known of the forge's rate limit."""
+
+from the_loop.base.structs import Shape, Time
+
+
+class RateLimit(Shape, frozen=True):
+    not_before: Time | None = None  # send nothing until then
+    remaining: int | None = None
+    resets_at: Time | None = None
+    forge_ahead: int = 0  # the seconds by which the forge's clock leads this machine's

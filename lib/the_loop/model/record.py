@@ -1,0 +1,186 @@
+"""An item's record: the facts about the work, which travel between machines."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from the_loop.base.structs import Report, Shape, Time
+from the_loop.model.outcomes import Notice
+from the_loop.model.refs import Ref
+from the_loop.model.usage import Usage
+from the_loop.model.workflow_position import Position
+from the_loop.text.keywords import Command
+
+STARTS = frozenset({Command.START, Command.DO, Command.CONTRIBUTE, Command.REVIEW})
+WORKFLOWS = (Command.START, Command.CONTRIBUTE)
+Source = Literal["comment", "cli"]
+
+
+class Control(Shape, frozen=True):
+    """The last command that set the item's state."""
+
+    command: Command
+    source: Source
+    actor: str
+    requested_at: Time
+    instance: str | None = None
+
+
+class Run(Shape, frozen=True):
+    """What the last start asked for. A stop and a new start make a new run, which ends the old one's turn."""
+
+    id: str = ""
+    since: Time | None = None  # what was said before it is history, on whichever machine it is first heard
+    mode: Command = Command.DO
+    agent: str | None = None
+    after_closure: Time | None = None  # a closure that came before the start, perhaps in the same second
+    base: str | None = None  # from `base:BRANCH`
+    closes: bool = True  # False after `closes:no`
+    after_merge: int | None = None  # the last pull request that was merged before the start
+
+
+class Claim(Shape, frozen=True):
+    """On the last start, if it named no instance. No turn begins until the forge shows that it has won."""
+
+    at: Time  # of the start's comment
+    comment: int
+    by: str | None = None  # the winner's random id, once it has won
+
+    @property
+    def start(self) -> tuple[int, int]:
+        """Puts starts in order. Reviews and comments are numbered apart."""
+        return int(self.at.timestamp()), self.comment
+
+
+class Poll(Report, frozen=True):
+    pending: tuple[str, ...] = ()
+    seen_comments: tuple[str, ...] = ()
+    comment_attempts: dict[str, Annotated[int, Meta(ge=1)]] = {}
+    gave_up: dict[str, str] = {}  # id to the version that gave up
+
+
+class Described(Shape, frozen=True):
+    """What we last asked the pull request to say. A part that differs on the forge is a person's edit."""
+
+    title: str = ""  # a digest
+    text: str = ""  # a digest of the agent's part of the description
+    closes: bool = True
+    draft: bool | None = False  # None once a person has changed it
+    version: str = ""  # a digest of what the record called for
+
+
+class PullLink(Shape, frozen=True):
+    number: int
+    url: str
+    state: Literal["open", "closed", "merged"]
+    last_sha: str | None = None  # its head when it closed, so that the same commits open no second one
+    base: str | None = None  # as the forge last reported it; a person may change it
+    branch: str | None = None
+    described: Described | None = None
+
+
+class Verification(Shape, frozen=True):
+    """What the repository's `checks` said about a pushed commit."""
+
+    commit: str
+    passed: bool
+    # Whether the checks fail with only the changed tests on the base. None if that was not tried.
+    fails_without_change: bool | None = None
+
+
+class Held(Shape, frozen=True):
+    """Changes to CI files that wait for a person."""
+
+    digest: str
+    at: Time
+    released: bool = False
+
+
+class Ended(Shape, frozen=True):
+    reason: Literal["closed", "merged", "gone"]
+    at: Time
+
+
+class Record(Shape, frozen=True):
+    """portable/<slug>.json."""
+
+    ref: Ref
+    url: str = ""
+    control: Control | None = None
+    run: Run = Run()
+    poll: Poll | None = None
+    graph: Position | None = None
+    pull_requests: tuple[PullLink, ...] = ()
+    collaborators: dict[str, Time] = {}  # login to when they were added
+    snapshot: dict[str, str] = {}  # digests of what outsiders had written when the item was started
+    turns: int = 0
+    usage: Usage = Usage()
+    last_usage: Usage = Usage()  # of the latest turn
+    budget_usd: float | None = None
+    fixes: tuple[str, ...] = ()  # what started each automatic turn since a person last spoke
+    # Input that the last pause left unanswered. None if that is not known, as after a time limit.
+    set_aside: tuple[str, ...] | None = None
+    recovered: bool = False  # a turn has succeeded since input was last given up
+    noted: tuple[str, ...] = ()  # the keys of posts that are made only once
+    held: Held | None = None
+    plan_only: bool = False  # the branch holds a plan, and not yet the work
+    unpushed: Literal["work", "log"] | None = None  # what a failed push held, which is tried again
+    verification: Verification | None = None  # of the last commit on which the checks ran
+    claim: Claim | None = None
+    notice: Notice | None = None
+    ended: Ended | None = None
+
+    @property
+    def is_running(self) -> bool:
+        command = self.control and self.control.command
+        return not self.ended and (command in STARTS or command is Command.RESUME)
+
+    @property
+    def is_paused(self) -> bool:
+        return not self.ended and self.control is not None and self.control.command is Command.PAUSE
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_running or self.is_paused
+
+    @property
+    def has_work_left(self) -> bool:
+        """Whether a paused item needs a turn when it is resumed."""
+        return self.set_aside != () or (self.graph is not None and self.graph.status == "working")
+
+    @property
+    def open_claim(self) -> Claim | None:
+        return self.claim if self.claim and not self.claim.by else None
+
+    @property
+    def pending(self) -> tuple[str, ...]:
+        return self.poll.pending if self.poll else ()
+
+    @property
+    def gave_up(self) -> bool:
+        return bool(self.poll and self.poll.gave_up)
+
+    @property
+    def own_start(self) -> Command:
+        """The start that goes on with this item, rather than giving it another mode."""
+        return self.run.mode if self.run.id else Command.START
+
+    @property
+    def phase(self) -> str | None:
+        """The node that the item is shown at. A stopped item keeps its position, but is at none."""
+        return self.graph.node if self.graph and (self.is_active or self.graph.status == "done") else None
+
+    @property
+    def last_pull_state(self) -> str | None:
+        links = [self.open_pull] if self.open_pull else self.pull_requests
+        return links[-1].state if links else None
+
+    @property
+    def unparked(self) -> list[str]:
+        """The pending input that calls for `run-turn`."""
+        parked = set(self.graph.parked if self.graph else ())
+        return [id for id in self.pending if id not in parked]
+
+    @property
+    def open_pull(self) -> PullLink | None:
+        return next((link for link in self.pull_requests if link.state == "open"), None)

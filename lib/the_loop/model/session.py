@@ -1,0 +1,67 @@
+"""This machine's conversation for an item, and the journal of its turn."""
+
+from datetime import datetime
+
+from the_loop.base.structs import Shape, Time
+from the_loop.model.forge_objects import Author, Repository
+from the_loop.model.outcomes import Wait
+from the_loop.model.record import Record
+from the_loop.model.refs import Ref
+from the_loop.model.usage import Usage
+
+
+class Turn(Shape, frozen=True):
+    """Started; answered once it has an `ending`; committed once the record's `turns` reaches `number`."""
+
+    id: str
+    number: int
+    run: str
+    inputs: tuple[str, ...]
+    shown: tuple[str, ...] = ()  # joins the session's `told` if the agent answers
+    critic: str | None = None  # if it is another agent's turn, in a conversation of its own
+    usage: Usage = Usage()
+    interruptions: int = 0
+    sandbox_failed: bool = False  # in the last run, so a trial that costs nothing comes before the next
+    ending: str | None = None
+    text: str = ""
+    reminder: tuple[str, ...] | None = None  # what the agent, having answered, is told that it left out
+
+
+class Session(Shape, frozen=True):
+    """local/<slug>.json."""
+
+    ref: Ref
+    id: str
+    machine: str
+    turns: int = 0  # the record's count when we last moved it; if they differ, another machine worked since
+    agent: str | None = None
+    conversation: str | None = None
+    spent: Usage = Usage()  # by this conversation
+    told: tuple[str, ...] = ()  # what of the thread this conversation has been given
+    repository: Repository | None = None
+    author: Author | None = None  # the token's account, as of the last start
+    set_up: bool = False
+    turn: Turn | None = None
+    unproposed: str = ""  # the answer whose commits are not pushed yet, for the pull request's text
+    notes: str = ""  # for the next turn of a phase: a failed gate's output, or a critic's findings
+    kept_for: str | None = None  # the cleanup that found unpushed work, so that it does not run twice
+
+    def continues(self, record: Record) -> bool:
+        """Whether the conversation is still the item's: no other machine or agent has worked since."""
+        return (self.turns, self.agent) == (record.turns, record.run.agent)
+
+
+class Wake(Shape, frozen=True):
+    """Tells `dispatch` to look at an item, so that it need not open every record."""
+
+    since: Time
+    waiting: Wait | None = None
+    detail: str = ""
+    not_before: Time | None = None
+    delays: int = 0
+    noted_at: Time | None = None
+    failing_since: Time | None = None  # when the agent or the forge became unavailable
+
+    def holds_back(self, now: datetime) -> bool:
+        # A clock that was set back must not stretch the wait.
+        return bool(self.noted_at and self.not_before and self.noted_at <= now < self.not_before)

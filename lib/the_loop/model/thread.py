@@ -1,0 +1,73 @@
+"""This machine's copy of an item's thread: the text, who speaks in it, and what became of each comment."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from the_loop.base.structs import Shape, Time
+from the_loop.model.forge_objects import Check, Item, Message
+from the_loop.text.sanitize_incoming import digest
+
+TICKET = "ticket"
+"""The key of the title and description in a record's snapshot."""
+
+
+class Voice(StrEnum):
+    MAINTAINER = "maintainer"
+    COLLABORATOR = "collaborator"
+    BOT = "bot"  # delivered, but as quoted material
+    OWN = "own"
+    OUTSIDER = "outsider"
+
+
+def text_digests(message: Message) -> tuple[str, ...]:
+    texts = (message.body, *(note.body for note in message.notes))
+    return tuple(digest(" ".join(text.split())) for text in texts if text.strip())
+
+
+class Said(Shape, frozen=True):
+    message: Message
+    voice: Voice
+    typed: str = ""  # how a comment with a command begins; `message` has the command taken out
+    first_heard: tuple[str, ...] = ()  # `text_digests` of the text that was acted on, to tell an edit by
+
+    @property
+    def digest(self) -> str:
+        return digest("\0".join([self.message.body, *(note.body for note in self.message.notes)]))
+
+    def is_readable(self, snapshot: Mapping[str, str]) -> bool:
+        """Whether an agent may read it: an outsider's text only as a start has vouched for it."""
+        if self.voice is not Voice.OUTSIDER:
+            return True
+        return self.message.id in snapshot and snapshot[self.message.id] == self.digest
+
+
+class Ticket(Shape, frozen=True):
+    title: str
+    body: str
+    author: str
+    trusted: bool  # only authorized people have written or edited it
+
+    @property
+    def digest(self) -> str:
+        return digest(f"{self.title}\0{self.body}")
+
+
+class Failure(Shape, frozen=True):
+    on: int
+    check: Check
+    log: str
+
+
+class Elsewhere(Shape, frozen=True):
+    instance: str
+    at: Time
+    by_claim: bool = False  # the start named no instance, and that one claimed it first
+
+
+class Thread(Shape, frozen=True):
+    item: Item | None = None
+    ticket: Ticket | None = None
+    said: dict[str, Said] = {}
+    failures: dict[str, Failure] = {}
+    fates: dict[str, str] = {}  # id to outcome or reason; drops and refusals are kept nowhere else
+    elsewhere: Elsewhere | None = None  # another instance has taken the last start

@@ -1,0 +1,60 @@
+"""What the toolkit writes to the forge. A key comes from the write's cause, so a repeat is the same write."""
+
+from the_loop.base.structs import Shape
+from the_loop.text.sanitize_outgoing import marker
+
+STATUS_KEY = "status"
+REPLY_PREFIX = "reply-"
+
+
+def is_agents(body: str) -> bool:
+    """Whether one of our posts is an agent's reply, rather than the toolkit's own words."""
+    return body.startswith(marker(REPLY_PREFIX).removesuffix(" -->"))
+
+
+class Keyed(Shape, frozen=True, tag_field="kind"):
+    key: str
+
+
+class Post(Keyed, frozen=True, tag="post"):
+    on: int | None  # None: the item's pull request, or the item if it has none
+    body: str
+    review: bool = False
+    in_reply_to: int | None = None
+
+
+class React(Keyed, frozen=True, tag="react"):
+    on: int
+    comment: int
+
+
+class Propose(Keyed, frozen=True, tag="propose"):
+    """Open the item's pull request, unless the branch has one."""
+
+    branch: str
+    base: str
+    title: str
+    body: str
+
+
+class Describe(Keyed, frozen=True, tag="describe"):
+    """Bring the pull request up to date with the record, and with the agent's new text if there is one."""
+
+    on: int
+    title: str | None = None
+    body: str | None = None
+
+
+class Status(Keyed, frozen=True, tag="status"):
+    """Bring the status comment up to date. It is worded when sent, so that it is never stale."""
+
+
+class Label(Keyed, frozen=True, tag="label"):
+    """Mirror the item's position as its one `loop:` label."""
+
+
+class Waiting(Keyed, frozen=True, tag="waiting"):
+    """Tell the thread that the item has waited long on a fault, unless that has passed by then."""
+
+
+Write = Waiting | Post | React | Propose | Describe | Status | Label

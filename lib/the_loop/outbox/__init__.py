@@ -1,0 +1,1 @@
+"""Sends the writes that are queued for the forge."""

@@ -1,0 +1,197 @@
+"""Sends one item's writes, in order and once each.
+
+A write that a repeat would double is marked attempted before it is sent, and a retry looks for it first.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from msgspec.structs import replace
+
+from the_loop.agents.known_secrets import redactor
+from the_loop.config.settings import Config
+from the_loop.forge.protocol import Forge, ForgeError, Gone, Posted, Refused, Unavailable
+from the_loop.model.outbox_entry import Delivery, Parcel, Sent, queue_of
+from the_loop.model.outcomes import Log, Notice
+from the_loop.model.refs import Ref
+from the_loop.model.workflow_position import LABEL_PREFIX
+from the_loop.model.writes import STATUS_KEY, Describe, Label, Post, Propose, React, Status, Waiting
+from the_loop.outbox.pull_writer import PullWriter
+from the_loop.rules.instance_claims import with_claim
+from the_loop.rules.item_status import status_comment
+from the_loop.rules.item_update import Ledger
+from the_loop.state import log
+from the_loop.state.faults import long_fault
+from the_loop.state.files import lock, now
+from the_loop.state.items import ask_reread, change, item_lock, peek
+from the_loop.state.outbox import drop_parked, parcel_key, parcels, unpark
+from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
+from the_loop.text.sanitize_incoming import digest
+from the_loop.text.sanitize_outgoing import block, fit, marker
+from the_loop.turns.claim_start import claim_start
+
+# GitHub ends a request that takes ten seconds.
+IN_FLIGHT = timedelta(seconds=12)
+KEYS_KEPT = 200
+
+
+class _MayYetLand(Exception):
+    pass
+
+
+class Courier:
+    def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
+        self._config, self._root, self._forge, self._ref = config, config.root, forge, ref
+
+    def deliver(self, *, patient: bool) -> Iterator[Delivery]:
+        """If `patient`, wait for another sender and for a write in flight, and do not wait out a back-off."""
+        with lock(LOCK.path(self._root, f"{self._ref.slug}.outbox"), patience=None if patient else 0) as held:
+            if held:
+                unpark(self._root, self._ref)
+                yield from self._drain(patient)
+
+    def _drain(self, patient: bool) -> Iterator[Delivery]:
+        blocked: set[str] = set()
+
+        def is_free(parcel: Parcel) -> bool:
+            return queue_of(parcel.write) not in blocked
+
+        while waiting := list(filter(is_free, parcels(self._root, self._ref))):
+            for parcel in filter(is_free, waiting):
+                delivery = self._try(parcel) if patient or parcel.refused or parcel.is_due(now()) else None
+                while delivery is None and patient:
+                    time.sleep(1)
+                    delivery = self._try(parcel)
+                if delivery is None or delivery.result == "delayed":
+                    blocked.add(queue_of(parcel.write))
+                if delivery:
+                    yield delivery
+
+    def _try(self, parcel: Parcel) -> Delivery | None:
+        root, ref, key = self._root, self._ref, parcel_key(self._ref, parcel.write)
+        kind = type(parcel.write).__name__.lower()
+        try:
+            if parcel.write.key not in self._sent().keys:
+                self._send(parcel)
+        except _MayYetLand:
+            return None
+        except ForgeError as error:
+            parcel = OUTBOX.read(root, key) or parcel  # with the mark that it was attempted
+            if isinstance(error, Refused) and (error.is_certain or parcel.has_failed_long(now())):
+                self._park(parcel, str(error))
+                log.note(root, Log.WRITE_PARKED, "error", ref=ref, reason=kind, detail=str(error))
+                return Delivery(ref, kind, "parked", str(error))
+            if isinstance(error, Refused) and not parcel.retry:
+                ask_reread(root, ref)  # its pull request may have been deleted, which no list shows
+            OUTBOX.write(root, parcel.delayed(str(error), now()), key)
+            log.note(root, Log.WRITE_DELAYED, "warning", ref=ref, reason=kind, detail=str(error))
+            return Delivery(ref, kind, "delayed", str(error))
+        if isinstance(parcel.write, Post | Propose | Waiting):
+            sent = self._sent()
+            SENT.write(root, replace(sent, keys=(*sent.keys, parcel.write.key)[-KEYS_KEPT:]), ref.slug)
+        drop_parked(root, parcel)
+        OUTBOX.remove(root, key)
+        log.note(root, Log.WRITE_SENT, "info" if kind == "post" else "debug", ref=ref, reason=kind)
+        return Delivery(ref, kind, "sent")
+
+    def _park(self, parcel: Parcel, error: str) -> None:
+        key = parcel_key(self._ref, parcel.write)
+        if isinstance(parcel.write, Propose) and not parcel.refused:
+            with change(self._config, self._ref) as ledger:
+                ledger.notify(Notice.PULL_REFUSED, parcel.write.key, block(f"{parcel.write.branch}: {error}"))
+        drop_parked(self._root, parcel)
+        PARKED.write(self._root, parcel.parked(error, now()), key)
+        OUTBOX.remove(self._root, key)
+
+    def _sent(self) -> Sent:
+        return SENT.read(self._root, self._ref.slug) or Sent()
+
+    def _clean(self, text: str) -> str:
+        return fit(redactor(self._config).redact(text))
+
+    def _send(self, parcel: Parcel) -> None:
+        forge, ref = self._forge, self._ref
+        match parcel.write:
+            case React(on=on, comment=comment):
+                with suppress(Gone):
+                    forge.react(ref.sibling(on), comment)
+            case Describe() as describe:
+                attempted, key = replace(parcel, attempted=True), parcel_key(ref, describe)
+                self._pull_writer(parcel).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
+            case Post() as post:
+                self._post(parcel, post, look_first=parcel.attempted)
+            case Propose() if parcel.refused and self._committed().facts.ended:
+                pass  # nobody wants it any more
+            case Propose() as propose:
+                self._pull_writer(parcel).open(propose, lambda send: self._create(parcel, send))
+            case Waiting(key=key):
+                if fault := long_fault(self._root, ref):
+                    self._post(parcel, Post(key, ref.number, fault.notice), look_first=parcel.attempted)
+            case Status():
+                self._update_status(parcel)
+            case Label():
+                phase = self._committed().facts.phase
+                forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + phase if phase else None)
+
+    def _pull_writer(self, parcel: Parcel) -> PullWriter:
+        record = self._committed().facts
+        return PullWriter(self._config, self._forge, record, self._clean, attempted=parcel.attempted)
+
+    def _committed(self) -> Ledger:
+        with item_lock(self._root, self._ref):  # the change that asked for the write may still be under way
+            return peek(self._config, self._ref)
+
+    def _post(self, parcel: Parcel, post: Post, *, look_first: bool) -> tuple[Posted, bool]:
+        """Returns the post, and whether it was there already."""
+        pull = self._committed().facts.open_pull if post.on is None else None
+        where = self._ref.sibling(post.on or (pull.number if pull else self._ref.number))
+        forge, line = self._forge, marker(post.key)
+        found = look_first and forge.find_post(where, line, review=post.review, in_reply_to=post.in_reply_to)
+        if found:
+            return found, True
+        body = f"{line}\n{self._clean(post.body)}"
+        return self._create(
+            parcel, lambda: forge.post(where, body, review=post.review, in_reply_to=post.in_reply_to)
+        ), False
+
+    def _create(self, parcel: Parcel, send: Callable[[], Posted]) -> Posted:
+        if parcel.in_flight_until and timedelta() < parcel.in_flight_until - now() <= IN_FLIGHT:
+            raise _MayYetLand
+        key, attempted = parcel_key(self._ref, parcel.write), replace(parcel, attempted=True)
+        OUTBOX.write(self._root, replace(attempted, in_flight_until=now() + IN_FLIGHT), key)
+        try:
+            return send()
+        except ForgeError as error:
+            until = now() + IN_FLIGHT if isinstance(error, Unavailable) and error.in_flight else None
+            OUTBOX.write(self._root, replace(attempted, in_flight_until=until), key)
+            raise
+
+    def _update_status(self, parcel: Parcel) -> None:
+        ledger = self._committed()
+        text, sent = status_comment(ledger.record(), ledger.policy, ledger.item), self._sent()
+        is_gone = ledger.facts.ended and ledger.facts.ended.reason == "gone"
+        if (claim := ledger.facts.open_claim) and not is_gone:
+            claim_start(self._config, self._forge, ledger, claim, text, partial(self._create, parcel))
+            self._update_status(parcel)
+            return
+        if is_gone or not ledger.is_mine or digest(text) == sent.status_digest:
+            return
+        number, stale = sent.status_comment, True
+        body = with_claim(text, ledger.facts.claim, self._config.instance.name)
+        if number is None:
+            posted, stale = self._post(parcel, Post(STATUS_KEY, self._ref.number, body), look_first=True)
+            number = posted.number
+        # Until the edit is known to have landed, the comment may say either thing.
+        sent = replace(sent, status_comment=number, status_digest="")
+        if stale:
+            SENT.write(self._root, sent, self._ref.slug)
+            try:
+                self._forge.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{body}")
+            except Gone:
+                SENT.write(self._root, replace(sent, status_comment=None), self._ref.slug)
+                self._update_status(parcel)
+                return
+        SENT.write(self._root, replace(sent, status_digest=digest(text)), self._ref.slug)

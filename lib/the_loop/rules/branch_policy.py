@@ -1,0 +1,44 @@
+"""The branch that an issue's work goes to, and what on it needs a person's leave."""
+
+import re
+
+from the_loop.model.record import Record
+
+_PREFIX = "the-loop/issue-"
+
+CI_PATHS = (
+    ".github/workflows",
+    ".github/actions",
+    ".gitea/workflows",
+    ".forgejo/workflows",
+    ".gitlab-ci.yml",
+    ".circleci",
+    ".buildkite",
+    ".woodpecker",
+    ".woodpecker.yml",
+    ".drone.yml",
+    ".travis.yml",
+    "azure-pipelines.yml",
+    "Jenkinsfile",
+)
+"""A push runs these with the repository's secrets, before anyone has reviewed them."""
+
+
+def is_branch_name(name: str) -> bool:
+    """By the rules of `git check-ref-format --branch`, and short enough to be a file's name."""
+    forbidden = r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|[./]$|(?:^|/)\.|\.lock(?:/|$)|^(?:@|HEAD)$"
+    return 0 < len(name) <= 255 and not re.search(forbidden, name)
+
+
+def branch_of(record: Record) -> str:
+    """A new name after each merge, since the old branch could begin anew only by a force-push."""
+    first, links = f"{_PREFIX}{record.ref.number}", record.pull_requests
+    if link := record.open_pull:
+        return link.branch or first
+    merged = sum(link.state == "merged" for link in links)
+    return f"{first}-{merged + 1}" if merged else first
+
+
+def issue_of_branch(branch: str) -> int | None:
+    match = re.fullmatch(rf"{_PREFIX}([1-9][0-9]{{0,11}})(?:-[1-9][0-9]*)?", branch)
+    return int(match[1]) if match else None

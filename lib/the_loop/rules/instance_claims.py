@@ -1,0 +1,85 @@
+"""Which instance takes a start that names none.
+
+Each posts a status comment with a hidden line that claims the start. The forge numbers comments in order, so
+all who read the thread afterwards agree on the earliest.
+"""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from the_loop.base.structs import Shape
+from the_loop.model.forge_objects import Message
+from the_loop.model.outcomes import Log, Outcome
+from the_loop.model.record import Claim
+from the_loop.model.thread import Elsewhere
+from the_loop.model.writes import Status
+from the_loop.rules.item_update import Ledger
+from the_loop.text.sanitize_outgoing import marker
+
+UNNAMED = "(unnamed)"
+_LINE = r"<!-- the-loop:claim (\d{1,12})-(\d{1,20}) ([0-9a-f]{16})(?: ([a-z0-9-]{1,40}))? -->"
+
+
+class PostedClaim(Shape, frozen=True):
+    """A claim as the thread shows it."""
+
+    start: tuple[int, int]
+    by: str
+    instance: str
+    comment: int
+    author: str
+
+
+def with_claim(status: str, claim: Claim | None, instance: str | None) -> str:
+    if not (claim and claim.by):
+        return status
+    words = ["claim", "{}-{}".format(*claim.start), claim.by, instance]
+    return f"{marker(' '.join(filter(None, words)))}\n{status}"
+
+
+def claim_in(status: Message) -> PostedClaim | None:
+    found = re.match(_LINE, status.body.partition("\n")[2])
+    if not found:
+        return None
+    return PostedClaim(
+        (int(found[1]), int(found[2])), found[3], found[4] or UNNAMED, status.number, status.author
+    )
+
+
+def ranked(claims: Iterable[PostedClaim], mine: Claim) -> list[PostedClaim]:
+    """Those that bear on the start, the winner first. A claim on a later start beats any on this one."""
+    rivals = sorted((each for each in claims if each.start >= mine.start), key=lambda each: each.comment)
+    return sorted(rivals, key=lambda each: each.start, reverse=True)
+
+
+def ask_to_claim(ledger: Ledger) -> None:
+    if claim := ledger.facts.open_claim:
+        ledger.writes.append(Status(f"claim-{claim.comment}"))
+
+
+def withdraw_claim(ledger: Ledger) -> None:
+    """A later start has settled who has the item."""
+    if ledger.facts.open_claim:
+        ledger.set(claim=None)
+
+
+def settle_claim(ledger: Ledger, claim: Claim, winner: PostedClaim, claimant: str) -> None:
+    if ledger.facts.claim != claim:  # another start has come meanwhile
+        return
+    if winner.by == claimant:
+        ledger.set(claim=replace(claim, by=claimant))
+        return
+    ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
+    ledger.set(claim=None, control=None, notice=None)
+    ledger.elsewhere = Elsewhere(winner.instance, claim.at, by_claim=True)
+    ledger.log(Log.ITEM_LET_GO, reason=winner.instance)
+
+
+def take_over(ledger: Ledger) -> None:
+    """The winner's record has been carried here, so what was left to the winner is heard after all."""
+    lost = ledger.elsewhere and ledger.elsewhere.by_claim and not ledger.facts.open_claim
+    if lost and ledger.facts.control and not ledger.is_anothers:
+        ledger.elsewhere = None
+        ledger.fates = {id: fate for id, fate in ledger.fates.items() if fate != Outcome.ADDRESSED_ELSEWHERE}

@@ -1,0 +1,170 @@
+"""Where an item stands, and what to say next: for the thread, `status` and the dashboard alike."""
+
+import math
+from typing import Literal
+
+from msgspec.structs import replace
+
+from the_loop.base.structs import Report
+from the_loop.model.forge_objects import Item
+from the_loop.model.outcomes import Notice
+from the_loop.model.record import Record
+from the_loop.model.thread import Elsewhere
+from the_loop.model.usage import Usage
+from the_loop.rules.policy import Policy
+from the_loop.text.keywords import Command
+
+_REMARKS = (Notice.TOO_OLD, Notice.WORK_KEPT)
+"""These notices stand before the advice. The others take its place."""
+
+
+class Standing(Report, frozen=True):
+    next: Literal["person", "agent", "nobody"]  # who must act
+    state: str
+    advice: str
+    command: Command | None = None  # the one that goes on with the item
+    budget: float | None = None  # if the budget is spent, a higher total to give with the command
+    trouble: bool = False  # something has gone wrong, as against a plain wait
+
+
+def standing(
+    record: Record, policy: Policy, item: Item | None = None, elsewhere: Elsewhere | None = None
+) -> Standing:
+    """`item` and `elsewhere` are from this machine's copy of the thread."""
+    if owner := policy.instance.other_owner(record.control, elsewhere):
+        return Standing("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
+    stands = _active(record, item) if record.is_active else _inactive(record, item)
+    if stands.next == "person" and record.is_active and record.gave_up and record.recovered:
+        more = "An earlier comment was given up; {again} tries it again."
+        stands = replace(stands, advice=f"{stands.advice} {more}")
+    if record.notice:
+        kept = stands.advice if record.notice in _REMARKS else ""
+        advice, who = f"{record.notice.meaning} {kept}".strip(), stands.next
+        stands = replace(stands, next="person" if who == "nobody" else who, advice=advice, trouble=True)
+    restarts = "{again}" in stands.advice
+    if restarts and record.own_start is not Command.REVIEW and item and not policy.is_armed(item):
+        stands = replace(stands, advice=f"Add the label {{label}} first. {stands.advice}")
+    if stands.next != "agent" and (restarts or record.is_active) and _is_spent(record, policy):
+        stands = _over_budget(stands, record, policy)
+    return replace(stands, advice=fill_in(stands.advice, record, policy))
+
+
+def fill_in(text: str, record: Record, policy: Policy) -> str:
+    """As `Policy.word`, with `{again}` for the item's own start and `{budget}` for a higher total."""
+    text = text.replace("{budget}", f"`budget:{_higher_budget(record, policy)}`")
+    return policy.word(text.replace("{again}", f"{{{record.own_start}}}"))
+
+
+def _is_spent(record: Record, policy: Policy) -> bool:
+    return record.notice is Notice.OVER_BUDGET or policy.spent(record.usage) >= (
+        record.budget_usd or policy.budget_usd
+    )
+
+
+def _higher_budget(record: Record, policy: Policy) -> int:
+    return math.ceil(2 * max(policy.spent(record.usage), record.budget_usd or policy.budget_usd))
+
+
+def _over_budget(stands: Standing, record: Record, policy: Policy) -> Standing:
+    if record.is_paused:
+        advice = Notice.OVER_BUDGET.meaning
+    elif stands.command or not record.is_active:
+        advice = f"{stands.advice} The budget is spent, so add a higher total, such as {{budget}}."
+    else:
+        advice = f"{stands.advice} The budget is spent: for more turns, say {{resume}} with {{budget}}."
+    return replace(stands, advice=advice, budget=_higher_budget(record, policy))
+
+
+def _inactive(record: Record, item: Item | None) -> Standing:
+    if item is None and record == Record(record.ref):
+        advice = "No cycle has seen the label {label} on it, nor a command from an authorized user."
+        return Standing("nobody", "Not watched", advice)
+    ended = record.ended.reason if record.ended else None
+    if ended == "gone":
+        return Standing("nobody", "Ended: deleted or transferred", "Nothing more happens here.")
+    if item.is_closed if item else ended:
+        is_delivered = record.last_pull_state == "merged" and not record.plan_only
+        if is_delivered or ended == "merged" or (item and item.pull and item.pull.merged):
+            return Standing("nobody", "Done", "The pull request was merged.")
+        if not record.control:
+            return Standing("nobody", "Closed", "It was never started.")
+        return Standing("nobody", "Ended: closed", "To go on, reopen it and comment {again}.")
+    state = "Reopened" if ended else "Stopped" if record.control else "Not started"
+    advice = "Comment {again} to go on." if record.run.id else "Comment {again} to begin."
+    return Standing("nobody", state, advice, record.own_start)
+
+
+def _active(record: Record, item: Item | None) -> Standing:
+    position = record.graph
+    if record.is_paused:
+        return Standing("person", "Paused", "Comment {resume} to go on.", Command.RESUME)
+    if record.unparked or (record.held and record.held.released):
+        state = f"Working on `{position.node}`" if position and position.status != "done" else "Working"
+        return Standing("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
+    if record.unpushed:
+        return Standing("agent", "Waiting to push", Notice.PUSH_DELAYED.meaning, trouble=True)
+    if record.gave_up and not record.recovered:
+        advice = "Once the cause is fixed, comment {again} to try again."
+        return Standing("person", "Failed", advice, record.own_start, trouble=True)
+    if record.held:
+        advice = "Comment {execute} to push them."
+        return Standing("person", "Holding changes to CI files", advice, Command.EXECUTE)
+    if position and position.needs_person:
+        state = f"{'Waiting for you' if position.status == 'waiting' else 'Needs you'} at `{position.node}`"
+        if position.shown and position.shown.wants_goal:
+            return Standing("person", state, "Comment with the goal and the success criteria.")
+        return Standing("person", state, "Comment {execute} to go on.", Command.EXECUTE)
+    return _idle(record, is_pull=item is not None and item.is_pull)
+
+
+def _idle(record: Record, *, is_pull: bool) -> Standing:
+    """The agent has done all that it was asked."""
+    talk = "Comment to talk to the agent, or say {stop}."
+    if record.last_pull_state == "merged" and record.plan_only:
+        return Standing("person", "The plan was merged", "Comment to ask the agent to carry it out.")
+    if record.last_pull_state == "merged":
+        return Standing("person", "Merged", "Close this to finish, or comment to ask the agent for more.")
+    if record.last_pull_state == "closed":
+        advice = "Reopen it, or comment to ask the agent for changes, which open a new one."
+        return Standing("person", "The pull request was closed", advice)
+    if record.verification and not record.verification.passed:
+        advice = "Comment to tell the agent how to go on, or say {stop}."
+        return Standing("person", "The checks fail", advice, trouble=True)
+    link = record.open_pull
+    stays_open = link and link.described and not link.described.closes
+    ending = "when it is right; that leaves this issue open" if stays_open else "to finish"
+    if record.graph and record.graph.status == "done":
+        advice = f"Merge the pull request {ending}." if link or is_pull else talk
+        return Standing("person", "Complete", advice)
+    if link and record.plan_only:
+        return Standing("person", "The plan is ready", "Comment to ask the agent to carry it out.")
+    if link:
+        advice = f"Review it or comment, and the agent answers. Merge it {ending}."
+        return Standing("person", "Waiting for review", advice)
+    return Standing("person", "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you", talk)
+
+
+def budget_used(record: Record, policy: Policy) -> str:
+    usage, budget = record.usage, record.budget_usd or policy.budget_usd
+    money = f"{usage.usd:.2f} of {budget:.2f} USD"
+    if not usage.unpriced_tokens:
+        return money
+    tokens = (
+        f"{usage.unpriced_tokens / policy.tokens_for(budget):.0%} of {policy.tokens_for(budget):,} tokens"
+    )
+    return f"{money}, {tokens}" if usage.usd else tokens
+
+
+def status_comment(record: Record, policy: Policy, item: Item | None) -> str:
+    stands = standing(record, policy, item)
+    facts = [f"Pull request #{link.number} ({link.state})" for link in record.pull_requests[-1:]]
+    if record.turns:
+        facts.append(f"{record.turns} turn{'s' * (record.turns > 1)}")
+    if tokens := record.usage.input_tokens + record.usage.output_tokens:
+        facts.append(f"{tokens:,} tokens")
+    facts.append(budget_used(record, policy))
+    if record.turns > 1 and (last := record.last_usage) != Usage():
+        facts.append(f"last turn {last.input_tokens + last.output_tokens:,} tokens, {last.usd:.2f} USD")
+    if record.control and record.control.instance:
+        facts.append(f"instance `{record.control.instance}`")
+    return f"**{stands.state}.** {stands.advice}\n\n<sub>the-loop · {' · '.join(facts)}</sub>"

@@ -1,0 +1,208 @@
+"""One change to one item, in the making: the only way in which a record moves.
+
+It gathers the new record and thread, the decisions and the forge writes. `state.items` commits them together.
+"""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from the_loop.model.log_entry import Decision, Level
+from the_loop.model.outcomes import REFUSALS, Drop, Log, Notice, Outcome
+from the_loop.model.record import Control, Poll, Record
+from the_loop.model.thread import Thread
+from the_loop.model.triggers import Cue, comes_from_forge, cue_of
+from the_loop.model.writes import Post, Write
+from the_loop.rules.item_status import Standing, fill_in, standing
+from the_loop.rules.policy import Policy
+from the_loop.text.keywords import Command
+
+_RESOLVED_LOCALLY = {*Drop, *REFUSALS}
+
+
+class Ledger:
+    def __init__(self, record: Record, thread: Thread, policy: Policy, now: datetime) -> None:
+        self.ref = record.ref
+        self.policy = policy
+        self.now = now
+        self.decisions: list[Decision] = []
+        self.writes: list[Write] = []
+        # Ordered sets and plain dicts while we work, so that a long thread takes linear time.
+        poll = record.poll or Poll()
+        self.pending = dict.fromkeys(poll.pending)
+        self.seen = dict.fromkeys(poll.seen_comments)
+        self.attempts = dict(poll.comment_attempts)
+        self.gave_up = dict(poll.gave_up)
+        self.said = dict(thread.said)
+        self.failures = dict(thread.failures)
+        self.fates = dict(thread.fates)
+        self.item = thread.item
+        self.ticket = thread.ticket
+        self.elsewhere = thread.elsewhere
+        self.facts = record  # the record but for its `poll` section
+
+    def record(self) -> Record:
+        poll = Poll(tuple(self.pending), tuple(self.seen), dict(self.attempts), dict(self.gave_up))
+        return replace(self.facts, poll=poll if self.facts.poll or poll != Poll() else None)
+
+    def thread(self) -> Thread:
+        # The thread is written ahead of the record, so it keeps what the old record waits for too.
+        old = self.facts.poll or Poll()
+        needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failures else ()
+        failures = {id: each for id, each in self.failures.items() if id in needed}
+        # Other text need not be stored: a start, which could vouch for it, reads the thread afresh.
+        said = {id: each for id, each in self.said.items() if each.is_readable(self.facts.snapshot)}
+        return Thread(self.item, self.ticket, said, failures, dict(self.fates), self.elsewhere)
+
+    def set(self, **sections: Any) -> None:
+        self.facts = replace(self.facts, **sections)
+
+    def log(self, event: Log, level: Level = "info", **fields: Any) -> None:
+        self.decisions.append(Decision(self.now, event, level, self.ref, **fields))
+
+    @property
+    def is_anothers(self) -> bool:
+        """By the record, which both instances may share."""
+        return self.facts.control is not None and self.policy.instance.is_other(self.facts.control.instance)
+
+    @property
+    def is_mine(self) -> bool:
+        return self.facts.control is not None and not self.is_anothers and not self.elsewhere
+
+    @property
+    def is_running(self) -> bool:
+        return self.is_mine and self.facts.is_running
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_mine and self.facts.is_active
+
+    @property
+    def budget_usd(self) -> float:
+        return self.facts.budget_usd or self.policy.budget_usd
+
+    @property
+    def unparked(self) -> list[str]:
+        return self.record().unparked
+
+    @property
+    def standing(self) -> Standing:
+        return standing(self.record(), self.policy, self.item, self.elsewhere)
+
+    def word(self, text: str) -> str:
+        return fill_in(text, self.facts, self.policy)
+
+    def knows(self, id: str) -> bool:
+        """An id is consumed once."""
+        recorded = id in self.seen or id in self.pending or id in self.gave_up
+        return recorded or self.fates.get(id) in _RESOLVED_LOCALLY
+
+    def lacks_text(self, id: str) -> bool:
+        return comes_from_forge(id) and id not in self.said and id not in self.failures
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether the thread must be read before a turn can be given its input."""
+        return self.item is None or any(map(self.lacks_text, self.pending))
+
+    def queue(self, id: str, actor: str | None = None) -> None:
+        self.pending[id] = None
+        if comes_from_forge(id):
+            self.log(Log.COMMENT_QUEUED, comment_id=id, actor=actor, reason="running")
+
+    def drop(self, id: str, why: Drop, actor: str) -> None:
+        self.fates[id] = why
+        level: Level = "info" if why is Drop.UNAUTHORIZED_ACTOR else "debug"
+        self.log(Log.COMMENT_DROPPED, level, comment_id=id, reason=why, actor=actor)
+
+    def refuse(self, id: str, outcome: Outcome) -> None:
+        """Settle, but leave no mark on the record."""
+        self.fates[id] = outcome
+        self.log(Log.COMMENT_SETTLED, comment_id=id, outcome=outcome, reason=outcome)
+
+    def settle(self, id: str, outcome: Outcome, reason: str | None = None) -> None:
+        if outcome is Outcome.SESSION_PAUSED:
+            self.put_aside(id)
+        if self._resolve(id, outcome):
+            self.log(Log.COMMENT_SETTLED, comment_id=id, outcome=outcome, reason=reason or outcome)
+
+    def settle_pending(self, outcome: Outcome) -> None:
+        for id in list(self.pending):
+            self.settle(id, outcome)
+
+    def put_aside(self, id: str) -> None:
+        if self.facts.set_aside is not None:
+            self.set(set_aside=(*self.facts.set_aside, id))
+
+    def deliver(self, ids: Collection[str], turn: str) -> None:
+        if self.facts.set_aside:  # a turn that runs at the pause goes on, and may leave nothing to resume
+            self.set(set_aside=tuple(id for id in self.facts.set_aside if id not in ids))
+            if not self.facts.has_work_left:
+                self.withdraw(Cue.RESUME)
+        for id in ids:
+            if id in self.pending and self._resolve(id, "delivered"):
+                self.log(Log.COMMENT_DELIVERED, comment_id=id, turn=turn)
+        if turn and self.gave_up:
+            # This turn stands in for a failed start or phase. A failed comment is still unanswered.
+            self.gave_up = {id: version for id, version in self.gave_up.items() if comes_from_forge(id)}
+            self.set(recovered=True)
+
+    def withdraw(self, *cues: Cue) -> None:
+        for id in [id for id in self.pending if cue_of(id) in cues]:
+            self._resolve(id, "")
+
+    def _resolve(self, id: str, fate: str) -> bool:
+        self.pending.pop(id, None)
+        self.attempts.pop(id, None)
+        self.gave_up.pop(id, None)
+        if not comes_from_forge(id):
+            return False
+        self.seen[id] = None
+        self.fates[id] = fate
+        return True
+
+    def fail(self, ids: Iterable[str]) -> list[str]:
+        """Spend one attempt of each; return those that have none left."""
+        spent = []
+        for id in [id for id in ids if id in self.pending]:
+            self.attempts[id] = self.attempts.get(id, 0) + 1
+            if self.attempts[id] >= self.policy.max_retries:
+                del self.attempts[id], self.pending[id]
+                self.gave_up[id] = self.policy.version
+                self.log(Log.COMMENT_FAILED, "error", comment_id=id, reason="max-retries")
+                self.set(recovered=False)
+                spent.append(id)
+        return spent
+
+    def rearm(self, ids: Iterable[str], reason: str) -> None:
+        again = dict.fromkeys(ids)
+        for id in again:
+            del self.gave_up[id]
+            self.log(Log.COMMENT_REARMED, comment_id=id, reason=reason)
+        self.pending = again | self.pending
+
+    def post(self, key: str, body: str, on: int | None = None) -> None:
+        self.writes.append(Post(key, on or self.ref.number, body))
+
+    def post_once(self, key: str, body: str, on: int | None = None) -> None:
+        """Once for the item, on whichever machine it is."""
+        if key not in self.facts.noted:
+            self.set(noted=(*self.facts.noted, key))
+            self.post(key, body, on)
+
+    def notify(self, notice: Notice, key: str, detail: str = "", on: int | None = None) -> None:
+        """Tell the thread that the item needs a person. `detail` is fit to post already."""
+        self.set(notice=notice)
+        self.log(Log.NOTICE, "warning", reason=notice, detail=detail or None)
+        self.post(f"{notice}-{key}", f"{self.word(notice.meaning)}\n\n{detail}".strip(), on)
+
+    def pause_at_limit(self, notice: Notice, key: str) -> None:
+        self.set(set_aside=None)
+        if self.facts.control and self.is_running:
+            # The old time stays, so that a command that is said but not yet heard still counts.
+            asked, instance = self.facts.control.requested_at, self.facts.control.instance
+            self.set(control=Control(Command.PAUSE, "cli", "the-loop", asked, instance))
+            self.settle_pending(Outcome.SESSION_PAUSED)
+            self.notify(notice, key)

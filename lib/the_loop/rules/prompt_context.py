@@ -1,0 +1,149 @@
+"""What the next prompt has to say: the input that waits, and what of the thread the conversation lacks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from the_loop.base.structs import Shape
+from the_loop.model.forge_objects import Message
+from the_loop.model.outcomes import Outcome
+from the_loop.model.refs import Ref
+from the_loop.model.thread import TICKET, Failure, Said, Ticket, Voice
+from the_loop.model.triggers import Cue, cue_of
+from the_loop.model.writes import is_agents
+from the_loop.rules.failed_check_report import REPORT_CHARACTERS
+from the_loop.rules.item_update import Ledger
+from the_loop.text.keywords import Command
+
+PROMPT_CHARACTERS = 500_000
+HISTORY_CHARACTERS = 300_000
+_INSTRUCTIONS = 20_000  # left for the templates' own words
+_FOR_INPUT = 70_000  # that the history leaves, so that a comment of the greatest length fits
+_SHORT_HUNK = 500
+
+
+class Input(Shape, frozen=True):
+    id: str
+    said: Said | None = None
+    failure: Failure | None = None
+    again: bool = False  # an earlier turn failed on it
+
+
+class Phase(Shape, frozen=True):
+    """The item's place in its workflow."""
+
+    node: str
+    status: Literal["pending", "working", "waiting", "escalated", "done"]
+    spec: str
+    assignment: str = ""
+    gate: tuple[str, ...] = ()  # what the toolkit will check
+    wants_findings: bool = False
+    critic: str | None = None
+    notes: str = ""
+
+
+class Context(Shape, frozen=True):
+    """All that a prompt is made from."""
+
+    ref: Ref
+    url: str = ""
+    mode: Command = Command.DO
+    fresh: bool = True  # the conversation is new
+    interrupted: bool = False
+    ticket: Ticket | None = None
+    guidance: str = ""  # the default branch's notes for agents
+    pull_template: str = ""  # the default branch's template for a pull request, as a code block
+    history: tuple[Said, ...] = ()
+    omitted: int = 0  # older comments that did not fit
+    inputs: tuple[Input, ...] = ()
+    phase: Phase | None = None
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        ticket = [f"{TICKET}:{self.ticket.digest}"] if self.ticket else []
+        inputs = [each.id for each in self.inputs if each.said]
+        return (TICKET, *ticket, *(said.message.id for said in self.history), *inputs)
+
+
+def context_of(
+    ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, interrupted: bool, taken: int = 0
+) -> Context:
+    """`taken` characters of the prompt go to other text. Input that does not fit is left for a later turn."""
+    fresh, known = not told, set(told)
+    catches_up = fresh or any(cue_of(id) in (Cue.START, Cue.RESUME, Cue.PHASE) for id in ids)
+    unheard = [
+        said
+        for id, said in (ledger.said.items() if catches_up else ())
+        if id not in known
+        and id not in ledger.pending
+        and ledger.fates.get(id) != Outcome.OPERATOR_SETTLED
+        and (_has_text(said) or _was_emptied(said))
+        and said.is_readable(ledger.facts.snapshot)
+        and (said.voice is not Voice.OWN or (fresh and is_agents(said.message.body)))
+    ]
+    ticket = ledger.ticket
+    if ticket and (not catches_up or f"{TICKET}:{ticket.digest}" in known):
+        ticket = None
+    inputs = [Input(id, ledger.said.get(id), ledger.failures.get(id), id in ledger.attempts) for id in ids]
+    room = PROMPT_CHARACTERS - _INSTRUCTIONS - taken - (len(ticket.title + ticket.body) if ticket else 0)
+    room -= REPORT_CHARACTERS if any(each.failure for each in inputs) else 0
+    history = _newest_that_fit(filter(_has_text, unheard), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
+    return Context(
+        ref=ledger.ref,
+        url=ledger.item.url if ledger.item else ledger.facts.url,
+        mode=ledger.facts.run.mode,
+        fresh=fresh,
+        interrupted=interrupted,
+        ticket=ticket,
+        history=history,
+        omitted=len(unheard) - len(history),
+        inputs=tuple(_oldest_that_fit(inputs, room - sum(size_of(said.message) for said in history))),
+    )
+
+
+def size_of(message: Message) -> int:
+    """In a prompt, with its headings."""
+    notes = (400 + len(note.path) + len(note.body) + len(note.hunk) for note in message.notes)
+    return 300 + len(message.body) + sum(notes)
+
+
+def _has_text(said: Said) -> bool:
+    return bool(said.message.body.strip() or said.message.notes)
+
+
+def _was_emptied(said: Said) -> bool:
+    """See `Outsiders`. Only a review can be empty of itself."""
+    return said.voice is Voice.OUTSIDER and not said.message.verdict
+
+
+def _newest_that_fit(thread: Iterable[Said], room: int) -> tuple[Said, ...]:
+    """Maintainers first, so that outsiders cannot crowd their words out."""
+    kept = []
+    for said in sorted(
+        thread, key=lambda said: (said.voice is Voice.MAINTAINER, said.message.created_at), reverse=True
+    ):
+        if (size := size_of(said.message)) <= room:
+            kept.append(said)
+            room -= size
+    return tuple(sorted(kept, key=lambda said: (said.message.created_at, said.message.number)))
+
+
+def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
+    """No comment is cut, or passes an earlier one. The first always goes, so that none waits for ever."""
+    is_first = True
+    for each in inputs:
+        if each.said is None:
+            yield each
+            continue
+        said = _with_short_hunks(each.said) if is_first and size_of(each.said.message) > room else each.said
+        room -= size_of(said.message)
+        if is_first or room >= 0:
+            yield replace(each, said=said)
+        is_first = False
+
+
+def _with_short_hunks(said: Said) -> Said:
+    """A hunk ends at the line that its note is about."""
+    notes = tuple(replace(note, hunk=note.hunk[-_SHORT_HUNK:]) for note in said.message.notes)
+    return replace(said, message=replace(said.message, notes=notes))

@@ -1,0 +1,133 @@
+"""The pull request's title, description and draft state: what they should be, and whose each is.
+
+A part is ours while it is as we last asked for it. Once a person has changed it, it is theirs.
+"""
+
+import re
+
+from the_loop.base.structs import Shape
+from the_loop.model.forge_objects import PullText
+from the_loop.model.record import Described, Record, Verification
+from the_loop.text.sanitize_incoming import digest
+
+_BEGIN, _END = "<!-- the-loop keeps this section up to date -->", "<!-- end of the-loop's section -->"
+_PLAN = "**This is only a plan so far. Do not merge it yet.**"
+_TESTS = {  # by whether they fail without the change, and pass with it
+    (True, True): "fail without the change and pass with it",
+    (True, False): "fail without the change",
+    (False, True): "pass without the change too, so they do not show that it works",
+    (False, False): "pass without the change",
+}
+
+
+class Wanted(Shape, frozen=True):
+    issue: int
+    closes: bool
+    draft: bool
+    report: str
+    title: str | None = None  # None: the agent has sent no new one
+    text: str | None = None
+
+
+def wanted_by(record: Record) -> Wanted:
+    """As far as the record decides it."""
+    checked = record.verification
+    return Wanted(
+        issue=record.ref.number,
+        closes=record.run.closes and not record.plan_only,
+        draft=record.plan_only or (checked is not None and not checked.passed),
+        report=_PLAN if record.plan_only else _evidence(checked),
+    )
+
+
+def _evidence(checked: Verification | None) -> str:
+    if checked is None:
+        return ""
+    checks = f"**The repository's checks {'pass' if checked.passed else 'fail'}** at {checked.commit[:12]}."
+    if checked.fails_without_change is None:
+        return checks
+    return f"{checks} The changed tests {_TESTS[checked.fails_without_change, checked.passed]}."
+
+
+def version(record: Record, base: str | None) -> str:
+    """Changes whenever the record calls for an update of the pull request."""
+    return digest(repr((wanted_by(record), base)))
+
+
+def needs_update(old: Record, new: Record) -> bool:
+    before, link = old.open_pull, new.open_pull
+    if link is None:
+        return False
+    known = version(old, before.base) if before else link.described and link.described.version
+    return known != version(new, link.base)
+
+
+def first_body(wanted: Wanted) -> str:
+    return _joined(wanted.text or "", _link(wanted.issue, wanted.closes), _section(wanted.report))
+
+
+def revised(current: PullText, last: Described, wanted: Wanted) -> PullText:
+    is_our_title = digest(current.title) == last.title
+    body = _without_section(current.body)
+    text, link = _split(body, wanted.issue)
+    if wanted.text is not None and digest(text) == last.text:
+        body = _joined(wanted.text, link)
+    if wanted.closes != last.closes:
+        old, new = _link(wanted.issue, last.closes), _link(wanted.issue, wanted.closes)
+        body = re.sub(rf"(?ms)\A(.*)^{old}$", rf"\g<1>{new}", body)
+    body = _joined(body, _section(wanted.report))
+    return PullText(
+        title=wanted.title if wanted.title and is_our_title else current.title,
+        body=current.body if body == _plain(current.body) else body,
+        draft=wanted.draft if current.draft == last.draft else current.draft,
+    )
+
+
+def described(last: Described, wanted: Wanted, version: str, *, owns_draft: bool = True) -> Described:
+    """What to remember once `wanted` has been sent."""
+    return Described(
+        title=digest(wanted.title) if wanted.title else last.title,
+        text=last.text if wanted.text is None else digest(_plain(wanted.text)),
+        closes=wanted.closes,
+        draft=wanted.draft if owns_draft else None,
+        version=version,
+    )
+
+
+def is_left_out(result: PullText, last: Described, wanted: Wanted) -> bool:
+    """Whether the agent has a new description that a person's edit has kept out."""
+    text = _plain(wanted.text or "")
+    return digest(text) != last.text and text not in _plain(result.body)
+
+
+def closes(body: str, issue: int) -> bool:
+    return _link(issue, True) in _plain(body).split("\n")
+
+
+def _link(issue: int, closes: bool) -> str:
+    return f"{'Closes' if closes else 'Refs'} #{issue}"
+
+
+def _split(body: str, issue: int) -> tuple[str, str]:
+    """The text, and the line after it that names the issue."""
+    text, _, line = body.rpartition("\n")
+    return (text.strip(), line) if line in (_link(issue, True), _link(issue, False)) else (body, "")
+
+
+def _section(report: str) -> str:
+    return report and f"{_BEGIN}\n\n{report}\n\n{_END}"
+
+
+def _without_section(body: str) -> str:
+    through, found, after = _plain(body).rpartition(_END)
+    before, begun, _ = through.rpartition(_BEGIN)
+    return _joined(before, after) if found and begun else _plain(body)
+
+
+def _plain(text: str) -> str:
+    """A browser's form sends CRLF."""
+    return text.replace("\r\n", "\n").strip()
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, map(_plain, parts)))

@@ -1,0 +1,27 @@
+"""The commands that are obeyed even while the rest of their thread cannot be read."""
+
+from collections.abc import Sequence
+
+from the_loop.model.forge_objects import Message
+from the_loop.rules.policy import Policy
+from the_loop.rules.trust import is_command
+from the_loop.text.command_parser import parse
+from the_loop.text.keywords import Command
+
+BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
+
+
+def brakes_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
+    """Those that are safe to hear out of turn: whatever was said earlier is superseded by their time.
+
+    That leaves out an edited one, whose editor is not known yet, and one that follows another command
+    within the same second.
+    """
+    brakes, last_command_at = [], None
+    for message in sorted(messages, key=lambda message: (message.created_at, message.number)):
+        if is_command(message, policy) and (commands := parse(message.body, policy.keywords).commands):
+            is_in_order = message.created_at != last_command_at
+            if is_in_order and message.updated_at == message.created_at and set(commands) <= set(BRAKES):
+                brakes.append(message)
+            last_command_at = message.created_at
+    return brakes

@@ -1,0 +1,122 @@
+"""Which paths a program may write, and which it may read: the system, the toolchains and its own folders."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from the_loop.agents.protocol import Walls
+from the_loop.agents.registry import adapter
+from the_loop.base.errors import LoopError
+from the_loop.config.settings import Config
+from the_loop.sandbox.policy.known_paths import entries
+from the_loop.sandbox.policy.secret_paths import private_areas, secrets, state
+from the_loop.sandbox.policy.toolchains import Toolchains
+from the_loop.sandbox.runtimes.bubblewrap import PRIVATE, within
+from the_loop.sandbox.workspace import Workspace
+from the_loop.state.files import make_folder
+
+
+def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Walls:
+    config = space.config
+    own = checkout, *scratch = own_folders(space)
+    environ = _with_logins(config)
+    logins = set(secrets(config, environ))
+    guarded = logins | state(config)
+
+    def resolve(name: str) -> str | None:
+        if not os.path.exists(name) or (path := os.path.realpath(name)) in guarded:
+            return None
+        # A name that passes through the agent's own folders could be bent towards a secret.
+        steps = path, *(_links(name) if path != name else ())
+        return None if any(within(step, own) for step in steps) else path
+
+    tools = Toolchains(command, environ, logins, resolve)
+    named = {n: path for n in (*map(str, space.readable), *config.sandbox.readable) if (path := resolve(n))}
+    guarded |= tools.settings_with_login - {*named.values()}
+    real = tools.shown | named
+    opened = [piece for path in {*named.values()} for piece in _around(path, guarded)]
+    temp = {path for path in map(os.path.realpath, PRIVATE) if os.path.isdir(path)}
+    closed = [path for path in tools.not_programs if not within(path, named.values())]
+    rules = dict.fromkeys((*tools.shown.values(), *opened), True)
+    rules |= dict.fromkeys((*private_areas() - {*opened, *temp}, *guarded, *closed), False)
+    # Only a rule that differs from the one above it is needed. The temp folders are empty, but writable.
+    hidden = {path for path in rules if not rules[path] and _is_shown(os.path.dirname(path), rules)} | temp
+    rules |= dict.fromkeys(temp, False)
+    readable = [path for path in rules if rules[path] and not _is_shown(os.path.dirname(path), rules)]
+
+    def out_of_sight(paths: Iterable[str]) -> tuple[Path, ...]:
+        return _paths(_outermost(path for path in paths if not _is_shown(path, rules)))
+
+    linked = [name for name in real if real[name] != name]
+    folders = filter(Path.exists, (Path.home(), space.checkout, space.scratch))
+    return Walls(
+        checkout=Path(checkout),
+        writable=tuple(map(Path, scratch if read_only else own)),
+        readable=_paths([*readable, checkout] if read_only else readable),
+        hidden=_paths(hidden),
+        domains=config.sandbox.allowed_domains,
+        links=out_of_sight({link for name in (*linked, *map(str, folders)) for link in _links(name)}),
+        aliases=out_of_sight(name for name in linked if _is_shown(real[name], rules)),
+    )
+
+
+def _with_logins(config: Config) -> dict[str, str]:
+    """Our variables and those in the agents' own settings, since either may name a key or a certificate."""
+    environ = dict(os.environ)
+    for spec in (config.agent, *config.agent.others.values()):
+        with suppress(LoopError):  # the agent's own turn reports a broken setup
+            environ |= adapter(spec).login(os.environ)
+    return environ
+
+
+def _is_shown(path: str, rules: Mapping[str, bool]) -> bool:
+    """The rule that is nearest to the path decides."""
+    while path and path not in rules:
+        path = path.rpartition("/")[0]
+    return rules.get(path, True)
+
+
+def own_folders(space: Workspace) -> list[str]:
+    """The checkout, temp and cache folders. A link in place of one is never followed."""
+    if space.checkout.is_symlink() or not space.checkout.is_dir():
+        raise LoopError(f"the checkout {space.checkout} is missing, or is not a plain folder")
+    scratch = space.scratch / "tmp", space.scratch / "cache"
+    for folder in scratch:
+        if folder.is_symlink() or folder.is_file():
+            folder.unlink()
+        make_folder(folder)
+    return [os.path.realpath(folder) for folder in (space.checkout, *scratch)]
+
+
+def _links(name: str) -> Iterator[str]:
+    """Every symbolic link that is followed on the way to `name`, which must exist."""
+    here = "/"
+    for part in name.split("/"):
+        step = os.path.normpath(os.path.join(here, part))
+        if os.path.islink(step):
+            yield step
+            yield from _links(os.path.join(here, os.readlink(step)))
+            step = os.path.realpath(step)
+        here = step
+
+
+def _around(path: str, guarded: Collection[str]) -> Iterator[str]:
+    """The path without what is guarded in it. A file that is only masked shows once it is replaced."""
+    if not any(within(each, (path,)) for each in guarded):
+        yield path
+    elif path not in guarded:
+        for entry in entries(path, links=False):
+            yield from _around(entry, guarded)
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    kept: list[str] = []
+    for path in sorted(paths, key=lambda path: path.split("/")):
+        if not within(path, kept[-1:]):
+            kept.append(path)
+    return kept
+
+
+def _paths(paths: Iterable[str]) -> tuple[Path, ...]:
+    return tuple(map(Path, sorted(paths)))

@@ -1,0 +1,1 @@
+"""Starting a program, limiting its time, and ending all that it started."""

@@ -1,0 +1,1 @@
+"""How each system enforces the policy."""

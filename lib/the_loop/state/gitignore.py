@@ -1,0 +1,114 @@
+"""The ignore rules that follow from the declaration, and whether git agrees with them."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from the_loop.base.errors import LoopError
+from the_loop.base.structs import Report
+from the_loop.state.path_kind import Place
+from the_loop.state.paths import DECLARATION, LOCAL_FOLDERS, is_local
+
+
+class Finding(Report, frozen=True):
+    path: str  # from the top of the repository; with a `*` if no such file exists yet
+    problem: Literal["not-ignored", "tracked", "ignored"]
+    rule: str | None  # `file:line:pattern`, if a rule is at fault
+    fix: str
+
+
+def _literal(path: str) -> str:
+    return "" if path == "." else re.sub(r"([\\*?\[])", r"\\\1", f"/{path}")
+
+
+def _line(prefix: str, place: Place) -> str:
+    """A folder in which nothing travels is ignored whole."""
+    return f"{_literal(prefix)}/{f'{place.top}/' if place.top in LOCAL_FOLDERS else place.pattern}"
+
+
+def ignore_block(prefix: str) -> str:
+    """For the .gitignore at the top of a repository, from where `prefix` leads to the root."""
+    lines = dict.fromkeys(_line(prefix, place) for place in DECLARATION if not place.travels)
+    return "".join(f"{line}\n" for line in ("# the-loop: state that stays on one machine", *lines))
+
+
+def _git(folder: Path, *argv: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+    # A hook is given these for its own repository and folder, which may not be the root's.
+    unset = {"GIT_DIR", "GIT_WORK_TREE", *["GIT_INDEX_FILE"] * (folder != Path.cwd())}
+    env = {name: value for name, value in os.environ.items() if name not in unset} | {"LC_ALL": "C"}
+    done = subprocess.run(
+        ["git", "-C", folder, *argv], input=os.fsencode(stdin), capture_output=True, env=env
+    )
+    if done.returncode not in (0, 1) and b"not a git repository (or any" not in done.stderr:
+        raise LoopError(f"git failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+    return done
+
+
+def repository_of(root: Path) -> Path | None:
+    """`root` has no links in it, and need not exist."""
+    nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
+    top = os.fsdecode(_git(nearest, "rev-parse", "--show-toplevel").stdout).removesuffix("\n")
+    return Path(top) if top else None
+
+
+def _probes(root: Path) -> Iterator[tuple[str, Place]]:
+    """What there is, and a name for what is to come. To git, a link to a folder is a file."""
+    for place in DECLARATION:
+        pattern = place.pattern.replace("**", "*")
+        folder = Path(pattern).parent
+        if links := [each for each in (folder, *folder.parents) if (root / each).is_symlink()]:
+            yield links[-1].as_posix(), place
+            continue
+        keys = place.keys(root) if "*" in pattern else []
+        for key in ("*", *keys):
+            path = pattern.replace("*", key)
+            yield path + "*" * (path.endswith("/") and not (root / path).is_symlink()), place
+
+
+def _rules(top: Path, paths: set[str]) -> dict[str, tuple[str, bool]]:
+    """For each path that a rule matches: that rule, and whether it ignores the path."""
+    names = "".join(f"./{path}\0" for path in paths)
+    answer = _git(top, "check-ignore", "--no-index", "--verbose", "-z", "--stdin", stdin=names)
+    fields = iter(os.fsdecode(answer.stdout).split("\0"))
+    return {
+        path.removeprefix("./"): (f"{file}:{line}:{pattern}", not pattern.startswith("!"))
+        for file, line, pattern, path in zip(fields, fields, fields, fields, strict=False)
+    }
+
+
+def check_ignore(top: Path, root: Path) -> Iterator[Finding]:
+    """Two calls of git, however many files there are."""
+    prefix = root.relative_to(top)
+    probes = {(prefix / path).as_posix(): place for path, place in _probes(root)}
+    rules = _rules(top, {*probes, *((prefix / name).as_posix() for name in LOCAL_FOLDERS)})
+    reported = set()
+    for path, place in probes.items():
+        rule, ignored = rules.get(path, (None, False))
+        if place.travels != ignored:
+            continue
+        # Of a file, git does not say that a `!` has brought back its folder.
+        rule = rule or rules.get((prefix / place.top).as_posix(), (None,))[0]
+        if place.travels:
+            fix = "Remove or narrow that rule; no `!` can bring back a file whose folder is excluded."
+        elif rule:
+            fix = "Remove that rule."
+        else:
+            wanted = _literal(path) if (top / path).is_symlink() else _line(prefix.as_posix(), place)
+            fix = f"Add `{wanted}` to {top / '.gitignore'}."
+        if (rule, fix) not in reported:  # one line for each thing to do
+            reported.add((rule, fix))
+            yield Finding(path, "ignored" if place.travels else "not-ignored", rule, fix)
+    yield from _tracked(top, root)
+
+
+def _tracked(top: Path, root: Path) -> Iterator[Finding]:
+    prefix = root.relative_to(top)
+    listing = os.fsdecode(_git(top, "--literal-pathspecs", "ls-files", "-z", "--", str(prefix)).stdout)
+    start = len(f"{prefix}/") if prefix.parts else 0
+    for path in dict.fromkeys(listing.split("\0")[:-1]):
+        if is_local(path[start:]):
+            yield Finding(path, "tracked", None, f"Run `git rm --cached -- {shlex.quote(path)}` in {top}.")

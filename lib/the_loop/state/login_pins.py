@@ -1,0 +1,27 @@
+"""Which account stands behind each authorized login. A login can be given up and claimed by a stranger."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from the_loop.config.settings import Config
+from the_loop.model.events import Event, MessageEvent
+from the_loop.state.paths import ACCOUNTS
+
+
+def vet_authors(config: Config, events: Sequence[Event], *, remember: bool = True) -> list[Event]:
+    """The first account seen under a login keeps it. Another's comments get an author that is no login."""
+    authorized, vetted = config.routing.authorized_users, list(events)
+    known: dict[str, int] | None = None
+    for index, event in enumerate(events):
+        if not isinstance(event, MessageEvent) or event.comment.author_id is None:
+            continue
+        login, account = event.comment.author.lower(), event.comment.author_id
+        if login in authorized:
+            known = known or ACCOUNTS.read(config.root) or {}
+            if login not in known and remember:
+                ACCOUNTS.write(config.root, known | {login: account})
+            if known.setdefault(login, account) != account:
+                author = f"{login} (another account than in {ACCOUNTS.pattern})"
+                vetted[index] = replace(event, comment=replace(event.comment, author=author))
+    return vetted

@@ -1,0 +1,79 @@
+"""Moves all that is stored for a repository to its new name. After a crash it is simply done again."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from the_loop.base.errors import LoopError
+from the_loop.config.policy import policy_of
+from the_loop.config.settings import Config
+from the_loop.model.refs import Ref, repository_slug
+from the_loop.model.session import Session
+from the_loop.model.usage import Usage
+from the_loop.state.files import lock, sync_folder
+from the_loop.state.path_kind import JsonPlace, Place, Unreadable
+from the_loop.state.paths import CACHE, CLOCKS, CURSOR, DECLARATION, LOCK, OUTBOX, RECORD
+
+# An item's slug, and what may follow it in a key: an outbox file's digest, or the kind of a lock.
+_ITEM = r"-[0-9]+(\.\w+|~)?"
+_PATIENCE = 5  # seconds, for a turn that is ending since its repository has left the config
+
+
+def is_ours_to_move(config: Config, slug: str) -> bool:
+    """Where instances share their records, each moves its own when its own config follows."""
+    try:
+        control = (record := RECORD.read(config.root, slug)) and record.control
+    except Unreadable:
+        return True
+    return not (control and policy_of(config).instance.is_other(control.instance))
+
+
+def rename_repository(config: Config, old: str, new: str) -> None:
+    """Call it under the cycle lock."""
+    root, forge = config.root, config.forge.kind
+    old_slug, new_slug = repository_slug(forge, old), repository_slug(forge, new)
+
+    def item_keys(place: Place) -> list[str]:
+        return [key for key in place.keys(root) if re.fullmatch(re.escape(old_slug) + _ITEM, key)]
+
+    def renamed(ref: Ref) -> Ref:
+        return Ref.of(forge, new, ref.number) if (ref.forge, ref.repo) == (forge, old) else ref
+
+    def updated(value: Any) -> Any:
+        if isinstance(value, Session):  # agents and installed programs know a checkout by its path
+            value = replace(value, conversation=None, told=(), spent=Usage(), set_up=False, repository=None)
+        if isinstance(value, Ref):
+            return renamed(value)
+        return replace(value, ref=renamed(value.ref)) if hasattr(value, "ref") else value
+
+    def move(place: Place, key: str) -> None:
+        new_key = new_slug + key.removeprefix(old_slug)
+        source, target = place.path(root, key), place.path(root, new_key)
+        if isinstance(place, JsonPlace) and not target.exists():
+            with suppress(Unreadable):  # it is moved as it is, and reported under its new name
+                if (value := place.read(root, key)) and updated(value) != value:
+                    place.write(root, updated(value), new_key)
+        if source.exists() and not target.exists():
+            source.rename(target)
+            sync_folder(target.parent)
+        elif source.is_file():
+            source.unlink()
+
+    for key in item_keys(LOCK):
+        with lock(LOCK.path(root, key), patience=_PATIENCE) as held:
+            if not held:
+                raise LoopError(f"a turn or `attach` still holds {key}.lock; the next cycle tries again")
+    move(CACHE, old_slug)
+    # A record makes its item run, and a write needs its record. The cursor says that the move is over.
+    apart: tuple[Place, ...] = (CACHE, CURSOR, LOCK, RECORD, OUTBOX)
+    keyed = (each for each in DECLARATION if each.pattern.count("*") == 1 and each not in apart)
+    for place in (*keyed, RECORD, OUTBOX):
+        for key in item_keys(place):
+            if place is not RECORD or is_ours_to_move(config, key):
+                move(place, key)
+    if clocks := CLOCKS.read(root):
+        CLOCKS.write(root, {renamed(ref): clock for ref, clock in clocks.items()})
+    LOCK.remove(root, f"{old_slug}.git")
+    move(CURSOR, old_slug)

@@ -1,0 +1,77 @@
+"""The parts of an agent's last message: the reply, and what it has put between tags."""
+
+import re
+from collections.abc import Iterator
+
+from the_loop.base.structs import Shape
+
+_OPENING = re.compile(r"""<(pull-request|findings|question|answer)(?: to=["']?([0-9]{1,20})["']?)?>""")
+_FENCE = re.compile(r"\s*(`{3,}(?![^`]*`)|~{3,})")
+_BULLET = re.compile(r"(?:[-*+]|[0-9]+[.)])\s+")
+
+
+class Reply(Shape, frozen=True):
+    text: str
+    title: str | None = None
+    description: str = ""
+    answers: dict[int, str] = {}
+    findings: tuple[str, ...] | None = None
+    question: bool = False
+
+
+def read_reply(message: str, notes: frozenset[int] = frozenset()) -> Reply:
+    """A question, or an answer to no such note, stays in the text."""
+    rest: list[str] = []
+    parts: dict[str | int, list[str]] = {}
+    for tag, lines in _sections(message):
+        key = (int(tag[2]) if tag[2] else tag[1]) if tag else ""
+        if key == "pull-request":  # a later one replaces an earlier
+            parts[key] = lines
+        else:
+            parts.setdefault(key, []).extend(lines)
+        if key not in ("pull-request", "findings", *notes):
+            rest += lines
+    texts = {key: "\n".join(lines).strip() for key, lines in parts.items()}
+    title, _, description = texts.get("pull-request", "").partition("\n")
+    return Reply(
+        text="\n".join(rest).strip(),
+        title=title.lstrip("# ") or None,
+        description=description.strip(),
+        answers={key: text for key, text in texts.items() if isinstance(key, int) and key in notes and text},
+        findings=_findings(texts["findings"]) if "findings" in texts else None,
+        question="question" in texts,
+    )
+
+
+def _sections(message: str) -> Iterator[tuple[re.Match[str] | None, list[str]]]:
+    """The message's lines, in runs with the tag that encloses them. In a code fence, a tag is text.
+
+    A tag opens at the start of a line, and closes anywhere outside code. A fence may share a line with
+    either, so a Markdown parser would not find it.
+    """
+    tag, fence = None, ""
+    lines: list[str] = []
+    waiting = message.split("\n")[::-1]
+    while waiting:
+        line = waiting.pop()
+        if not (tag or fence) and (tag := _OPENING.match(line)):
+            yield None, lines
+            lines, line = [], line[tag.end() :]
+        end = tag and re.search(rf"</{tag[1]}>(?!`)", line)
+        inside = line[: end.start()] if end else line
+        if not fence:
+            fence = opened[1] if (opened := _FENCE.match(inside)) else ""
+        elif inside.strip().startswith(fence) and not inside.strip().strip(fence[0]):
+            fence = ""
+        if end and not fence:
+            yield tag, [*lines, inside]
+            tag, lines = None, []
+            waiting += filter(None, [line[end.end() :].strip()])
+        else:
+            lines.append(line)
+    yield tag, lines
+
+
+def _findings(text: str) -> tuple[str, ...]:
+    items = (" ".join(item.split()) for item in re.split(rf"(?m)^{_BULLET.pattern}", text))
+    return tuple(item for item in items if item.lower().strip(".") not in ("", "none", "no findings"))

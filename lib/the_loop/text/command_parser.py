@@ -1,0 +1,242 @@
+"""What a comment commands: a line of top-level prose that opens with a keyword."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+from the_loop.base.structs import Shape
+from the_loop.rules.branch_policy import is_branch_name
+from the_loop.text.keywords import (
+    LOGIN_PATTERN,
+    NAME_PATTERN,
+    ZERO_WIDTH,
+    Command,
+    as_typed,
+    canonical,
+    keyword,
+)
+from the_loop.text.mistyped_commands import NOTHING_RAN, NearMisses, is_typo
+from the_loop.text.sentence_or_command import has_prose, read_as
+
+_DELIVERS = (Command.START, Command.DO, Command.CONTRIBUTE)
+_BRAKES = (Command.STOP, Command.PAUSE)  # what follows these is a reason, and never holds them up
+_DOUBT = f"{NOTHING_RAN} If you meant {{%s}}, put it on a line of its own. Otherwise leave it out."
+
+
+class Parsed(Shape, frozen=True):
+    commands: tuple[Command, ...] = ()  # two or more: ambiguous
+    message: str = ""
+    addresses: tuple[str, ...] = ()  # malformed ones too
+    agent: str | None = None
+    budget: float | None = None
+    base: str | None = None
+    closes: bool | None = None
+    logins: tuple[str, ...] = ()
+    problem: str | None = None  # fixed words, so it is safe to post; `{start}` stands for the keyword
+    has_prose: bool = False  # on a line that opens with a keyword
+
+    @property
+    def is_attempt(self) -> bool:
+        """A command, or a near miss, which has a problem and no command."""
+        return bool(self.commands or self.problem)
+
+
+def is_address(name: str) -> bool:
+    return re.fullmatch(NAME_PATTERN, name) is not None
+
+
+class Keywords:
+    """Finds the keywords that open lines, whatever Markdown makes of those lines."""
+
+    def __init__(self, overrides: tuple[tuple[str, str], ...]) -> None:
+        words = {canonical(keyword(command, dict(overrides))): command for command in Command}
+        longest_first = sorted(words, key=len, reverse=True)
+        self._commands = [words[each] for each in longest_first]
+        choices = "|".join(
+            "(" + r"[:,]?[^\S\r\n]++".join(map(re.escape, each.split())) + ")" for each in longest_first
+        )
+        # `the-loop stops`, `the-loop start-up`, `the-loop review's` and `the-loop start.sh` are other words.
+        ending = r"(?!\w|[-'\u2019./]\w)"
+        self._pattern = re.compile(rf"(?<![^\r\n])[^\S\r\n]*+[/@]?(?:{choices}){ending}", re.IGNORECASE)
+        self._near_misses = NearMisses(words)
+
+    def occur_in(self, text: str) -> bool:
+        """Whether any line opens with a keyword, or is a near miss."""
+        return bool(self._pattern.search(as_typed(text)) or any(map(self.near_miss, text.splitlines())))
+
+    def near_miss(self, line: str) -> str | None:
+        return self._near_misses.reply(as_typed(line))
+
+    def opening(self, line: str) -> tuple[Command, int] | None:
+        """The line's command, and where its keyword ends in `as_typed(line)`."""
+        found = self._pattern.match(as_typed(line))
+        return (self._commands[found.lastindex - 1], found.end()) if found and found.lastindex else None
+
+
+_keywords = cache(Keywords)
+
+
+def keywords(overrides: Mapping[str, str]) -> Keywords:
+    return _keywords(tuple(overrides.items()))
+
+
+def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
+    words = keywords(overrides)
+    if not words.occur_in(body):
+        return Parsed(message=body)
+    from the_loop.text.author_lines import own_lines
+
+    commands: list[Command] = []
+    tokens: list[tuple[str, str]] = []
+    kept: list[str] = []
+    done = 0
+    command, prose = None, False
+    misses: list[tuple[str, str]] = []
+    for start, end in own_lines(body):
+        line = body[start:end]
+        if opening := words.opening(line):
+            named, position = opening
+            found, rest = _read_line(line, position, named)
+            prose |= has_prose(rest)
+            reading = read_as(named, as_typed(line)[position:], rest)
+            if reading == "doubtful":
+                misses.append((_DOUBT % named, line))
+            if reading != "command":
+                continue
+            commands.append(command := named)
+        elif command and re.match(_NEXT_LINE, as_typed(line)):
+            found, rest = _read_line(line, 0, command)
+        else:
+            misses += [(reply, line)] if (reply := words.near_miss(line)) else []
+            continue
+        tokens += found
+        kept += body[done:start], rest if rest.strip() else ""
+        done = end
+    if not commands:
+        problem, line = misses[0] if misses else (None, "")
+        addresses = tuple(
+            dict.fromkeys(_bare(each).lower() for each in re.findall(_LATE_ADDRESS, as_typed(line)))
+        )
+        return Parsed((), body, addresses, problem=problem, has_prose=prose)
+    # Blank lines go, but not the first line's indentation, which may make it code.
+    message = ("".join(kept) + body[done:]).removeprefix("\ufeff").rstrip()
+    blank = message[: len(message) - len(message.lstrip())]
+    return _judge(tuple(dict.fromkeys(commands)), tokens, message[blank.rfind("\n") + 1 :], prose)
+
+
+# Patterns stay text, so that only a comment with a keyword pays to compile them.
+_OPTIONS = ("agent", "budget", "base", "closes")
+_NEXT_LINE = rf"(?i)\s*+[`*(]*+instance\s*+[:=]\s*+\S*+\s*+$|\s*+(?:{'|'.join(_OPTIONS)}):\S++\s*+$"
+_GAP = r"(?:[\s,;:]|[.!?\u2026\u3002]++(?!\S)|-++(?!\S))*+"
+_TOKEN = (
+    rf"(?i)[`*(\[\"']*+-{{0,2}}({'|'.join(_OPTIONS)}|i[a-z]{{5,9}})"
+    r"(?:\s*+[:=;]\s*+|\s++(?=\S++\s*+$))(\$\s)?([^\s;]*+)"
+)
+_STRAY = r"(?i)[a-z]++[:=][^\s/:]\S*+\s*+$|budget\s++\$?\d|--(?:agent|budget|base)\s++\S++\s*+$"
+_LOGIN = r"(?:and\s++)?`?@([^\s,;]*+)"
+# Further along the line only an address counts, since to miss one would start the wrong machine.
+_LATE_ADDRESS = r"(?i)(?<![\w-])(?<!for\s)instance:\s*+(\S++)"
+
+
+def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[str, str]], str]:
+    """The tokens that follow the keyword, and the words left for the agent."""
+    typed = as_typed(line)
+    gap, token, login = re.compile(_GAP), re.compile(_TOKEN), re.compile(_LOGIN)
+    tokens = []
+    while True:
+        position = skipped.end() if (skipped := gap.match(typed, position)) else position
+        if (found := token.match(typed, position)) and (name := _token_name(found, command)):
+            tokens.append((name, found[3]))
+        elif command.endswith("-collaborator") and (found := login.match(typed, position)):
+            tokens.append(("login", found[1]))
+        else:
+            break
+        position = found.end()
+    if command not in _BRAKES and _has_stray_option(typed[position:]):
+        tokens.append(("stray", ""))
+    places = [place for place, character in enumerate(line) if character not in ZERO_WIDTH]
+    places.append(len(line))
+    rest = []
+    for late in re.compile(_LATE_ADDRESS).finditer(typed, position):
+        tokens.append(("instance", late[1]))
+        rest.append(line[places[position] : places[late.start()]])
+        position = late.end()
+    return tokens, "".join(rest) + line[places[position] :]
+
+
+def _has_stray_option(rest: str) -> bool:
+    """An option that would have no effect: unknown, misspelt, without its colon or after the message."""
+    names = re.findall(r"(?<!\S)-{0,2}([a-z]++)[:=](?:[^\s/:]| \d++\s*+$)", rest.lower())
+    is_like_one = any(is_typo(name, option) for name in set(names) for option in _OPTIONS)
+    return is_like_one or re.match(_STRAY, rest) is not None
+
+
+def _token_name(token: re.Match[str], command: Command) -> str | None:
+    """`instance` may be misspelt or lack its colon. Heard by every instance, the command would do harm."""
+    word = token[1].lower()
+    if word in _OPTIONS:
+        is_reason = command in _BRAKES and not (word == "budget" and _dollars(_bare(token[3])))
+        return word if re.search("[:=]", token[0]) and not is_reason else None
+    from difflib import SequenceMatcher
+
+    return "instance" if SequenceMatcher(None, word, "instance").ratio() > 0.85 else None
+
+
+def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str, prose: bool) -> Parsed:
+    values: dict[str, list[str]] = defaultdict(list)
+    for name, typed in tokens:
+        values[name].append(_bare(typed) if name == "base" else _bare(typed).lower())
+    values = defaultdict(list, {name: list(dict.fromkeys(each)) for name, each in values.items()})
+    addresses = tuple(values["instance"])
+    if problem := next(_problems(commands[0], values), None):
+        return Parsed(commands, message, addresses, problem=problem)
+    return Parsed(
+        commands,
+        message,
+        addresses,
+        agent=next(iter(values["agent"]), None),
+        budget=next(map(_dollars, values["budget"]), None),
+        base=next(iter(values["base"]), None),
+        closes=values["closes"] == ["yes"] if values["closes"] else None,
+        logins=tuple(values["login"]),
+        has_prose=prose,
+    )
+
+
+def _bare(value: str) -> str:
+    return value.lstrip("`*\"'").rstrip("`*\"').,;:!")
+
+
+def _dollars(text: str) -> float | None:
+    found = re.fullmatch(r"\$?([0-9]{1,6}(?:\.[0-9]{1,6})?|\.[0-9]{1,6})(?:\$|usd)?", text)
+    return (float(found[1]) or None) if found else None
+
+
+def _problems(command: Command, values: Mapping[str, list[str]]) -> Iterator[str]:
+    if values["stray"]:
+        yield (
+            f"{NOTHING_RAN} The options are `budget:5`, `agent:NAME`, `base:BRANCH`, `closes:no` and "
+            "`instance:NAME`, right after the keyword. Put words for the agent on the next line."
+        )
+    if not all(map(_dollars, values["budget"])):
+        yield "A budget is a number of dollars above zero, such as `budget:5` or `budget:2.50`."
+    if len(set(map(_dollars, values["budget"]))) > 1:
+        yield "Give one budget, not two."
+    if "" in values["agent"]:
+        yield "Name the agent, such as `agent:codex`."
+    if len(values["agent"]) > 1:
+        yield "Name one agent, not two."
+    if not all(map(is_branch_name, values["base"])):
+        yield "A base is the name of a git branch, such as `base:release/1.2`."
+    if len(values["base"]) > 1:
+        yield "Name one base, not two."
+    if values["closes"] not in ([], ["yes"], ["no"]):
+        yield "Say either `closes:no`, to keep the issue open after the merge, or `closes:yes`."
+    if (values["base"] or values["closes"]) and command not in _DELIVERS:
+        yield "`base:` and `closes:` go beside {start}, {do} or {contribute}."
+    if values["agent"] and command not in (*_DELIVERS, Command.REVIEW):
+        yield "`agent:` goes beside a start, such as {do}."
+    logins = [re.fullmatch(LOGIN_PATTERN, login) for login in values["login"]]
+    if command.endswith("-collaborator") and not (logins and all(logins)):
+        yield "Name each person by their login, right after the keyword, such as `@octocat`."

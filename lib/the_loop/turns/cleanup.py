@@ -1,0 +1,35 @@
+"""Letting go of an item's checkout and session, after `cleanup` or closure."""
+
+from msgspec.structs import replace
+
+from the_loop.config.settings import Config
+from the_loop.git.checkout import Checkout
+from the_loop.git.worktree import Worktree
+from the_loop.model.outcomes import Log, Notice
+from the_loop.model.refs import Ref
+from the_loop.rules.desired_state import release_cause
+from the_loop.sandbox.process.supervise import end_survivors
+from the_loop.state import log
+from the_loop.state.items import change, peek
+from the_loop.state.paths import SESSION
+from the_loop.state.sessions import open_session
+from the_loop.state.transcripts import prune_transcripts
+
+
+def release(config: Config, ref: Ref) -> None:
+    """Call it under the turn lock. A checkout that holds work which the forge lacks stays."""
+    root, checkout, before = config.root, Checkout(config, ref), peek(config, ref)
+    cause = release_cause(before)
+    if cause is None:
+        return
+    end_survivors(checkout.space)
+    if Worktree(checkout).is_saved():
+        checkout.remove()
+        SESSION.remove(root, ref.slug)
+        prune_transcripts(root)
+        log.note(root, Log.SESSION_RELEASED, ref=ref, reason=cause.partition("-")[0])
+        return
+    with change(config, ref) as ledger:
+        if ledger.is_mine:
+            ledger.notify(Notice.WORK_KEPT, cause)
+    SESSION.write(root, replace(open_session(root, ref, before.facts.turns), kept_for=cause), ref.slug)

@@ -1,0 +1,121 @@
+"""What `run-turn` has at hand for one item while it holds the turn lock."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from the_loop.base.errors import LoopError
+from the_loop.config.load import load_config
+from the_loop.config.settings import Config
+from the_loop.forge.connect import connect
+from the_loop.forge.protocol import Forge, ForgeError, Gone
+from the_loop.git.branch import Branch
+from the_loop.git.mirror import Offline
+from the_loop.model.outcomes import Wait
+from the_loop.model.refs import Ref
+from the_loop.model.triggers import Cue, cue_of
+from the_loop.model.usage import Usage
+from the_loop.rules.desired_state import is_wanted
+from the_loop.rules.item_update import Ledger
+from the_loop.rules.lifecycle import note_pull
+from the_loop.rules.revoked_access import revoke_access
+from the_loop.sandbox.workspace import NoSandbox
+from the_loop.state.items import change, peek
+from the_loop.state.paths import RECORD, SESSION, THREAD
+from the_loop.state.sessions import open_session
+
+BLAMELESS = (Offline, ForgeError, NoSandbox)
+"""Errors that are no fault of the input: the item waits, and spends no attempt."""
+
+
+class Delay(Exception):
+    def __init__(self, why: Wait, detail: str, until: datetime | None = None) -> None:
+        self.why, self.detail, self.until = why, detail, until
+
+
+class Desk:
+    def __init__(self, config: Config, ref: Ref) -> None:
+        self.config, self.ref = config, ref
+        self._config_stamp: object = None
+        self.session = open_session(config.root, ref, peek(config, ref).facts.turns)
+
+    @cached_property
+    def forge(self) -> Forge:
+        """Not before it is needed: a follow-up's agent starts sooner than the client would load."""
+        return connect(self.config)
+
+    def save(self, **changes: Any) -> None:
+        if (session := replace(self.session, **changes)) != self.session:
+            SESSION.write(self.config.root, session, self.ref.slug)
+            self.session = session
+
+    def forget(self, **changes: Any) -> None:
+        """The next turn begins a new conversation, with the thread."""
+        self.save(conversation=None, told=(), spent=Usage(), **changes)
+
+    def branch(self, ledger: Ledger, *, afresh: bool = False) -> Branch:
+        """What was last heard of the repository and the account will do for a follow-up."""
+        is_new_run = any(cue_of(id) is Cue.START for id in ledger.unparked) and not self.session.turn
+        repository = self.session.repository
+        if repository is None or is_new_run or afresh:
+            self.save(repository=(repository := self.forge.repository(self.ref.repo)))
+        if self.session.author is None or is_new_run:
+            self.save(author=self.forge.author(self.ref.repo))
+        item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
+        return Branch(self.config, ledger.facts, repository, item.pull if item else None)
+
+    def refresh_pull(self) -> Ledger:
+        """The item as it is now. During a turn, a person may merge its pull request or change its base."""
+        ledger = peek(self.config, self.ref)
+        if link := ledger.facts.open_pull:
+            with suppress(Gone):
+                if pull := self.forge.item(self.ref.sibling(link.number))[0]:
+                    with change(self.config, self.ref) as ledger:
+                        note_pull(ledger, pull)
+        return ledger
+
+    def follow_config(self) -> None:
+        """Take up a change of who and what the config admits. Its other keys wait for the next `run-turn`."""
+        try:
+            if (stamp := _stamp(self.config.file)) == self._config_stamp:
+                return
+            self._config_stamp, new = stamp, load_config(self.config.file)
+            self.config = replace(self.config, repositories=new.repositories, routing=new.routing)
+        except (OSError, LoopError):
+            return  # it is half edited, and the last good one stands
+        with change(self.config, self.ref) as ledger:
+            revoke_access(ledger, self.session.turn.inputs if self.session.turn else ())
+
+    @property
+    def is_watched(self) -> bool:
+        return self.config.owns(self.ref)
+
+    def watch(self, run: str) -> Callable[[], bool]:
+        """Says whether work on the run should end; it opens the item's files only when they have changed."""
+        paths = [place.path(self.config.root, self.ref.slug) for place in (RECORD, THREAD)]
+        seen: object = None
+        unwanted = False
+
+        def should_stop() -> bool:
+            nonlocal seen, unwanted
+            try:
+                self.follow_config()
+                stamps = list(map(_stamp, paths))
+                if stamps != seen:
+                    seen, unwanted = stamps, not is_wanted(run, peek(self.config, self.ref))
+            except (OSError, LoopError):
+                return False  # as in the middle of a `git pull`
+            return unwanted or not self.is_watched
+
+        return should_stop
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    stat = os.stat(path)
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size

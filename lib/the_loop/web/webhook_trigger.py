@@ -1,0 +1,95 @@
+"""The doorbell: a webhook brings the next cycle forward. What is done is decided by that cycle alone."""
+
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from the_loop.config.load import load_config
+from the_loop.config.policy import policy_of
+from the_loop.config.settings import Config
+from the_loop.cycle.poll_once import poll_once
+from the_loop.forge.connect import connect
+from the_loop.forge.protocol import ForgeError
+from the_loop.model.refs import Ref
+from the_loop.state.files import lock
+from the_loop.state.items import ask_reread, owner_of
+from the_loop.state.paths import RECORD, THREAD
+from the_loop.state.sessions import cycle_lock
+
+# Anyone who can comment can make the forge ring. So rings spend an allowance of charged requests, which grows
+# back at a fifth of GitHub's 5,000 an hour; while it is overdrawn they wait, and cron's cycles go on.
+BURST = 200
+REQUESTS_A_SECOND = 1000 / 3600
+ITEMS_A_CYCLE = 10
+MOST_WAITING = 200
+
+
+class Bell:
+    def __init__(self, file: Path, complain: Callable[[Iterable[str]], object]) -> None:
+        self._file, self._complain = file, complain
+        self._changed = threading.Condition()
+        self._rung: dict[Ref, None] = {}
+        self._allowance, self._counted_at = float(BURST), time.monotonic()
+
+    def ring(self, ref: Ref) -> None:
+        with self._changed:
+            if len(self._rung) < MOST_WAITING:  # the cycles that are due find the rest in the lists
+                self._rung[ref] = None
+            self._changed.notify()
+
+    def answer_for_ever(self) -> None:
+        while True:
+            # The turns that cycles start are our children. This reaps just those that nobody waits for.
+            subprocess._cleanup()  # type: ignore[attr-defined]
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._rung, timeout=1):
+                    continue
+            try:
+                spent = self._cycle()
+            except Exception as error:  # a half-edited config, say; the next ring must still be heard
+                spent = 1
+                self._complain([str(error)])
+            time.sleep(self.spend(max(spent, 1), time.monotonic()))
+
+    def spend(self, requests: int, at: float) -> float:
+        """Returns how long to wait before the next cycle."""
+        earned = (at - self._counted_at) * REQUESTS_A_SECOND
+        self._allowance, self._counted_at = min(BURST, self._allowance + earned) - requests, at
+        return max(0, -self._allowance / REQUESTS_A_SECOND)
+
+    def _take(self) -> list[Ref]:
+        with self._changed:
+            refs = list(islice(self._rung, ITEMS_A_CYCLE))
+            for ref in refs:
+                del self._rung[ref]
+        return refs
+
+    def _cycle(self) -> int:
+        refs = self._take()
+        config = load_config(self._file)
+        owners, spent = _watched(config, refs)
+        while True:
+            # Under the lock, or a cycle that read the item before the ring would clear the note.
+            with lock(cycle_lock(config.root)):
+                for ref in owners:
+                    ask_reread(config.root, ref)
+            summary = poll_once(config)
+            if not summary.already_running:
+                self._complain(summary.errors)
+                return spent + summary.charged
+
+
+def _watched(config: Config, refs: list[Ref]) -> tuple[list[Ref], int]:
+    """Those worth reading whole, which most of a repository is not; and the requests spent on telling."""
+    forge, policy, root = connect(config), policy_of(config), config.root
+    found = []
+    for ref in dict.fromkeys(owner_of(root, ref) for ref in refs):
+        with suppress(ForgeError):  # the cycle reports what is wrong with the forge
+            known = THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()
+            if known or ((item := forge.item(ref)[0]) and policy.is_armed(item)):
+                found.append(ref)
+    return found, forge.charged

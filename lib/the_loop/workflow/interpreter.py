@@ -1,0 +1,213 @@
+"""The interpreter: from a position and what happened, to the next position. It is pure."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from the_loop.base.structs import Shape
+from the_loop.config.repo_config import Reviews
+from the_loop.model.workflow_position import Fact, FactKind, Position
+from the_loop.text.sanitize_incoming import digest
+from the_loop.workflow.gates import Problem
+from the_loop.workflow.graph import Graph, Node
+
+_LONGEST_FACT = 1500
+
+
+class Setting(Shape, frozen=True):
+    """What the walk goes by, beyond the graph."""
+
+    now: datetime
+    reviews: Reviews = Reviews()
+    critics: tuple[str, ...] = ()  # those that can run
+    retries: int = 3
+    criteria: int = 0  # success criteria that maintainers have stated
+
+
+def unplaced(graph: Graph) -> Position:
+    return Position(graph.name, graph.start, "working")
+
+
+class Walk:
+    def __init__(self, graph: Graph, position: Position, setting: Setting) -> None:
+        self.graph, self.position, self._setting = graph, position, setting
+        self.entered = False  # a node was entered, so its entry hooks are due
+        self.asks = False  # a person is to be asked, or asked afresh
+        self.why = ""  # a person is asked, where that is not plain
+
+    @property
+    def node(self) -> Node:
+        return self.graph.nodes[self.position.node]
+
+    def set(self, **changes: Any) -> None:
+        self.position = replace(self.position, **changes)
+
+    def note(self, kind: FactKind, text: str) -> None:
+        fact = Fact(self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_FACT])
+        self.set(facts=(*self.position.facts, fact))
+
+    def enter(self, name: str) -> None:
+        """Go to the node, or past it if there is nothing to do there."""
+        self._place(name)
+        node, skipped = self.node, self.position.skipped
+        if name in skipped or (node.approves and set(node.approves) <= set(skipped)):
+            return self._follow()
+        self.note("entered", "")
+        reviews = "findings" in node.exit or "critics" in node.entry
+        if reviews and self._rounds_allowed() == 0:
+            self.note("deviation", "The repository asks for no round of this review.")
+            return self._follow()
+        if "critics" in node.entry and not self._setting.critics:
+            self.note("deviation", "No critic is set up, so this review did not run.")
+            return self._follow()
+        if "goal" in node.entry and self._setting.criteria:
+            return self.hear_goal()
+        self.entered = True
+        if node.actor == "human":
+            return self._wait()
+        return self._next_round() if node.actor == "agent" else self.set(status="done")
+
+    def _place(self, name: str) -> None:
+        self.set(node=name, status="working", failures=0, rounds=0, findings=(), critic=None)
+        self.set(shown=None, ends_at=None)
+
+    def _follow(self) -> None:
+        assert self.node.edges.passed, "a graph is refused at load if it has a dead end"
+        self.enter(self.node.edges.passed)
+
+    def _wait(self) -> None:
+        following = self.node.edges.passed or ""
+        is_last = self.graph.nodes[following].actor == "nobody"
+        self.set(status="waiting", failures=0, ends_at=following if is_last else None)
+        self.asks = True
+
+    def escalate(self, why: str) -> None:
+        self.set(status="escalated", critic=None)
+        self.asks, self.why = True, why
+
+    def choose(self, unticked: Collection[str], actor: str) -> None:
+        skipped = tuple(name for name, node in self.graph.nodes.items() if node.optional and name in unticked)
+        self.set(skipped=skipped)
+        self.note("chosen", f"{actor} chose the phases")
+        if skipped:
+            self.note("deviation", f"{actor} left out {', '.join(skipped)}.")
+        self._follow()
+
+    def hear_goal(self) -> None:
+        if not self._setting.criteria:
+            return self._wait()
+        self.set(criteria=self._setting.criteria)
+        self.note("chosen", f"a goal and {self._setting.criteria} success criteria were stated")
+        return self._follow()
+
+    def approve(self, actor: str, files: str) -> None:
+        """An authorized person lets the item through. `files` is a digest of the branch as it stands."""
+        position, back_to = self.position, self.position.back_to
+        commit = f" at {position.shown.commit[:12]}" if position.shown else ""
+        if position.status == "waiting" and position.shown:
+            self.note("approved", f"approved by {actor}{commit}")
+            self.set(approvals=position.approvals | {position.node: position.shown.digest}, back_to=None)
+            return self.enter(back_to) if back_to else self._follow()
+        if position.signing_off:
+            self.note("approved", f"security sign-off by {actor}{commit}")
+            self.set(unsigned_tier=None)
+            return self._follow()
+        self.note("deviation", f"{actor} let it through although its gate had not passed.")
+        self.set(checked=files, failures=0)
+        if self.node.actor == "human":
+            return self._wait()
+        return (
+            self._ask_sign_off()
+            if position.unsigned_tier and "risk-tier" in self.node.exit
+            else self._follow()
+        )
+
+    def ask_again(self) -> None:
+        """What was shown has changed before the approval came."""
+        self.note("deviation", "An approval came for work that has changed since, and did not count.")
+        self.asks, self.why = True, "That approval did not count: the work has changed since it was shown."
+
+    def lapse(self, gates: Sequence[str]) -> None:
+        """What these gates approved has changed. The item goes back to the first."""
+        here, position = self.position.node, self.position
+        approvals = {name: approved for name, approved in position.approvals.items() if name not in gates}
+        # With several, the work between them is done again, so that none is jumped over.
+        back_to = (position.back_to or here) if len(gates) == 1 else None
+        self._place(gates[0])
+        self.set(approvals=approvals, back_to=back_to)
+        self.why = f"The earlier approval has lapsed, since what it covered was changed during {here}."
+        self.note("deviation", self.why)
+
+    def fail(self, problem: Problem) -> None:
+        failures = 1 if self.position.status == "escalated" else self.position.failures + 1
+        self.set(status="working", failures=failures)
+        self.asks = False
+        self.note("failed", problem.summary)
+        if failures > self._setting.retries:
+            self.escalate(f"Its gate has failed {failures} times in a row.")
+
+    def succeed(self, findings: Sequence[str], tier: int | None, *, changed: bool) -> None:
+        """The exit gate has passed, after a turn of the item's own agent."""
+        node = self.node
+        self.set(status="working", failures=0)
+        if node.actor == "human":
+            if changed and not node.approves:
+                self.note("deviation", "The work was changed here, after the agents' reviews.")
+            return (
+                self.enter(node.edges.changed) if node.edges.changed and self.position.shown else self._wait()
+            )
+        if "findings" in node.exit:
+            return self._end_round(self.hear_findings(findings, "the agent"))
+        if "critics" in node.entry:
+            return self._end_round(True)
+        if tier is not None:
+            self.note("risk", f"tier {tier}")
+            if tier >= self._setting.reviews.human_sign_off_min_tier:
+                self.set(unsigned_tier=max(tier, self.position.unsigned_tier or tier))
+            if self.position.unsigned_tier:
+                return self._ask_sign_off()
+        return self._follow()
+
+    def _ask_sign_off(self) -> None:
+        self.escalate(f"The risk was rated tier {self.position.unsigned_tier}, so a person must sign off.")
+
+    def hear_findings(self, findings: Sequence[str], reviewer: str) -> bool:
+        """Count a round of review; True if it found something new."""
+        known, digests = self.position.findings, [digest(" ".join(each.lower().split())) for each in findings]
+        self.set(rounds=self.position.rounds + 1, findings=tuple(dict.fromkeys([*known, *digests])))
+        self.note(
+            "review", f"round {self.position.rounds} by {reviewer}: {'; '.join(findings) or 'no findings'}"
+        )
+        if self._setting.reviews.escalate_on_repeat_finding and not set(digests).isdisjoint(known):
+            self.escalate("A finding has come up again after it was to be fixed.")
+        return not set(digests) <= set(known)
+
+    def hear_critic(self, findings: Sequence[str] | None, failure: str) -> None:
+        """With findings, the item's own agent has the next turn."""
+        critic = self.position.critic or ""
+        self.set(critic=None)
+        if findings is None:
+            self.set(rounds=self.position.rounds + 1)
+            self.note("deviation", f"Round {self.position.rounds} by {critic} could not run: {failure}.")
+            self._end_round(True)
+        elif not self.hear_findings(findings, critic):
+            self._end_round(False)
+
+    def _rounds_allowed(self) -> int:
+        reviews = self._setting.reviews
+        return reviews.critic_review_count if "critics" in self.node.entry else reviews.self_review_count
+
+    def _end_round(self, found_new: bool) -> None:
+        if self.position.status == "escalated":
+            return
+        settled = not found_new and self._setting.reviews.stop_on_no_new_findings
+        if settled or self.position.rounds >= self._rounds_allowed():
+            self._follow()
+        else:
+            self._next_round()
+
+    def _next_round(self) -> None:
+        critics = self._setting.critics if "critics" in self.node.entry else ()
+        self.set(critic=critics[self.position.rounds % len(critics)] if critics else None)

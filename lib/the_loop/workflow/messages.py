@@ -1,0 +1,137 @@
+"""What the workflow says to people: the checklist, the gates, the briefing and the execution log."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from the_loop.model.record import PullLink, Record
+from the_loop.model.workflow_position import Fact, FactKind, Position
+from the_loop.text.sanitize_outgoing import block, code
+from the_loop.workflow.graph import Graph
+from the_loop.workflow.interpreter import Walk
+
+LOG_FILE = "execution-log.md"
+Word = Callable[[str], str]
+"""Fills in the keywords, as `Policy.word` does."""
+
+
+def _checklist(graph: Graph, word: Word, clicks_count: bool) -> str:
+    lines = []
+    for name, node in graph.nodes.items():
+        if node.summary or node.optional:
+            about = f"`{name}`: {node.summary}".removesuffix(": ")
+            lines.append(f"- {'[x] ' * clicks_count}{about}" if node.optional else f"- {about} (always)")
+    how = "Untick those that it does not, then comment {execute}."
+    if not clicks_count:
+        example = next((name for name, node in graph.nodes.items() if node.optional), "NAME")
+        how = f"Comment {{execute}}, with a line such as `- [ ] {example}` under it for each to leave out."
+    return "\n".join([f"**Which phases does this need?** {word(how)}", "", *lines])
+
+
+def doubt_checklist(word: Word) -> str:
+    return word(
+        "Someone who is not authorized may have edited the checklist, so it does not count. Say {execute} "
+        "with a line such as `- [ ] design` for each phase to leave out, or `- [x] design` to keep them all."
+    )
+
+
+def choice(graph: Graph, position: Position, actor: str) -> str:
+    skipped = set(position.skipped)
+    skipped |= {name for name, node in graph.nodes.items() if node.approves and set(node.approves) <= skipped}
+    route = [f"`{name}`" for name in list(graph.nodes)[1:] if name not in skipped]
+    return f"The phases, as {actor} chose them: {' → '.join(route)}"
+
+
+def request(
+    walk: Walk, links: Sequence[str], output: str, word: Word, known: int, *, clicks_count: bool
+) -> str:
+    """What a person is asked, at a gate or on an escalation. `known` facts were in an earlier briefing."""
+    position, entry = walk.position, walk.node.entry
+    as_of = f"as of {position.shown.commit[:12]}" if position.shown else ""
+    feedback = "Any other comment goes to the agent as feedback."
+    if position.status == "escalated":
+        go_on = "to sign off in your name" if position.signing_off else "to go on as it stands"
+        parts = [
+            f"**`{position.node}` needs you.** {walk.why}",
+            output and block(output[-3000:]),
+            _bullets(links),
+        ]
+        parts.append(word(f"Comment to guide the agent, or say {{execute}} {go_on}."))
+    elif "checklist" in entry:
+        parts = [_checklist(walk.graph, word, clicks_count)]
+    elif "goal" in entry:
+        example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
+        parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
+    elif "briefing" in entry and known:
+        news = (
+            f"{fact.kind}: {_line(fact)}"
+            for fact in position.facts[known:]
+            if fact.kind in ("checks", "approved")
+        )
+        parts = [f"**Ready for review again**, {as_of}. {walk.why}".strip(), _bullets(news)]
+    elif "briefing" in entry:
+        parts = [f"**Ready for review**, {as_of}. {walk.why}".strip(), _briefing(position, links)]
+        parts.append(word(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
+    else:
+        parts = [f"**Ready for your approval**, {as_of}. {walk.why}".strip(), _bullets(links)]
+        parts.append(
+            word(f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}")
+        )
+    return "\n\n".join(filter(None, parts))
+
+
+def see_pull(link: PullLink | None) -> str:
+    """For the issue, where the last word would otherwise be that of an earlier gate."""
+    where = f"#{link.number}" if link else "the pull request"
+    return f"**Ready for review** in {where}, which has the briefing. Merge it when it is right."
+
+
+def _briefing(position: Position, links: Sequence[str]) -> str:
+    def listed(kind: FactKind, last: int = 20, none: str = "none") -> str:
+        facts = [fact for fact in position.facts if fact.kind == kind][-last:]
+        if last == 1 or not facts:
+            return f" {_line(facts[0]) if facts else none}"
+        return "".join(dict.fromkeys(f"\n  - {fact.node}: {_line(fact)}" for fact in facts))
+
+    rows = {
+        "Checks": listed("checks", 1, "none ran"),
+        "Risk": listed("risk", 1, "not rated"),
+        "Reviews": listed("review"),
+        "Approvals": listed("approved"),
+        "Deviations": listed("deviation"),
+        "To read": f" {', '.join(links)}",
+    }
+    return _bullets(f"**{title}:**{text}" for title, text in rows.items())
+
+
+def execution_log(record: Record, position: Position) -> str:
+    rows = (
+        f"| {fact.at:%Y-%m-%d %H:%M} | {fact.node} | {fact.kind} | {_cell(fact)} |" for fact in position.facts
+    )
+    pulls = "".join(f"Pull request: {link.url} ({link.state})\n\n" for link in record.pull_requests)
+    last = (
+        "\nThe final approval may be a review or a merge, which the pull request shows.\n"
+        if position.ends_at
+        else ""
+    )
+    return (
+        f"# Execution log of {record.ref}\n\n"
+        "the-loop writes this file from its own record, and overwrites edits.\n\n"
+        f"{pulls}| time (UTC) | phase | what | detail |\n| --- | --- | --- | --- |\n"
+        + "\n".join(rows)
+        + "\n"
+        + last
+    )
+
+
+def _line(fact: Fact) -> str:
+    # Findings are an agent's words, and check commands a repository's: as code, they stay text.
+    lead, colon, rest = fact.text.partition(": ")
+    quoted = colon and fact.kind in ("review", "checks", "deviation") and rest != "no findings"
+    return f"{lead}: {code(rest)}" if quoted else code(fact.text) if fact.kind == "failed" else fact.text
+
+
+def _cell(fact: Fact) -> str:
+    return _line(fact).replace("|", "\\|")
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
