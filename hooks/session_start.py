@@ -6,13 +6,13 @@ from pathlib import Path
 
 from the_loop.config.load import load_config
 from the_loop.model.refs import Ref
-from the_loop.state.items import peek
+from the_loop.state.items import load_item
 
-ledger = peek(load_config(Path(sys.argv[1])), Ref(sys.argv[2]))
-if position := ledger.facts.graph:
+update = load_item(load_config(Path(sys.argv[1])), Ref(sys.argv[2]))
+if position := update.record.graph:
     passed = [fact.node for fact in position.facts if fact.kind == "entered" and fact.node != position.node]
     text = (
-        f"the-loop: {ledger.ref} stands at the phase {position.node} ({position.status}). "
+        f"the-loop: {update.ref} stands at the phase {position.node} ({position.status}). "
         f"Phases entered before: {', '.join(dict.fromkeys(passed)) or 'none'}. "
         f"Phases left out: {', '.join(position.skipped) or 'none'}."
     )

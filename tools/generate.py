@@ -14,13 +14,13 @@ from typing import Any
 import msgspec
 from the_loop.base.structs import to_data
 from the_loop.commands.main import command_names, summary
-from the_loop.config.repo_config import Harness
+from the_loop.config.repo_config import RepoConfig
 from the_loop.config.settings import Settings
 from the_loop.model import outcomes
 from the_loop.model.refs import REF_PATTERN
 from the_loop.state import paths
 from the_loop.state.gitignore import ignore_block
-from the_loop.state.path_kind import JsonPlace
+from the_loop.state.path_kind import JsonStatePath
 from the_loop.text.keywords import Command
 from the_loop.workflow.diagram import mermaid
 from the_loop.workflow.graph import graph_of
@@ -31,9 +31,9 @@ IGNORED = re.compile(r"^(# the-loop: |/\.the-loop/).*\n", re.MULTILINE)
 
 
 def shapes() -> dict[str, Any]:
-    found: dict[str, Any] = {"cli-config": Settings, "harness-config": Harness}
+    found: dict[str, Any] = {"cli-config": Settings, "harness-config": RepoConfig}
     for name, place in vars(paths).items():
-        if isinstance(place, JsonPlace):
+        if isinstance(place, JsonStatePath):
             found[name.lower().replace("_", "-")] = place.shape
     for name in command_names():
         found |= getattr(import_module(f"the_loop.commands.{name.replace('-', '_')}"), "SHAPES", {})
@@ -85,7 +85,7 @@ BLOCKS: dict[str, Callable[[], str]] = {
         ("command", "does"), ((f"`{name}`", summary(name)) for name in command_names())
     ),
     "config": lambda: config_table(Settings),
-    "harness": lambda: config_table(Harness),
+    "harness": lambda: config_table(RepoConfig),
     "workflow": lambda: f"```mermaid\n{mermaid(graph_of(None, Command.START))}```\n",
     "contribute": lambda: f"```mermaid\n{mermaid(graph_of(None, Command.CONTRIBUTE))}```\n",
     "outcomes": lambda: terms("outcome", outcomes.Outcome),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from the_loop.agents.claude import PLACEHOLDERS, ClaudeAgent
-from the_loop.agents.protocol import Ending, Request, Walls
+from the_loop.agents.protocol import Ending, Request, SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
 from the_loop.model.usage import Usage
@@ -121,7 +121,7 @@ def test_a_run_is_counted_even_if_the_running_total_has_lost_earlier_ones():
 
 def test_a_clouds_variables_are_passed_on_only_when_it_is_used_and_never_to_the_tools(tmp_path):
     environ = {"HOME": str(tmp_path), "AWS_SECRET_ACCESS_KEY": "a-secret", "GOOGLE_CLOUD_PROJECT": "p"}
-    walls = Walls(tmp_path / "checkout", (), (), (), ())
+    walls = SandboxPolicy(tmp_path / "checkout", (), (), (), ())
     assert not environ.keys() & AGENT.headless(Request(""), walls, environ).env.keys()
     run = AGENT.headless(Request(""), walls, {**environ, "CLAUDE_CODE_USE_BEDROCK": "1"})
     assert environ.keys() & run.env.keys() == {"AWS_SECRET_ACCESS_KEY"}
@@ -131,7 +131,7 @@ def test_a_clouds_variables_are_passed_on_only_when_it_is_used_and_never_to_the_
 
 
 def test_a_path_that_would_be_taken_for_a_pattern_is_refused(tmp_path):
-    walls = Walls(tmp_path, (), (), (Path("/state [old]"),), ())
+    walls = SandboxPolicy(tmp_path, (), (), (Path("/state [old]"),), ())
     with pytest.raises(LoopError, match=r"state \[old\]"):
         AGENT.headless(Request(""), walls, {"HOME": str(tmp_path)})
 

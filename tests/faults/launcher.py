@@ -112,7 +112,19 @@ def run(line):
 
 if __name__ == "__main__":
     found = pkgutil.walk_packages([str(Path(the_loop.__file__).parent)], "the_loop.")
-    stages = (".cycle.", ".turns.", ".forge.github", ".config.", "markdown", "poll_once", "run_turn")
+    stages = (
+        ".cycle.",
+        ".turns.",
+        ".git.",
+        ".outbox.",
+        ".sandbox.run",
+        ".legacy.import",
+        ".forge.github",
+        ".config.",
+        "markdown",
+        "poll_once",
+        "run_turn",
+    )
     modules = [import_module(each.name) for each in found if any(stage in each.name for stage in stages)]
     versioned = [module for module in modules if hasattr(module, "__version__")]
     gc.freeze()

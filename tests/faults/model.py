@@ -6,7 +6,7 @@ MAX_RETRIES = 3
 
 
 @dataclass(eq=False)
-class Said:
+class StoredComment:
     comment: object
     word: str | None  # what the agent would find in its input
     command: str | None = None
@@ -60,12 +60,12 @@ class Item:
                 self.given_away_at = said.at
             return
         self.recorded.append(said)
-        if said.command and not (is_latest and self.obey(said)):
+        if said.command and not (is_latest and self.apply_command(said)):
             return
-        if said.word and self.runs and said.at >= self.started_at:
-            self.pending[said.word] = 0
+        if said.fill_in and self.runs and said.at >= self.started_at:
+            self.pending[said.fill_in] = 0
 
-    def obey(self, said):
+    def apply_command(self, said):
         is_active = self.state != "idle" and not self.given_away_at
         if said.command == "do":
             if self.issue.state == "closed" and said.at > self.closed_at:

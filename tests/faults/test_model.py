@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from tests.advice import Advice
 from tests.faults.machine import LONG, WORD, Machine, assert_no_post_is_doubled
-from tests.faults.model import Item, Said
+from tests.faults.model import Item, StoredComment
 from tests.loop import LABEL, replies, status
 from tests.standin import GitHub
 
@@ -56,7 +56,7 @@ class History(RuleBasedStateMachine):
         self.machine.let_pass(2)
         comment = item.issue.comment(text, author=author, lag=lag)
         listed_at = self.hub.now() + timedelta(seconds=lag and lag + 1)
-        item.unheard.append(Said(comment, **facts, trusted=author != "mallory", listed_at=listed_at))
+        item.unheard.append(StoredComment(comment, **facts, trusted=author != "mallory", listed_at=listed_at))
 
     @initialize(started=st.sampled_from([True, True, True, False]))
     def begin(self, started):
@@ -97,7 +97,7 @@ class History(RuleBasedStateMachine):
         for said in item.unheard[-1:] if by_outsider else item.recorded[-1:]:
             if not said.command:
                 said.comment.edit(
-                    f"{said.word}\n\nthe-loop stop", editor="mallory" if by_outsider else "alice"
+                    f"{said.fill_in}\n\nthe-loop stop", editor="mallory" if by_outsider else "alice"
                 )
                 said.trusted = not by_outsider
 

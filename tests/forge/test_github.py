@@ -6,7 +6,7 @@ import tracemalloc
 from urllib.parse import urlencode
 
 import pytest
-from the_loop.forge.github_like.webhook import doorbell
+from the_loop.forge.github_like.webhook import parse_webhook
 from the_loop.forge.protocol import Gone, Refused, Unavailable
 from the_loop.model.forge_objects import GHOST
 
@@ -250,7 +250,7 @@ def signed(body, secret="s3cret"):
 def test_a_signed_webhook_names_its_item(forge, event, ref, as_form):
     text = json.dumps({"repository": {"full_name": "Octo/Repo"}, **event})
     body = (urlencode({"payload": text}) if as_form else text).encode()
-    assert forge.doorbell(signed(body), body, "s3cret") == ref
+    assert forge.parse_webhook(signed(body), body, "s3cret") == ref
 
 
 @pytest.mark.parametrize(
@@ -258,7 +258,7 @@ def test_a_signed_webhook_names_its_item(forge, event, ref, as_form):
 )
 def test_a_webhook_with_a_bad_signature_is_refused(forge, headers):
     with pytest.raises(Refused, match="signature"):
-        forge.doorbell(headers, b"{}", "s3cret")
+        forge.parse_webhook(headers, b"{}", "s3cret")
 
 
 @pytest.mark.parametrize(("kind", "size"), [("github", 2**16), ("gitea", 2**21)])
@@ -268,7 +268,7 @@ def test_a_form_that_nobody_has_signed_takes_no_memory(kind, size):
     try:
         for headers in ({}, signed(b"{}")):
             with pytest.raises(Refused, match="signature"):
-                doorbell(kind, headers, body, "s3cret")
+                parse_webhook(kind, headers, body, "s3cret")
         assert tracemalloc.get_traced_memory()[1] < 2**20
     finally:
         tracemalloc.stop()
@@ -276,7 +276,7 @@ def test_a_form_that_nobody_has_signed_takes_no_memory(kind, size):
 
 def test_an_empty_secret_admits_no_webhook(forge):
     with pytest.raises(Refused, match="signature"):
-        forge.doorbell(signed(b"{}", ""), b"{}", "")
+        forge.parse_webhook(signed(b"{}", ""), b"{}", "")
 
 
 @pytest.mark.parametrize(
@@ -286,4 +286,4 @@ def test_an_empty_secret_admits_no_webhook(forge):
 )
 def test_a_signed_webhook_that_makes_no_sense_is_refused(forge, body):
     with pytest.raises(Refused, match="body"):
-        forge.doorbell(signed(body), body, "s3cret")
+        forge.parse_webhook(signed(body), body, "s3cret")

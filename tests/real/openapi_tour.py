@@ -33,7 +33,7 @@ def _repository(hub, repo, forge):
     assert not forge.create_label(NAME, LABEL.upper(), "Lets the-loop work on this")
     body = b'{"repository": {"full_name": "octo/repo"}, "issue": {"number": 7}}'
     signature = {"X-Hub-Signature-256": "sha256=" + hmac.new(b"secret", body, "sha256").hexdigest()}
-    assert forge.doorbell(signature, body, "secret") == "github:octo/repo#7"
+    assert forge.parse_webhook(signature, body, "secret") == "github:octo/repo#7"
 
 
 def _rules(hub, repo, forge):

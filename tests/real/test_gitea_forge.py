@@ -163,14 +163,14 @@ def test_a_failed_or_cancelled_actions_job_gives_its_log(hub, world, forge):
 def test_giteas_own_webhooks_name_their_item_under_the_right_secret(world, forge, encoding):
     rung = queue.Queue()
 
-    class Bell(BaseHTTPRequestHandler):
+    class WebhookTrigger(BaseHTTPRequestHandler):
         def do_POST(self):
             rung.put((dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response_only(204)
             self.end_headers()
 
     issue, pull = world.issue(), world.pull()
-    with HTTPServer(("127.0.0.1", 0), Bell) as server:
+    with HTTPServer(("127.0.0.1", 0), WebhookTrigger) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         config = {
             "url": f"http://127.0.0.1:{server.server_port}",
@@ -183,9 +183,9 @@ def test_giteas_own_webhooks_name_their_item_under_the_right_secret(world, forge
         world.review(pull, "Fine", verdict="approved")
         hooks = [rung.get(timeout=30) for _ in events]
         server.shutdown()
-    assert {forge.doorbell(*hook, "s3cret") for hook in hooks} == {issue, pull}
+    assert {forge.parse_webhook(*hook, "s3cret") for hook in hooks} == {issue, pull}
     with pytest.raises(Refused):
-        forge.doorbell(*hooks[0], "another")
+        forge.parse_webhook(*hooks[0], "another")
 
 
 def test_a_closure_is_seen_behind_a_page_of_inline_comments(world, forge):

@@ -10,7 +10,7 @@ from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.model.thread import Thread
 from the_loop.model.writes import Post
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.policy import Policy
 from the_loop.rules.route_events import route
 
@@ -22,29 +22,29 @@ class Conversation:
         self.now = BEGINNING
         self.item = Item(1, "url", "Title", "alice", self.now, labels=("go",))
         policy = Policy(frozenset({"alice"}), "go", "1", **policy)
-        self.ledger = Ledger(Record(Ref("github:octo/repo#1")), Thread(), policy, self.now)
+        self.update = ItemUpdate(Record(Ref("github:octo/repo#1")), Thread(), policy, self.now)
         self.messages = []
 
     @property
     def record(self):
-        return self.ledger.record()
+        return self.update.to_record()
 
     def copy(self):
         other = copy(self)
-        other.ledger = Ledger(self.record, self.ledger.thread(), self.ledger.policy, self.now)
+        other.update = ItemUpdate(self.record, self.update.to_thread(), self.update.policy, self.now)
         other.messages = [*self.messages]
         return other
 
     def hear(self, *messages):
         """One cycle. Returns the replies."""
-        self.ledger = Ledger(self.record, self.ledger.thread(), self.ledger.policy, self.now)
-        ref = self.ledger.ref
+        self.update = ItemUpdate(self.record, self.update.to_thread(), self.update.policy, self.now)
+        ref = self.update.ref
         events = [
             ItemEvent(ref, self.item, edits_known=True),
             *(MessageEvent(ref, each) for each in messages),
         ]
-        route(self.ledger, events, BEGINNING, has_session=False)
-        return [write.body for write in self.ledger.writes if isinstance(write, Post)]
+        route(self.update, events, BEGINNING, has_session=False)
+        return [write.body for write in self.update.writes if isinstance(write, Post)]
 
     def tick(self):
         self.now += timedelta(minutes=1)

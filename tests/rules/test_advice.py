@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 from the_loop.model.forge_objects import Edit, Pull
 from the_loop.model.outcomes import Notice
-from the_loop.model.record import STARTS, Held, PullLink
-from the_loop.model.triggers import Cue
+from the_loop.model.record import STARTS, HeldPush, PullLink
+from the_loop.model.triggers import Trigger
 from the_loop.model.usage import Usage
 from the_loop.model.workflow_position import Position
 from the_loop.rules.apply_command import Rejection
@@ -22,27 +22,27 @@ def turn(effect):
     """What `run-turn` commits, if there is anything for it to do."""
 
     def act(talk):
-        if talk.ledger.is_running and talk.ledger.unparked:
-            effect(talk.ledger)
+        if talk.update.is_running and talk.update.unparked:
+            effect(talk.update)
 
     return act
 
 
-def answer(ledger, status="waiting"):
-    ledger.deliver(ledger.unparked, "turn")
-    ledger.set(turns=1)
-    if ledger.facts.run.mode == "start":
-        ledger.set(graph=Position("full", "a-node", status))
+def answer(update, status="waiting"):
+    update.deliver(update.unparked, "turn")
+    update.set(turns=1)
+    if update.record.run.mode == "start":
+        update.set(graph=Position("full", "a-node", status))
 
 
-def give_up(ledger):
-    for _ in range(ledger.policy.max_retries):
-        ledger.fail(ledger.unparked)
+def give_up(update):
+    for _ in range(update.policy.max_retries):
+        update.fail(update.unparked)
 
 
-def overspend(ledger):
-    ledger.set(usage=Usage(usd=ledger.budget_usd + 25))
-    ledger.pause_at_limit(Notice.OVER_BUDGET, "turn")
+def overspend(update):
+    update.set(usage=Usage(usd=update.budget_usd + 25))
+    update.pause_at_limit(Notice.OVER_BUDGET, "turn")
 
 
 def close(talk):
@@ -54,12 +54,12 @@ def say(body):
 
 
 def pull_request(state):
-    return lambda talk: talk.ledger.is_running and bind(talk.ledger, PullLink(2, "url", state))
+    return lambda talk: talk.update.is_running and bind(talk.update, PullLink(2, "url", state))
 
 
-def hold(ledger):
-    answer(ledger)
-    ledger.set(held=Held("digest", ledger.now))
+def hold(update):
+    answer(update)
+    update.set(held=HeldPush("digest", update.now))
 
 
 CONTROL = [*(say(f"the-loop {each}") for each in ("do", "stop", "pause", "resume")), turn(answer)]
@@ -77,7 +77,7 @@ WORLDS = {
         *CONTROL,
         turn(overspend),
         turn(give_up),
-        turn(lambda ledger: ledger.pause_at_limit(Notice.TIMED_OUT, "turn")),
+        turn(lambda update: update.pause_at_limit(Notice.TIMED_OUT, "turn")),
         lambda talk: talk.change_item(labels=()),
         close,
     ],
@@ -86,7 +86,7 @@ WORLDS = {
         say("the-loop start"),
         say("A word."),
         turn(give_up),
-        turn(lambda ledger: answer(ledger, "done")),
+        turn(lambda update: answer(update, "done")),
     ],
     "pull requests": [*CONTROL, turn(hold), *map(pull_request, ("open", "closed", "merged")), close],
 }
@@ -96,9 +96,9 @@ def kind_of(talk):
     """Two histories that agree in this are taken for one state."""
     record, item = talk.record, talk.item
     return (
-        talk.ledger.standing.state,
+        talk.update.standing.state,
         (record.control and record.control.command, record.run.mode, record.notice, bool(record.ended)),
-        (bool(record.pending), record.gave_up, record.recovered, record.usage.usd >= talk.ledger.budget_usd),
+        (bool(record.pending), record.gave_up, record.recovered, record.usage.usd >= talk.update.budget_usd),
         (record.graph and record.graph.status, record.last_pull_state, bool(record.held), record.turns),
         (item.is_closed, item.labels),
     )
@@ -131,16 +131,16 @@ def assert_it_works(origin, text):
     for typed in advice.commands:
         talk, command = prepared(origin, advice), typed.split()[1]
         assert talk.say(typed) == [], text
-        after, state = talk.record, talk.ledger.standing.state
+        after, state = talk.record, talk.update.standing.state
         if command in (*STARTS, "resume"):
             assert after.is_running, text
-            assert after.usage.usd < talk.ledger.budget_usd, text
+            assert after.usage.usd < talk.update.budget_usd, text
             assert after.run.mode == before.run.mode or not before.run.id, text
         if command in STARTS:
             assert not after.gave_up, text
             assert after.pending, text
         if command == "execute":
-            assert (after.held and after.held.released) or Cue.EXECUTE.id(
+            assert (after.held and after.held.released) or Trigger.EXECUTE.id(
                 talk.messages[-1].id
             ) in after.pending
         assert state == {"stop": "Stopped", "pause": "Paused"}.get(command, state), text
@@ -152,11 +152,11 @@ def assert_it_works(origin, text):
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_status_comment_s_advice_works_in_every_state(world):
-    states = [talk for talk in reachable(WORLDS[world]) if talk.ledger.standing.state != "Elsewhere"]
+    states = [talk for talk in reachable(WORLDS[world]) if talk.update.standing.state != "Elsewhere"]
     assert len(states) > 30
     for talk in states:
-        text = status_comment(talk.record, talk.ledger.policy, talk.item)
-        if talk.ledger.standing.next == "person":
+        text = status_comment(talk.record, talk.update.policy, talk.item)
+        if talk.update.standing.next == "person":
             assert Advice(text).commands or Advice(text).invites_a_comment or "Merge" in text, text
         assert_it_works(talk, text)
 
@@ -171,7 +171,7 @@ def test_the_reply_to_a_command_that_does_not_fit_the_state_advises_one_that_doe
 
 def test_all_that_help_lists_is_accepted():
     for origin in reachable(WORLDS["workflow"]):
-        listed = help_comment(origin.ledger).partition("\n\n")[2]
+        listed = help_comment(origin.update).partition("\n\n")[2]
         for line in [line for line in listed.split("\n") if line.startswith("- ")]:
             typed = Advice(line).commands[0] + " @bob" * ("@login" in line)
             assert origin.copy().say(typed) == [], line
@@ -190,7 +190,7 @@ def test_a_merged_pull_request_is_done_and_nobody_is_told_to_reopen_it():
     on_a_pull_request(talk)
     talk.say("the-loop do")
     talk.change_item(is_closed=True, closed_at=talk.tick(), pull=Pull("topic", "sha", "main", merged=True))
-    assert talk.ledger.standing.state == "Done"
+    assert talk.update.standing.state == "Done"
     (reply,) = talk.say("the-loop do")
     assert "reopen" not in reply
 
@@ -198,14 +198,14 @@ def test_a_merged_pull_request_is_done_and_nobody_is_told_to_reopen_it():
 def test_nobody_is_told_to_merge_a_pull_request_that_was_closed():
     talk = Conversation()
     talk.say("the-loop start")
-    answer(talk.ledger, "done")
-    bind(talk.ledger, PullLink(2, "url", "closed"))
-    assert talk.ledger.standing.state == "The pull request was closed"
+    answer(talk.update, "done")
+    bind(talk.update, PullLink(2, "url", "closed"))
+    assert talk.update.standing.state == "The pull request was closed"
 
 
 def held_later(talk):
     talk.say("the-loop do")
-    talk.ledger.set(held=Held("digest", talk.now.replace(second=30, minute=talk.now.minute + 1)))
+    talk.update.set(held=HeldPush("digest", talk.now.replace(second=30, minute=talk.now.minute + 1)))
 
 
 # How it comes about, the command, and what its reply tells a person to do.
@@ -232,7 +232,7 @@ def test_each_rejection_s_reply_leads_to_a_command_that_is_accepted(rejection):
     for act in acts:
         act(talk)
     (reply,) = talk.say(f"the-loop {rejected}")
-    assert talk.ledger.decisions[-1].reason == rejection
+    assert talk.update.decisions[-1].reason == rejection
     advice = Advice(reply if again else reply.partition(". ")[2])
     talk, steps = prepared(talk, advice), [f"the-loop {each}" for each in again or ()] or advice.commands
     assert steps

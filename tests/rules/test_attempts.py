@@ -57,8 +57,8 @@ NEAR_MISSES = [
 def running(**policy):
     talk = Conversation(**policy)
     talk.say("the-loop do")
-    talk.ledger.deliver(talk.record.pending, "turn")
-    talk.ledger.set(turns=1)
+    talk.update.deliver(talk.record.pending, "turn")
+    talk.update.set(turns=1)
     return talk
 
 
@@ -68,7 +68,7 @@ def test_a_sentence_goes_to_the_agent_whole_and_changes_nothing(body):
     before = talk.record
     assert talk.say(body) == []
     assert (talk.record.control, talk.record.run) == (before.control, before.run)
-    assert [talk.ledger.said[id].message.body for id in talk.record.pending] == [body]
+    assert [talk.update.said[id].message.body for id in talk.record.pending] == [body]
 
 
 def test_a_sentence_with_a_keyword_is_answered_where_no_agent_would_hear_it():
@@ -96,7 +96,7 @@ def test_a_sentence_with_a_keyword_is_answered_where_no_agent_would_hear_it():
 def test_a_stop_is_obeyed_with_or_without_a_reason(rest):
     talk = running()
     talk.say(f"the-loop stop{rest}")
-    assert talk.ledger.standing.state == "Stopped"
+    assert talk.update.standing.state == "Stopped"
 
 
 @pytest.mark.parametrize("form", ["/the-loop {}", "@the-loop {}", "the-loop: {}", "@the-loop, {} please"])
@@ -142,7 +142,7 @@ def test_an_option_that_would_have_no_effect_starts_nothing(rest):
 def test_a_task_on_the_line_still_starts_an_item(rest):
     talk = Conversation()
     assert talk.say(f"the-loop do {rest}") == []
-    assert talk.ledger.said["c1"].message.body == rest
+    assert talk.update.said["c1"].message.body == rest
 
 
 @pytest.mark.parametrize(("first", "second"), [("start", "do"), ("start", "contribute"), ("do", "start")])
@@ -218,7 +218,7 @@ def test_an_edit_before_the_start_needs_no_note_since_the_prompt_has_it():
     talk = Conversation()
     talk.say("Make it blue.")
     assert talk.edit(talk.messages[-1], "Make it red.") == []
-    assert talk.ledger.said["c1"].message.body == "Make it red."
+    assert talk.update.said["c1"].message.body == "Make it red."
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from the_loop.model.forge_objects import Message
 from the_loop.rules.policy import Policy
-from the_loop.rules.stop_commands import brakes_among
+from the_loop.rules.stop_commands import stop_commands_among
 
 POLICY = Policy(frozenset({"alice"}), "label", "1")
 
@@ -29,4 +29,4 @@ def said(number, body, *, author="alice", second=0, edited=False):
     ],
 )
 def test_only_a_plain_unedited_brake_is_heard_out_of_turn(messages, heard):
-    assert [message.number for message in brakes_among(messages, POLICY)] == heard
+    assert [message.number for message in stop_commands_among(messages, POLICY)] == heard

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from the_loop.rules.branch_policy import is_branch_name
-from the_loop.text.command_parser import Parsed, is_address, parse
+from the_loop.text.command_parser import ParsedComment, is_address, parse
 from the_loop.text.keywords import Command, keyword
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -52,7 +52,7 @@ def test_each_command_has_a_keyword(command):
     ],
 )
 def test_a_keyword_is_heard_however_it_was_typed(body):
-    assert parse(body, {}) == Parsed(commands=(Command.STOP,))
+    assert parse(body, {}) == ParsedComment(commands=(Command.STOP,))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_the_rest_of_the_comment_is_the_message(body, message):
     ],
 )
 def test_a_keyword_that_is_only_mentioned_commands_nothing(body):
-    assert parse(body, {}) == Parsed(message=body)
+    assert parse(body, {}) == ParsedComment(message=body)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_an_override_replaces_its_keyword_and_the_longest_wins():
     assert parse("the-loop start", overrides).commands == ()
     assert parse("bot", overrides).commands == (Command.START,)
     assert parse("BOT  halt", overrides).commands == (Command.STOP,)
-    assert parse("/do(it) now", overrides) == Parsed(commands=(Command.DO,), message="now")
+    assert parse("/do(it) now", overrides) == ParsedComment(commands=(Command.DO,), message="now")
 
 
 @pytest.mark.parametrize(
@@ -218,11 +218,13 @@ def test_a_malformed_address_is_reported_as_typed(name):
 
 @pytest.mark.parametrize("words", ["instance methods need docs", "install: pip fails", "distance:5 is wrong"])
 def test_words_that_resemble_an_address_stay_in_the_message(words):
-    assert parse(f"the-loop do {words}", {}) == Parsed(commands=(Command.DO,), message=words, has_prose=True)
+    assert parse(f"the-loop do {words}", {}) == ParsedComment(
+        commands=(Command.DO,), message=words, has_prose=True
+    )
 
 
 def test_tokens_are_read_in_any_order_and_leave_the_message():
-    assert parse("the-loop do budget:$2.50, Agent:Codex instance:a instance:b fix it", {}) == Parsed(
+    assert parse("the-loop do budget:$2.50, Agent:Codex instance:a instance:b fix it", {}) == ParsedComment(
         commands=(Command.DO,),
         message="fix it",
         addresses=("a", "b"),
@@ -241,7 +243,7 @@ def test_tokens_are_read_in_any_order_and_leave_the_message():
     ],
 )
 def test_a_base_keeps_its_letter_case_and_closes_is_yes_or_no(rest, base, closes):
-    assert parse(f"the-loop do {rest}", {}) == Parsed(commands=(Command.DO,), base=base, closes=closes)
+    assert parse(f"the-loop do {rest}", {}) == ParsedComment(commands=(Command.DO,), base=base, closes=closes)
 
 
 NAMES = r"main a/b.c é a@b HEAD -a a..b a/ /a a//b a. .a a/.b a.lock a.lock/b a@{1 a~ a^ a:b a? a* a[ a\b"

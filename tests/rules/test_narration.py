@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
-from the_loop.admin.log_text import Fate, last_error, timeline
+from the_loop.admin.log_text import CommentOutcome, last_error, timeline
 from the_loop.model.log_entry import Decision
 from the_loop.model.outcomes import Log, Notice, Outcome, Wait
 from the_loop.model.record import Control, Poll, Record
@@ -12,7 +12,7 @@ from the_loop.model.refs import Ref
 from the_loop.text.keywords import Command
 
 AT = datetime(2026, 1, 1, tzinfo=UTC)
-COMMENT = Fate("IC_1", AT, "alice", None, "Use {French}.", "delivered", "")
+COMMENT = CommentOutcome("IC_1", AT, "alice", None, "Use {French}.", "delivered", "")
 RUNNING = Record(Ref("github:octo/repo#1"), control=Control(Command.DO, "comment", "alice", AT))
 FAILED = replace(RUNNING, poll=Poll(gave_up={"start:IC_1": "1"}))
 

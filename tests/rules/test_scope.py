@@ -15,7 +15,7 @@ from the_loop.model.record import Control, Record
 from the_loop.model.refs import Ref
 from the_loop.model.thread import Thread
 from the_loop.rules.instance_scope import Instance, Mode, instance_of
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.policy import Policy
 from the_loop.rules.route_events import route
 from the_loop.text.keywords import Command, keyword
@@ -46,16 +46,16 @@ TABLE = [
 def ledger_of(instance, owner=None):
     control = Control(Command.DO, "comment", "alice", NOW - timedelta(hours=1), owner) if owner else None
     policy = Policy(frozenset({"alice"}), "go", "1", instance=instance)
-    return Ledger(Record(REF, control=control), Thread(ITEM), policy, NOW)
+    return ItemUpdate(Record(REF, control=control), Thread(ITEM), policy, NOW)
 
 
-def hear(ledger, body, *, has_session=False, at=NOW):
+def hear(update, body, *, has_session=False, at=NOW):
     """The refusal, or None if the comment was taken."""
-    number = len(ledger.said) + 1
+    number = len(update.said) + 1
     message = Message(f"IC_{number}", number, 1, "url", "alice", at, at, body)
-    route(ledger, [ItemEvent(REF, ITEM), MessageEvent(REF, message)], NOW, has_session=has_session)
-    assert ledger.knows(message.id)
-    return fate if (fate := ledger.fates.get(message.id)) in REFUSALS else None
+    route(update, [ItemEvent(REF, ITEM), MessageEvent(REF, message)], NOW, has_session=has_session)
+    assert update.knows(message.id)
+    return fate if (fate := update.fates.get(message.id)) in REFUSALS else None
 
 
 @pytest.mark.parametrize("command", Command)
@@ -65,11 +65,11 @@ def test_each_row_of_the_table_holds_for_each_keyword(command, address, items, m
     for item in items.split():
         for mode in modes.split():
             instance = instance_of("a", mode, [REF] * (item == "declared"))
-            ledger = ledger_of(instance, {"mine": "a", "anothers": "b"}.get(item))
-            before = ledger.record()
-            assert hear(ledger, body, has_session=item == "session") == refusal, (item, mode)
+            update = ledger_of(instance, {"mine": "a", "anothers": "b"}.get(item))
+            before = update.to_record()
+            assert hear(update, body, has_session=item == "session") == refusal, (item, mode)
             if refusal:
-                assert (ledger.record(), ledger.writes) == (before, []), "a refusal leaves no mark"
+                assert (update.to_record(), update.writes) == (before, []), "a refusal leaves no mark"
 
 
 @pytest.mark.parametrize(
@@ -83,30 +83,30 @@ def test_each_row_of_the_table_holds_for_each_keyword(command, address, items, m
     ],
 )
 def test_conversation_follows_the_item_and_names_no_instance(mode, owner, refusal):
-    ledger = ledger_of(instance_of("a", mode, []), owner)
-    assert hear(ledger, "Does this happen on instance:b too?") == refusal
+    update = ledger_of(instance_of("a", mode, []), owner)
+    assert hear(update, "Does this happen on instance:b too?") == refusal
 
 
 def test_an_unnamed_open_instance_takes_all_that_names_nobody():
-    ledger = ledger_of(Instance())
-    assert hear(ledger, "the-loop do") is None and ledger.facts.control.instance is None
-    assert hear(ledger, "the-loop pause instance:b") == "addressed-elsewhere" and ledger.is_running
+    update = ledger_of(Instance())
+    assert hear(update, "the-loop do") is None and update.record.control.instance is None
+    assert hear(update, "the-loop pause instance:b") == "addressed-elsewhere" and update.is_running
 
 
 def test_a_start_elsewhere_makes_the_owner_let_go_until_it_is_started_again():
-    ledger = ledger_of(instance_of("a", "addressed", []), "a")
-    before = ledger.record()
-    hear(ledger, "the-loop start instance:b", has_session=True)
+    update = ledger_of(instance_of("a", "addressed", []), "a")
+    before = update.to_record()
+    hear(update, "the-loop start instance:b", has_session=True)
     for body in ("And this.", "the-loop stop", "the-loop resume"):
-        assert hear(ledger, body, has_session=True) == "addressed-elsewhere"
-    assert (ledger.is_active, ledger.record(), ledger.writes) == (False, before, [])
-    assert hear(ledger, "the-loop do instance:a", has_session=True) is None and ledger.is_running
+        assert hear(update, body, has_session=True) == "addressed-elsewhere"
+    assert (update.is_active, update.to_record(), update.writes) == (False, before, [])
+    assert hear(update, "the-loop do instance:a", has_session=True) is None and update.is_running
 
 
 def test_a_start_elsewhere_that_is_older_than_the_owners_moves_nothing():
-    ledger = ledger_of(instance_of("a", "open", []), "a")
-    hear(ledger, "the-loop start instance:b", at=NOW - timedelta(hours=2))
-    assert ledger.is_running
+    update = ledger_of(instance_of("a", "open", []), "a")
+    hear(update, "the-loop start instance:b", at=NOW - timedelta(hours=2))
+    assert update.is_running
 
 
 @pytest.mark.parametrize(("name", "mode"), [("a", "adressed"), ("a", ""), (None, "addressed")])

@@ -23,7 +23,7 @@ def test_a_later_start_keeps_the_base_and_closes_unless_it_says_otherwise():
 def test_only_the_first_start_after_a_merge_forgets_them():
     talk = Conversation()
     talk.say("the-loop do base:old closes:no")
-    bind(talk.ledger, PullLink(2, "url", "merged"))
+    bind(talk.update, PullLink(2, "url", "merged"))
     talk.say("the-loop do")
     assert options(talk) == (None, True)
     talk.say("the-loop do base:new")

@@ -26,7 +26,7 @@ DETACHED = f"{sys.executable} -c \"import os, time; os.setsid(); open('ready', '
 def space(tmp_path, monkeypatch):
     new_home(tmp_path, monkeypatch)
     if sys.platform == "linux":
-        monkeypatch.setattr(supervise, "KEEPER", [sys.executable, "-I", "-S", "-c", AS_MACOS])
+        monkeypatch.setattr(supervise, "WATCHDOG", [sys.executable, "-I", "-S", "-c", AS_MACOS])
     space = workspace(sandbox=sys.platform != "linux")
     yield space
     for left in running_in(space):

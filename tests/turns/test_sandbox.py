@@ -15,7 +15,7 @@ from the_loop.agents.protocol import Ending, Request
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec, CommitSettings
 from the_loop.sandbox.egress_proxy import allows
-from the_loop.sandbox.policy.build import build_walls
+from the_loop.sandbox.policy.build import build_policy
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
 from the_loop.sandbox.run import run_agent, run_confined, sandbox_problem
 from the_loop.sandbox.runtimes.bubblewrap import within
@@ -136,7 +136,7 @@ def test_credentials_and_state_are_unreadable_even_in_a_home_that_is_opened(home
 
 @every_network
 def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
-    walls = build_walls(workspace(), (), read_only=False)
+    walls = build_policy(workspace(), (), read_only=False)
     assert home in walls.hidden  # of itself, and not only for lying under /tmp
     private = """notes work/app/.env work/app/src/main.py .config/app/settings .local/share/app/data
         share/photo lib/book work/tool/sub/file .pulumi/credentials.json go/src/app/main.go
@@ -191,7 +191,7 @@ def test_outside_the_home_only_the_system_is_readable(monkeypatch):
     listdir, exists = os.listdir, os.path.exists
     monkeypatch.setattr(os, "listdir", lambda path: ["usr", "etc", "data"] if path == "/" else listdir(path))
     monkeypatch.setattr(os.path, "exists", lambda path: path == "/data" or exists(path))
-    hidden = set(build_walls(workspace(), (), read_only=False).hidden)
+    hidden = set(build_policy(workspace(), (), read_only=False).hidden)
     assert hidden & {Path("/usr"), Path("/data")} == {Path("/data")}
 
 
@@ -287,7 +287,7 @@ def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(hom
     space = workspace(token_file=put(root / "bin/token"))
     script = put(root / "agent.sh")
     monkeypatch.setenv("PATH", f"{root}/bin:{os.environ['PATH']}")
-    walls = build_walls(space, ["sh", str(script)], read_only=False)
+    walls = build_policy(space, ["sh", str(script)], read_only=False)
     assert [path for path in walls.readable if path.is_relative_to(root)] == [script]
     assert home in walls.hidden and not any(map(root.is_relative_to, walls.readable))
     assert walls.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
@@ -305,7 +305,7 @@ def test_an_agent_that_runs_outside_the_sandbox_is_pointed_at_nothing_that_its_t
     space = workspace()
     run_as(space, kind, put(home / "program", "#!/bin/sh\nenv -u PWD > ~/variables; pwd > ~/folder", 0o755))
     variables = (home / "variables").read_text()
-    walls = build_walls(space, (), read_only=False)
+    walls = build_policy(space, (), read_only=False)
     assert "THE_LOOP_REF=" in variables and not [path for path in walls.writable if str(path) in variables]
     assert ((home / "folder").read_text() == f"{space.checkout}\n") is (kind == "claude")
 

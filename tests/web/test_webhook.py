@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from the_loop.state.files import lock
-from the_loop.web.webhook_trigger import BURST, Bell
+from the_loop.web.webhook_trigger import BURST, WebhookTrigger
 
 from tests.loop import LABEL, eventually, replies
 
@@ -82,7 +82,7 @@ def test_a_ring_for_an_item_that_is_not_watched_reads_no_thread_and_leaves_no_st
 
 
 def test_endless_ringing_spends_a_fifth_of_the_rate_limit():
-    bell, spent = Bell(None, print), 0
+    bell, spent = WebhookTrigger(None, print), 0
     at = began = time.monotonic() + 86400  # a quiet day saves up no more than the burst
     while at < began + 3600:
         at += 0.1 + bell.spend(7, at)

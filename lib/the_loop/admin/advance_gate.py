@@ -3,32 +3,32 @@
 from the_loop.config.settings import Config
 from the_loop.model.left_out import describe
 from the_loop.model.refs import Ref
-from the_loop.outbox.sender import Courier
+from the_loop.outbox.sender import OutboxSender
 from the_loop.state.files import lock
-from the_loop.state.items import peek
+from the_loop.state.items import load_item
 from the_loop.state.sessions import read_session, turn_lock
 from the_loop.text.agent_reply import Reply
-from the_loop.turns.context import Desk
+from the_loop.turns.context import TurnContext
 from the_loop.turns.finish_turn import commit_move
 from the_loop.turns.repo_checks import Checks
-from the_loop.turns.workflow_step import Move
+from the_loop.turns.workflow_step import WorkflowStep
 
 
 def advance(config: Config, ref: Ref) -> str | None:
     """Returns why the item stays where it is, or None if it has moved."""
     with lock(turn_lock(config.root, ref), patience=0.2) as held:
-        ledger, session = peek(config, ref), read_session(config.root, ref)
-        position = ledger.facts.graph
+        update, session = load_item(config, ref), read_session(config.root, ref)
+        position = update.record.graph
         if position is None:
             return "it has not entered the graph"
-        if not ledger.is_active:
+        if not update.is_active:
             return "it is not running on this instance"
         if position.status in ("waiting", "done") or position.signing_off or position.critic:
             return f"{position.node} is not the agent's to finish; a human gate is passed with a comment"
         if not held or (session and session.turn):
             return "a turn is under way"
-        desk = Desk(config, ref)
-        branch = desk.branch(ledger)
+        ctx = TurnContext(config, ref)
+        branch = ctx.branch(update)
         tips = branch.fetch()
         if not branch.checkout.exists:
             return "it has no checkout on this machine yet"
@@ -38,13 +38,13 @@ def advance(config: Config, ref: Ref) -> str | None:
         head = branch.collect(commits, tips)
         if head is None:
             return "its checkout conflicts with its branch"
-        move = Move(desk, ledger, branch, Checks(branch, desk.watch(ledger.facts.run.id)))
-        move.after_turn(head, Reply(""))
-        if move.walk.position.failures:
-            return move.notes
-        if not commit_move(desk, ledger, branch, move, with_work=True):
+        step = WorkflowStep(ctx, update, branch, Checks(branch, ctx.watch(update.record.run.id)))
+        step.after_turn(head, Reply(""))
+        if step.interpreter.position.failures:
+            return step.notes
+        if not commit_move(ctx, update, branch, step, with_work=True):
             return "its commits cannot be pushed"
         branch.worktree.finish_work()
-    for _ in Courier(config, desk.forge, ref).deliver(patient=True):
+    for _ in OutboxSender(config, ctx.forge, ref).deliver(patient=True):
         pass
     return None

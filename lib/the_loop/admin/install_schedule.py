@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 from the_loop.agents.registry import adapter
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.config.settings import Config
 from the_loop.sandbox.policy.environment import PASSED, PROXIES, search_path
 from the_loop.sandbox.policy.known_paths import SECRET_VARIABLES
@@ -37,7 +37,7 @@ _WORD = rf"""(?:{_SUBSTITUTION}|\\.|'[^']*'|"(?:{_SUBSTITUTION}|\\.|[^"])*+"|[^\
 _PERCENT = r"cron cuts the line at a %, so write each as \%"
 
 
-class Schedule(Report, frozen=True):
+class Schedule(OutputStruct, frozen=True):
     variables: tuple[str, ...]  # of this shell, which the job needs
     save_variables: str | None  # the command that saves them
     cron: str  # a line for the crontab

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from the_loop.base.structs import Report, Time
+from the_loop.base.structs import OutputStruct, Time
 from the_loop.model.log_entry import Decision, Level
 from the_loop.model.outcomes import Drop, Log, Notice, Outcome, Wait
 from the_loop.model.record import Record
-from the_loop.model.triggers import Cue, comes_from_forge, cue_of
+from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
 from the_loop.rules.apply_command import Rejection
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.sanitize_incoming import printable
 
 _REASONS = {term.value: term.meaning for kind in (Outcome, Drop, Wait) for term in kind}
@@ -39,13 +39,13 @@ _WORDS = {
     Log.WRITE_SENT: "sent a {reason}",
     Log.POLL_FAILED: "{detail}",
 }
-_CUES: dict[Cue | None, str] = {
-    Cue.START: "the start",
-    Cue.RESUME: "the resume",
-    Cue.MERGE: "a merge conflict",
-    Cue.CHECK: "a failed check",
-    Cue.PHASE: "the phase",
-    Cue.EXECUTE: "an approval",
+_TRIGGERS: dict[Trigger | None, str] = {
+    Trigger.START: "the start",
+    Trigger.RESUME: "the resume",
+    Trigger.MERGE: "a merge conflict",
+    Trigger.CHECK: "a failed check",
+    Trigger.PHASE: "the phase",
+    Trigger.EXECUTE: "an approval",
 }
 API_ACTOR = "api"
 EXCERPT = 200
@@ -62,7 +62,7 @@ def _sentence(words: dict[Log, str], decision: Decision, comment: str | None, wh
         reason=decision.reason or "",
         why=why or _REASONS.get(decision.outcome or decision.reason or "", ""),
         actor=decision.actor,
-        input=_CUES.get(cue_of(decision.comment_id or ""), comment),
+        input=_TRIGGERS.get(trigger_of(decision.comment_id or ""), comment),
         detail=decision.detail or "",
     )
     return " ".join(printable(text).split())
@@ -76,7 +76,7 @@ def ago(time: datetime, now: datetime) -> str:
     return f"{seconds}s ago"
 
 
-class Fate(Report, frozen=True):
+class CommentOutcome(OutputStruct, frozen=True):
     """What became of one comment, review or failed check."""
 
     id: str
@@ -97,35 +97,37 @@ _FATES = _REASONS | {
 _REJECTIONS = {term.value: term.meaning for term in (*Rejection, Notice.TOO_OLD)}
 
 
-def fates(ledger: Ledger, events: Sequence[Decision]) -> list[Fate]:
+def fates(update: ItemUpdate, events: Sequence[Decision]) -> list[CommentOutcome]:
     """Oldest first. The log adds the comments of which nothing is kept, and why a command was rejected."""
     logged: dict[str, list[Decision]] = {}
     for decision in events:
         if decision.comment_id and comes_from_forge(decision.comment_id):
             logged.setdefault(decision.comment_id, []).append(decision)
-    found = [_fate(ledger, id, logged.get(id, [])) for id in {**logged, **ledger.said}]
+    found = [_fate(update, id, logged.get(id, [])) for id in {**logged, **update.said}]
     return sorted((each for each in found if each.fate != Drop.SELF_COMMENT), key=lambda each: each.at)
 
 
-def _fate(ledger: Ledger, id: str, lines: Sequence[Decision]) -> Fate:
+def _fate(update: ItemUpdate, id: str, lines: Sequence[Decision]) -> CommentOutcome:
     reason = lines[-1].reason if lines else None
-    fate = "pending" if id in ledger.pending else "gave-up" if id in ledger.gave_up else ledger.fates.get(id)
+    fate = "pending" if id in update.pending else "gave-up" if id in update.gave_up else update.fates.get(id)
     fate = fate or (reason if reason in _REASONS else None) or "resolved"
     why = _FATES.get(fate, "")
     if fate == Outcome.CONTROL_REJECTED and reason:
         why = _REJECTIONS.get(reason, f"{why} The reply in the thread says why.")
-    if fate == "pending" and id not in ledger.unparked:
+    if fate == "pending" and id not in update.unparked:
         why = "It is kept for the agent's next turn, which waits for a person."
-    if id in ledger.attempts:
-        why += f" {ledger.attempts[id]} of {ledger.policy.max_retries} attempts have failed."
-    why = ledger.word(why)
-    if said := ledger.said.get(id):
+    if id in update.attempts:
+        why += f" {update.attempts[id]} of {update.policy.max_retries} attempts have failed."
+    why = update.fill_in(why)
+    if said := update.said.get(id):
         message = said.message
         text = said.typed or message.body or " ".join(note.body for note in message.notes)
-        return Fate(id, message.created_at, message.author, message.url, _excerpt(text), fate, why)
-    if failure := ledger.failures.get(id):
-        return Fate(id, lines[0].ts, None, failure.check.url, _excerpt(failure.check.name), fate, why)
-    return Fate(id, lines[0].ts, lines[0].actor, None, "", fate, why)
+        return CommentOutcome(id, message.created_at, message.author, message.url, _excerpt(text), fate, why)
+    if failure := update.failures.get(id):
+        return CommentOutcome(
+            id, lines[0].ts, None, failure.check.url, _excerpt(failure.check.name), fate, why
+        )
+    return CommentOutcome(id, lines[0].ts, lines[0].actor, None, "", fate, why)
 
 
 def _excerpt(text: str) -> str:
@@ -133,7 +135,7 @@ def _excerpt(text: str) -> str:
     return f"{line}…" if len(text) >= EXCERPT else line
 
 
-class Moment(Report, frozen=True):
+class Moment(OutputStruct, frozen=True):
     """One line of an item's timeline."""
 
     at: Time
@@ -151,7 +153,7 @@ _TIMELINE_WORDS = _WORDS | {
 }
 
 
-def timeline(events: Sequence[Decision], comments: Sequence[Fate]) -> list[Moment]:
+def timeline(events: Sequence[Decision], comments: Sequence[CommentOutcome]) -> list[Moment]:
     """Comments are named by their author and text."""
     known, moments = {each.id: each for each in comments}, []
     for event in events:

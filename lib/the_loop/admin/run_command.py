@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from the_loop.admin.views import ClockedRecord, clocked_record
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import Config
-from the_loop.cycle.fetch.read_item import News, Reading
+from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader
 from the_loop.cycle.fetch.scan_repository import read_cursor
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.cycle.transferred_issues import follow_transfer, take_transfer
@@ -18,9 +18,9 @@ from the_loop.forge.connect import connect
 from the_loop.model.events import Event, GoneEvent, ItemEvent
 from the_loop.model.record import STARTS
 from the_loop.model.refs import Ref
-from the_loop.rules.apply_command import Order, Rejection, obey
+from the_loop.rules.apply_command import CommandRequest, Rejection, apply_command
 from the_loop.rules.instance_scope import Mode
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import note_item
 from the_loop.rules.route_events import route
 from the_loop.state.files import lock
@@ -40,7 +40,7 @@ _REASONS = {
 }
 
 
-class NotSteered(LoopError):
+class CommandRefused(LoopError):
     """The rules said no, and nothing has changed."""
 
     def __init__(self, ref: Ref, command: Command, reason: str) -> None:
@@ -67,21 +67,21 @@ def steer(
         if cursor is None:
             identify(config, forge, ref.repo)
         at = forge.scan(ref.repo, cursor.scan if cursor else {}).now
-        reading = Reading(config, forge, ref, {}, at).read(News(ref, whole=True))
+        reading = ItemReader(config, forge, ref, {}, at).read(ItemChanges(ref, whole=True))
         ref, events = reading.ref, vet_authors(config, reading.events)
         if any(isinstance(event, GoneEvent) for event in events):
-            raise NotSteered(ref, command, "the forge has no such item")
-    with change(config, ref) as ledger:
+            raise CommandRefused(ref, command, "the forge has no such item")
+    with change(config, ref) as update:
         has_session = SESSION.path(root, ref.slug).exists()
         if events:
-            take_transfer(config, ledger, events)
-            _catch_up(ledger, events, cursor.first_polled_at if cursor else at, has_session)
-        if reason := _why_not(ledger, command, has_session) or _lacks_budget(ledger, command, budget):
-            raise NotSteered(ref, command, reason)
-        at = _after_all_heard(ledger, at)
-        order = Order(f"cli-{os.urandom(8).hex()}", command, "cli", actor, at, budget=budget)
-        if rejection := obey(ledger, order):
-            raise NotSteered(ref, command, _REASONS.get(rejection, rejection))
+            take_transfer(config, update, events)
+            _catch_up(update, events, cursor.first_polled_at if cursor else at, has_session)
+        if reason := _why_not(update, command, has_session) or _lacks_budget(update, command, budget):
+            raise CommandRefused(ref, command, reason)
+        at = _after_all_heard(update, at)
+        order = CommandRequest(f"cli-{os.urandom(8).hex()}", command, "cli", actor, at, budget=budget)
+        if rejection := apply_command(update, order):
+            raise CommandRefused(ref, command, _REASONS.get(rejection, rejection))
         if command in STARTS:
             ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
         elif command is Command.CLEANUP:
@@ -100,41 +100,43 @@ def _look_again(root: Path, ref: Ref) -> None:
             wake(root, ref)
 
 
-def _after_all_heard(ledger: Ledger, at: datetime) -> datetime:
+def _after_all_heard(update: ItemUpdate, at: datetime) -> datetime:
     """Whatever the clocks say, this command came after those that stand."""
-    control, elsewhere = ledger.facts.control, ledger.elsewhere
+    control, elsewhere = update.record.control, update.elsewhere
     return max(at, control.requested_at if control else at, elsewhere.at if elsewhere else at)
 
 
-def _catch_up(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, has_session: bool) -> None:
+def _catch_up(
+    update: ItemUpdate, events: Sequence[Event], first_polled_at: datetime, has_session: bool
+) -> None:
     """What was said before the start is judged before it."""
-    first_sight = ledger.item is None
+    first_sight = update.item is None
     for event in events:
-        if isinstance(event, ItemEvent) and event.item.number == ledger.ref.number:
-            note_item(ledger, event)  # watched from here on, label or no label
-    route(ledger, events, first_polled_at, has_session=has_session)
+        if isinstance(event, ItemEvent) and event.item.number == update.ref.number:
+            note_item(update, event)  # watched from here on, label or no label
+    route(update, events, first_polled_at, has_session=has_session)
     if first_sight:
-        ledger.writes.clear()  # the past is not answered
+        update.writes.clear()  # the past is not answered
 
 
-def _lacks_budget(ledger: Ledger, command: Command, budget: float | None) -> str | None:
-    spent = ledger.policy.spent(ledger.facts.usage)
-    if command in (*STARTS, Command.RESUME) and spent >= (budget or ledger.budget_usd):
+def _lacks_budget(update: ItemUpdate, command: Command, budget: float | None) -> str | None:
+    spent = update.policy.spent(update.record.usage)
+    if command in (*STARTS, Command.RESUME) and spent >= (budget or update.budget_usd):
         return f"it has used {spent:.2f} USD of budget, so it needs a budget above that"
     return None
 
 
-def _why_not(ledger: Ledger, command: Command, has_session: bool) -> str | None:
-    instance, control = ledger.policy.instance, ledger.facts.control
-    owner = instance.other_owner(control, ledger.elsewhere)
-    if command is Command.CLEANUP and has_session and not ledger.is_anothers:
+def _why_not(update: ItemUpdate, command: Command, has_session: bool) -> str | None:
+    instance, control = update.policy.instance, update.record.control
+    owner = instance.other_owner(control, update.elsewhere)
+    if command is Command.CLEANUP and has_session and not update.is_anothers:
         return None  # even if it has moved on: what it left here is ours to release
     if owner and command not in STARTS:
         return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"
-    managed = ledger.is_mine or (has_session and not owner) or ledger.ref in instance.work_items
+    managed = update.is_mine or (has_session and not owner) or update.ref in instance.work_items
     if instance.mode is Mode.LOCKED and not managed:
         why = instance.warning or "this instance is locked"
         return f"{why}. To let it take this item, list it in instance.scope.workItems"
-    if ledger.item is None and control is None:
+    if update.item is None and control is None:
         return "this instance knows nothing of it; `the-loop sessions list` shows what it knows"
     return None

@@ -6,23 +6,23 @@ from typing import Annotated
 from msgspec import Meta
 
 from the_loop.base.errors import InputError
-from the_loop.base.structs import Report, Shape
+from the_loop.base.structs import JsonStruct, OutputStruct
 from the_loop.config.settings import Config
 from the_loop.forge.connect import connect
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
-from the_loop.rules.item_update import Ledger
-from the_loop.state.items import change, owner_of, peek
+from the_loop.rules.item_update import ItemUpdate
+from the_loop.state.items import change, load_item, owner_of
 
 
-class Settle(Shape, frozen=True):
+class Settle(JsonStruct, frozen=True):
     ref: str
     comment: Annotated[str, Meta(min_length=1, max_length=200)] | int
     outcome: Outcome = Outcome.OPERATOR_SETTLED
 
 
-class Settled(Report, frozen=True):
+class Settled(OutputStruct, frozen=True):
     ref: Ref
     comment_id: str
     outcome: Outcome | None  # None: it was resolved already, and nothing changed
@@ -32,27 +32,27 @@ class Settled(Report, frozen=True):
 def settle(config: Config, asked: Ref, requests: Sequence[Settle]) -> list[Settled]:
     """All in one write of the record; none if one of them names no comment."""
     ref = owner_of(config.root, asked)
-    ids = _ids(config, peek(config, ref), asked, [str(request.comment).strip() for request in requests])
+    ids = _ids(config, load_item(config, ref), asked, [str(request.comment).strip() for request in requests])
     results = []
-    with change(config, ref) as ledger:
+    with change(config, ref) as update:
         for id, request in zip(ids, requests, strict=True):
-            changed = id in ledger.pending or id in ledger.gave_up or not ledger.knows(id)
+            changed = id in update.pending or id in update.gave_up or not update.knows(id)
             if changed:
-                ledger.settle(id, request.outcome)
+                update.settle(id, request.outcome)
             results.append(Settled(ref, id, request.outcome if changed else None, changed))
     return results
 
 
-def _ids(config: Config, ledger: Ledger, asked: Ref, names: list[str]) -> list[str]:
+def _ids(config: Config, update: ItemUpdate, asked: Ref, names: list[str]) -> list[str]:
     def index(messages: Sequence[Message]) -> dict[str, str]:
         return {name: each.id for each in messages for name in (each.id, str(each.number))}
 
-    known = index([said.message for said in ledger.said.values()])
-    known |= {name: name for name in names if ledger.knows(name) or name in ledger.attempts}
+    known = index([said.message for said in update.said.values()])
+    known |= {name: name for name in names if update.knows(name) or name in update.attempts}
     if not known.keys() >= set(names):
         # Not polled yet, or a typo, which must not pass for done.
         forge = connect(config)
-        for on in {asked.number, *(link.number for link in ledger.facts.pull_requests)}:
+        for on in {asked.number, *(link.number for link in update.record.pull_requests)}:
             known |= index(forge.comments(asked.sibling(on)))
     if missing := [name for name in names if name not in known]:
         raise InputError(f"{asked} has no comment {missing[0]}; give its node id, or the number in its URL")

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from the_loop.admin.log_text import Fate, fates, last_error
+from the_loop.admin.log_text import CommentOutcome, fates, last_error
 from the_loop.admin.status_row import FAILING, Row, row_of
-from the_loop.base.structs import Report, Time
+from the_loop.base.structs import OutputStruct, Time
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.model.log_entry import Decision
@@ -15,7 +15,7 @@ from the_loop.model.refs import Ref
 from the_loop.rules.instance_scope import Mode
 from the_loop.state import log_search
 from the_loop.state.files import is_locked, now
-from the_loop.state.items import owner_of, peek
+from the_loop.state.items import load_item, owner_of
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CLOCKS, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
 from the_loop.state.sessions import cycle_lock
@@ -29,14 +29,14 @@ HOW_TO_START = "Give an issue the label {label}, then comment {start}."
 _URGENCY = {"person": 0, "agent": 1, "nobody": 2}
 
 
-class Unsent(Report, frozen=True):
+class Unsent(OutputStruct, frozen=True):
     ref: Ref
     write: str
     file: str
     refused: str | None  # why it is parked; None if it is stuck in the outbox
 
 
-class Overview(Report, frozen=True):
+class Overview(OutputStruct, frozen=True):
     healthy: bool
     problems: tuple[str, ...]  # all that makes it unhealthy, in words
     instance: str | None
@@ -51,12 +51,12 @@ class Overview(Report, frozen=True):
     items: tuple[Row, ...]  # what needs a person first, then the most recent
 
 
-class Explanation(Report, frozen=True):
+class Explanation(OutputStruct, frozen=True):
     item: Row
     error: str  # what was said about the fault that holds it up, if there is one
     watched: bool  # False if this machine holds neither its record nor its thread
     last_cycle_at: Time | None
-    comments: tuple[Fate, ...]  # the latest, oldest first
+    comments: tuple[CommentOutcome, ...]  # the latest, oldest first
     events: tuple[Decision, ...]  # likewise
 
 
@@ -95,16 +95,16 @@ def explain(config: Config, ref: Ref) -> Explanation:
     """For a pull request that delivers an item, that item. Raises Unreadable."""
     root = config.root
     ref = owner_of(root, ref)
-    ledger, status = peek(config, ref), POLL_STATUS.read(root)
+    update, status = load_item(config, ref), POLL_STATUS.read(root)
     # Each comment takes a few lines, among those of its turn.
     events = list(log_search.search(root, ref=ref, limit=RECENT * 20))
-    row = row_of(root, ref, ledger.policy)
+    row = row_of(root, ref, update.policy)
     return Explanation(
         item=row,
-        error=row.waiting_detail or last_error(ledger.facts, events),
-        watched=ledger.item is not None or RECORD.path(root, ref.slug).exists(),
+        error=row.waiting_detail or last_error(update.record, events),
+        watched=update.item is not None or RECORD.path(root, ref.slug).exists(),
         last_cycle_at=status.last_cycle_at if status else None,
-        comments=tuple(fates(ledger, events)[-RECENT:]),
+        comments=tuple(fates(update, events)[-RECENT:]),
         events=tuple(each for each in events if each.level != "debug")[-RECENT:],
     )
 
@@ -146,13 +146,13 @@ def _unsent(config: Config, unreadable: list[str]) -> list[Unsent]:
     for place in (PARKED, OUTBOX):
         for key in place.keys(root):
             try:
-                parcel = place.read(root, key)
+                entry = place.read(root, key)
             except (Unreadable, OSError) as error:
                 unreadable.append(str(error))
                 continue
-            if parcel and config.owns(parcel.ref) and (place is PARKED or parcel.queued_at < long_ago):
-                kind, file = type(parcel.write).__name__.lower(), str(place.path(root, key))
-                found.append(Unsent(parcel.ref, kind, file, parcel.refused if place is PARKED else None))
+            if entry and config.owns(entry.ref) and (place is PARKED or entry.queued_at < long_ago):
+                kind, file = type(entry.write).__name__.lower(), str(place.path(root, key))
+                found.append(Unsent(entry.ref, kind, file, entry.refused if place is PARKED else None))
     return found
 
 

@@ -5,14 +5,14 @@ from typing import Literal
 
 import msgspec
 
-from the_loop.base.structs import Report, Time
+from the_loop.base.structs import OutputStruct, Time
 from the_loop.model.outcomes import Notice, Wait
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
-from the_loop.model.session import Wake
+from the_loop.model.session import DispatchNote
 from the_loop.model.usage import Usage
 from the_loop.rules.instance_scope import Mode
-from the_loop.rules.item_status import Standing, standing
+from the_loop.rules.item_status import ItemStatus, standing
 from the_loop.rules.policy import Policy
 from the_loop.state.files import is_locked
 from the_loop.state.items import read_record
@@ -30,7 +30,7 @@ class Spent(Usage, frozen=True, omit_defaults=False):
     """With its zeros, so that scripts need no defaults."""
 
 
-class Row(Report, frozen=True):
+class Row(OutputStruct, frozen=True):
     ref: Ref
     url: str
     title: str
@@ -101,16 +101,16 @@ def _ownership(record: Record, heading: Heading, policy: Policy) -> Ownership:
 
 
 def _standing(
-    record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: Wake | None
-) -> Standing:
+    record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: DispatchNote | None
+) -> ItemStatus:
     """The record's own standing, unless this machine knows better."""
     stands = standing(record, policy, heading.item, heading.elsewhere)
     if record.is_running and stands.next != "nobody" and wait and wait.waiting:
         why = wait.waiting.meaning
         if wait.waiting is Wait.AGENT_UNAVAILABLE:
-            return Standing("person", "Agent unavailable", why, trouble=True)
-        return Standing("agent", "Queued", why, trouble=wait.waiting in FAILING)
+            return ItemStatus("person", "Agent unavailable", why, trouble=True)
+        return ItemStatus("agent", "Queued", why, trouble=wait.waiting in FAILING)
     if ownership == "out-of-scope" and stands.command:
         advice = "This instance is locked. To let it take the item, list it in `instance.scope.workItems`."
-        return Standing("nobody", "Out of scope", advice)
+        return ItemStatus("nobody", "Out of scope", advice)
     return stands

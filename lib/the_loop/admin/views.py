@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import asdict
 
-from the_loop.base.structs import Report, Time
+from the_loop.base.structs import OutputStruct, Time
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.model.record import Poll, Record
@@ -28,7 +28,7 @@ class ClockedRecord(Record, frozen=True, omit_defaults=False):
     elsewhere: str | None = None  # the other instance that has the item; the record's state is not ours then
 
 
-class InstanceView(Report, frozen=True):
+class InstanceView(OutputStruct, frozen=True):
     name: str | None
     mode: Mode  # the one in force
     warning: str | None  # why that is not the one in the config

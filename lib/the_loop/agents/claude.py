@@ -12,7 +12,7 @@ from typing import Any
 
 from the_loop.agents.account_faults import WAIT, ShellWatch, remedy
 from the_loop.agents.common import claude_home, event, no_result, printable, since, tighten
-from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.agents.protocol import Answer, Ending, Invocation, Request, SandboxPolicy
 from the_loop.base.structs import Json
 from the_loop.config.settings import AgentSpec
 from the_loop.model.usage import Usage
@@ -67,7 +67,9 @@ class ClaudeAgent:
     def __init__(self, spec: AgentSpec) -> None:
         self.spec = spec
 
-    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def headless(
+        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         argv, env = self._common(request, walls, environ)
         argv += ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-partial-messages", "--permission-prompts", "none", "--disable-slash-commands"]
@@ -78,12 +80,14 @@ class ClaudeAgent:
         stdin = json.dumps({"type": "user", "client_composed": True, "message": message}) + "\n"
         return Invocation(tuple(argv), stdin, env | _UNATTENDED)
 
-    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def interactive(
+        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         argv, env = self._common(Request("", conversation), walls, environ)
         return Invocation(tuple(argv), env=env)
 
     def _common(
-        self, request: Request, walls: Walls | None, environ: Mapping[str, str]
+        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         # --restricted ignores the operator's settings along with the checkout's, so carry the login over.
         own, env = _own_settings(environ), self.login(environ)
@@ -159,7 +163,7 @@ def _hook(argv: tuple[str, ...]) -> list[Json]:
     return [{"hooks": [{"type": "command", "command": command, "timeout": 86400}]}]
 
 
-def _sandbox(walls: Walls, read_only: bool, secrets: list[str]) -> Json:
+def _sandbox(walls: SandboxPolicy, read_only: bool, secrets: list[str]) -> Json:
     temp = temp_folder(walls.checkout).resolve()
     return {
         "enabled": True,

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from the_loop.agents.account_faults import ShellWatch, remedy
 from the_loop.agents.common import codex_home, event, is_plain, no_result, printable, since, tighten
-from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.agents.protocol import Answer, Ending, Invocation, Request, SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import Json
 from the_loop.config.settings import AgentSpec
@@ -43,18 +43,22 @@ class CodexAgent:
         self.spec = spec
         self._program = spec.command or ("codex",)
 
-    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def headless(
+        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         options, env = self._common(request, walls, environ, {"RUST_LOG": f"error,{_HEARTBEAT}=info"})
         resume = ("resume", request.conversation) if request.conversation else ()
         argv = (*self._program, "exec", "--json", "--ignore-rules", *options, *resume, "-")
         return Invocation(argv, request.prompt, env)
 
-    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def interactive(
+        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         options, env = self._common(Request(""), walls, environ, {})
         return Invocation((*self._program, "resume", "--no-daemon", *options, conversation), env=env)
 
     def _common(
-        self, request: Request, walls: Walls | None, environ: Mapping[str, str], more: dict[str, str]
+        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str], more: dict[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         own = _own_config(environ)
         # Codex itself runs `git status` outside the sandbox, which would run the checkout's filters.
@@ -157,7 +161,7 @@ def _dotenv_names(environ: Mapping[str, str]) -> list[str]:
     return []
 
 
-def _filesystem(walls: Walls, home: Path) -> dict[str, str]:
+def _filesystem(walls: SandboxPolicy, home: Path) -> dict[str, str]:
     # Codex cannot allow a path inside one that it denies, so we allow from nothing and deny only leaves.
     apart = (*walls.hidden, Path("/dev"), Path("/proc"))
     system = [
@@ -184,7 +188,7 @@ def _filesystem(walls: Walls, home: Path) -> dict[str, str]:
     return {":minimal": "read"} | {str(path): access for path, access in rules.items()}
 
 
-def _bins_with_links(walls: Walls) -> set[Path]:
+def _bins_with_links(walls: SandboxPolicy) -> set[Path]:
     """Codex cannot make a link, and a program may look for its files from where its link leads."""
     links = {*walls.links} & {*walls.aliases}
     bins = {link.parent for link in links if link.parent.name == "bin" and link.is_file()}

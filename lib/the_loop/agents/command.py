@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from the_loop.agents.protocol import Answer, Ending, Invocation, Listener, Request, Walls
+from the_loop.agents.protocol import Answer, Ending, Invocation, Listener, Request, SandboxPolicy
 from the_loop.base.errors import InputError
-from the_loop.base.tail_buffer import Tail
+from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
 
 REPLY_LIMIT = 1_000_000
@@ -17,7 +17,7 @@ class CommandListener:
     must_end = False
 
     def __init__(self) -> None:
-        self.reply = Tail(REPLY_LIMIT)
+        self.reply = TailBuffer(REPLY_LIMIT)
 
     def hear(self, line: str) -> None:
         self.reply.add(line.removesuffix("\n") + "\n")
@@ -41,10 +41,14 @@ class CommandAgent:
             )
         self.spec = spec
 
-    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def headless(
+        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         return Invocation(self.spec.command, request.prompt)
 
-    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def interactive(
+        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         raise InputError("a `command` agent keeps no conversation to take over; work in its checkout instead")
 
     def login(self, environ: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import Walls
+from the_loop.agents.protocol import SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.model.usage import Usage
 
@@ -27,7 +27,7 @@ def _home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
 
 
-def tighten(walls: Walls, read_only: bool) -> Walls:
+def tighten(walls: SandboxPolicy, read_only: bool) -> SandboxPolicy:
     """With real paths, and the checkout among either the writable or the readable."""
     (checkout,) = _real([walls.checkout])
     scratch = tuple(path for path in _real(walls.writable) if path != checkout)

@@ -6,11 +6,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.usage import Usage
 
 
-class Walls(Shape, frozen=True):
+class SandboxPolicy(JsonStruct, frozen=True):
     """What a sandbox must allow and deny. The nearest rule decides; with none, a path is only readable."""
 
     checkout: Path
@@ -23,7 +23,7 @@ class Walls(Shape, frozen=True):
     aliases: tuple[Path, ...] = ()
 
 
-class Request(Shape, frozen=True):
+class Request(JsonStruct, frozen=True):
     prompt: str
     conversation: str | None = None  # None starts a new one
     spent: Usage = Usage()  # by this conversation so far, for agents that report running totals
@@ -44,7 +44,7 @@ class Ending(StrEnum):
     STOPPED = "stopped"
 
 
-class Answer(Shape, frozen=True):
+class Answer(JsonStruct, frozen=True):
     ending: Ending
     text: str  # the agent's last message, or what went wrong
     usage: Usage = Usage()  # of this run alone
@@ -52,7 +52,7 @@ class Answer(Shape, frozen=True):
     sandbox_failed: bool = False  # the agent's own, which shows only once the model has been paid
 
 
-class Invocation(Shape, frozen=True):
+class Invocation(JsonStruct, frozen=True):
     argv: tuple[str, ...]
     stdin: str = ""
     env: Mapping[str, str] = {}  # beyond what every agent gets
@@ -76,10 +76,14 @@ class Listener(Protocol):
 class Agent(Protocol):
     confines_itself: bool  # if not, the toolkit wraps it in its own sandbox
 
-    def headless(self, request: Request, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def headless(
+        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         """`walls` is None with the sandbox off. `environ` is ours, to pick the agent's login from."""
 
-    def interactive(self, conversation: str, walls: Walls | None, environ: Mapping[str, str]) -> Invocation:
+    def interactive(
+        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+    ) -> Invocation:
         """The same conversation and protections, for a person at a terminal."""
 
     def login(self, environ: Mapping[str, str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from the_loop.agents.protocol import Invocation, Walls
+from the_loop.agents.protocol import Invocation, SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
 from the_loop.sandbox.policy.environment import scratch_variables, search_path
@@ -35,7 +35,7 @@ RUNNERS = {
 
 
 def start_outside(
-    space: Workspace, spec: AgentSpec, walls: Walls, invocation: Invocation
+    space: Workspace, spec: AgentSpec, walls: SandboxPolicy, invocation: Invocation
 ) -> tuple[Invocation, Path]:
     """The invocation as it is safe to run, and the folder to run it in."""
     own = space.scratch / "own"  # beside the tools' folders, and hidden from them

@@ -12,11 +12,11 @@ Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Json = dict[str, Any]
 
 
-class Shape(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+class JsonStruct(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """Immutable, with camelCase keys; a key at its default is left out."""
 
 
-class Report(Shape, frozen=True, omit_defaults=False):
+class OutputStruct(JsonStruct, frozen=True, omit_defaults=False):
     """A command's output: every key is always there, so that scripts need no defaults."""
 
 

@@ -3,7 +3,7 @@
 import io
 
 
-class Tail:
+class TailBuffer:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.kept = io.StringIO()

@@ -16,14 +16,14 @@ from typing import Literal
 
 from msgspec import field
 
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
-from the_loop.state.path_kind import Place
-from the_loop.state.paths import DECLARATION, is_local, place_of
+from the_loop.state.path_kind import StatePath
+from the_loop.state.paths import DECLARATION, is_local, state_path_of
 
 
-class Classified(Report, frozen=True):
+class Classified(OutputStruct, frozen=True):
     path: str
     kind: Literal["portable", "local", "unknown"] = field(name="class")
     pattern: str | None = None
@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_root(parser)
 
 
-def _classified(path: str, place: Place | None, local: bool = False) -> Classified:
+def _classified(path: str, place: StatePath | None, local: bool = False) -> Classified:
     if place is None:
         return Classified(shown(path), "local" if local else "unknown")
     return Classified(shown(path), place.kind, place.pattern, place.holds, place.why, place.if_lost)
@@ -74,7 +74,7 @@ def run(arguments: Namespace) -> int:
         root = os.path.join(root_of(arguments), "")
         for path in paths:
             inside = _inside(root, path)
-            emit(_classified(path, place_of(inside), is_local(inside)))
+            emit(_classified(path, state_path_of(inside), is_local(inside)))
     else:
         for place in DECLARATION:
             emit(_classified(place.pattern, place))

@@ -9,13 +9,13 @@ Example:
 
 from argparse import ArgumentParser, Namespace
 
-from the_loop.admin.doctor.checks import Checkup, check_up
+from the_loop.admin.doctor.checks import Doctor, check_up
 from the_loop.admin.doctor.finding import Finding
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import find_config
 
-SHAPES = {"checkup": Checkup}
+SHAPES = {"checkup": Doctor}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
         findings.append(finding)
         if not wants_json(arguments):
             _print(finding)
-    report = Checkup(all(finding.result != "failed" for finding in findings), tuple(findings))
+    report = Doctor(all(finding.result != "failed" for finding in findings), tuple(findings))
     if wants_json(arguments):
         emit(report)
     return int(not report.ok)

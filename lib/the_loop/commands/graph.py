@@ -11,15 +11,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from the_loop.base.errors import InputError
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.commands._io import add_config, config_of, emit, optional_config, ref_of, warn
 from the_loop.commands._table import add_json, print_table, wants_json
-from the_loop.config.repo_config import HARNESS_FILE, parse_harness
+from the_loop.config.repo_config import HARNESS_FILE, parse_repo_config
 from the_loop.config.settings import Config
-from the_loop.git.mirror import Cache
+from the_loop.git.mirror import RepoMirror
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
-from the_loop.model.workflow_position import Fact
+from the_loop.model.workflow_position import WorkflowLogEntry
 from the_loop.rules.prompt_context import Phase
 from the_loop.state.items import owner_of, read_record
 from the_loop.state.paths import CHECKOUT
@@ -30,16 +30,16 @@ from the_loop.workflow.graph import Graph, graph_of
 from the_loop.workflow.phase_prompt import phase_of, spec_folder
 
 
-class GraphStatus(Report, frozen=True):
+class GraphStatus(OutputStruct, frozen=True):
     ref: Ref
     workflow: str
     node: str
     status: str  # `pending` until the item has entered the graph
     skipped: tuple[str, ...] = ()
-    facts: tuple[Fact, ...] = ()
+    facts: tuple[WorkflowLogEntry, ...] = ()
 
 
-class GraphCheck(Report, frozen=True):
+class GraphCheck(OutputStruct, frozen=True):
     ref: Ref
     spec: str
     ok: bool
@@ -113,7 +113,7 @@ def _status(arguments: Namespace) -> int:
 def _context(arguments: Namespace) -> int:
     config = config_of(arguments)
     record, graph = _item(config, arguments)
-    session, harness = read_session(config.root, record.ref), Cache(config, record.ref).harness()
+    session, harness = read_session(config.root, record.ref), RepoMirror(config, record.ref).harness()
     emit(phase_of(graph, record.graph, harness, record.ref, session.notes if session else ""))
     return 0
 
@@ -138,12 +138,12 @@ def _check(arguments: Namespace) -> int:
     graph = graph_of(config, Command.CONTRIBUTE if arguments.contribute else record.run.mode)
     checkout = CHECKOUT.path(config.root, record.ref.slug) if config else None
     if config and checkout and checkout.is_dir() and not arguments.dir:
-        tree, harness = checkout, Cache(config, record.ref).harness()
+        tree, harness = checkout, RepoMirror(config, record.ref).harness()
     else:
         tree = arguments.dir or Path()
         if not tree.is_dir():
             raise InputError(f"--dir: {tree} is not a folder")
-        harness = parse_harness(
+        harness = parse_repo_config(
             (tree / HARNESS_FILE).read_bytes() if (tree / HARNESS_FILE).is_file() else None
         )
     spec = spec_folder(harness, record.ref)

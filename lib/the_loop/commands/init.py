@@ -16,7 +16,7 @@ from the_loop.admin.init_config import AGENTS, find_agent, find_repository, star
 from the_loop.admin.install_schedule import Schedule, schedule
 from the_loop.base.errors import InputError
 from the_loop.base.package_data import shipped
-from the_loop.base.structs import Report, to_data
+from the_loop.base.structs import OutputStruct, to_data
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import config_from, find_config, load_config
@@ -28,7 +28,7 @@ from the_loop.state.paths import CRON_ENV
 from the_loop.text.keywords import Command, keyword
 
 
-class Initialised(Report, frozen=True):
+class Initialised(OutputStruct, frozen=True):
     config: str
     config_created: bool
     label_created: bool

@@ -17,7 +17,7 @@ from typing import Any
 import yaml
 
 from the_loop.base.errors import InputError
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, wants_json
 from the_loop.config.load import config_from, find_config
@@ -29,7 +29,7 @@ from the_loop.state.files import write_whole
 from the_loop.text.sanitize_incoming import printable
 
 
-class Migrated(Report, frozen=True):
+class Migrated(OutputStruct, frozen=True):
     config: str
     changed: bool  # or would be, but for --dry-run
     backup: str | None

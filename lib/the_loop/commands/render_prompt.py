@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, emit, optional_config, read_json, ref_of
 from the_loop.rules.prompt_context import Context
-from the_loop.state.items import owner_of, peek
+from the_loop.state.items import load_item, owner_of
 from the_loop.state.sessions import read_session
 from the_loop.turns.prompt import Prompts, next_context
 
@@ -30,12 +30,12 @@ def run(arguments: Namespace) -> int:
     config = config_of(arguments) if arguments.ref else optional_config(arguments)
     if config and arguments.ref:
         ref = owner_of(config.root, ref_of(config, arguments.ref))
-        ledger = peek(config, ref)
-        if ledger.is_unread:
+        update = load_item(config, ref)
+        if update.is_unread:
             raise InputError(
                 f"this machine has not read {ref}. If it has the label, run `the-loop poll-once`"
             )
-        context = next_context(config, ledger, read_session(config.root, ref))
+        context = next_context(config, update, read_session(config.root, ref))
     else:
         context = read_json(Context, "prompt-context")
     if arguments.context:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from the_loop.auth.token import find_token
 from the_loop.base.errors import InputError, LoopError
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.commands._io import add_config, config_of, emit, warn
 from the_loop.state.paths import WEB_TOKEN
 from the_loop.web.secrets import own_token, read_secret
@@ -22,7 +22,7 @@ from the_loop.web.secrets import own_token, read_secret
 VARIABLE = "THE_LOOP_WEBHOOK_SECRET"
 
 
-class Serving(Report, frozen=True):
+class Serving(OutputStruct, frozen=True):
     url: str
     token_file: str
     webhook: bool
@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> int:
     from the_loop.web.app import LOOPBACK, host_name, make_app
     from the_loop.web.remote_instances import Other
     from the_loop.web.server import Server
-    from the_loop.web.webhook_trigger import Bell
+    from the_loop.web.webhook_trigger import WebhookTrigger
 
     config, host, file = config_of(arguments), host_name(arguments.host), arguments.webhook_secret_file
     secret = read_secret(file) if file else os.environ.get(VARIABLE, "").strip()
@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> int:
     except (TypeError, ValueError):  # how `socket` says that it cannot encode a name
         raise InputError("--host must be an address, or a host's name") from None
 
-    token, bell = own_token(config.root), Bell(config.file, warn)
+    token, bell = own_token(config.root), WebhookTrigger(config.file, warn)
     hosts = frozenset({host, *map(host_name, arguments.allow_host)})
     app = make_app(config.file, token, hosts, secret, bell.ring, others)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)

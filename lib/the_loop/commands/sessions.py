@@ -19,7 +19,7 @@ from the_loop.commands._table import add_json, print_table, wants_json
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.model.refs import Ref
-from the_loop.rules.item_status import Standing, budget_used, standing
+from the_loop.rules.item_status import ItemStatus, budget_used, standing
 from the_loop.state.items import owner_of
 from the_loop.state.paths import CHECKOUT, WAKE
 from the_loop.state.thread_summary import read_heading
@@ -84,7 +84,7 @@ def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> 
     return ref, dispatcher.errors + [f"{checkout} was kept: it holds work that is not pushed"] * kept
 
 
-def _standing(config: Config, record: ClockedRecord) -> Standing:
+def _standing(config: Config, record: ClockedRecord) -> ItemStatus:
     return standing(record, policy_of(config), read_heading(config.root, record.ref.slug).item)
 
 
@@ -99,7 +99,7 @@ def _when(time: datetime | None) -> str | None:
 def _print_list(config: Config, records: Sequence[ClockedRecord]) -> None:
     if not records:
         print(
-            policy_of(config).word(
+            policy_of(config).fill_in(
                 "No item has been started here. Add the label {label} to one, and comment {start}."
             )
         )

@@ -63,7 +63,7 @@ def _print_overview(config: Config, report: Overview, rows: tuple[Row, ...]) -> 
         print_text(f"and {len(report.problems) - MOST_ROWS:,} more, which --json lists", "  ! ")
     print()
     if not rows:
-        print_text(f"No items yet. {policy_of(config).word(HOW_TO_START)}")
+        print_text(f"No items yet. {policy_of(config).fill_in(HOW_TO_START)}")
         return
     head = ("ITEM", "NEXT", "STATE", "PHASE", "INPUT", "USD", "ACTIVE", "TITLE")
     print_table(head, (_cells(config, row) for row in rows))

@@ -14,17 +14,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
 from the_loop.commands._table import add_json, wants_json
 from the_loop.model.record import Record
-from the_loop.state.path_kind import JsonPlace, Unreadable
-from the_loop.state.paths import DECLARATION, place_of
+from the_loop.state.path_kind import JsonStatePath, Unreadable
+from the_loop.state.paths import DECLARATION, state_path_of
 from the_loop.text.sanitize_incoming import printable
 
 
-class Invalid(Report, frozen=True):
+class Invalid(OutputStruct, frozen=True):
     path: str
     problem: str
     fix: str
@@ -38,15 +38,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(parser, plain=False)
 
 
-def _files(root: Path) -> Iterator[tuple[Path, JsonPlace[Any]]]:
+def _files(root: Path) -> Iterator[tuple[Path, JsonStatePath[Any]]]:
     for place in DECLARATION:
-        if isinstance(place, JsonPlace):
+        if isinstance(place, JsonStatePath):
             for path in sorted(root.glob(place.pattern)):
-                if place.travels or place_of(path.relative_to(root).as_posix()) is place:
+                if place.travels or state_path_of(path.relative_to(root).as_posix()) is place:
                     yield path, place
 
 
-def _problem(path: Path, place: JsonPlace[Any]) -> tuple[str, str] | None:
+def _problem(path: Path, place: JsonStatePath[Any]) -> tuple[str, str] | None:
     try:
         value = place.parse(path.read_bytes(), path)
     except FileNotFoundError:
@@ -60,7 +60,7 @@ def _problem(path: Path, place: JsonPlace[Any]) -> tuple[str, str] | None:
     return None
 
 
-def _fix(path: Path, place: JsonPlace[Any]) -> str:
+def _fix(path: Path, place: JsonStatePath[Any]) -> str:
     from the_loop.legacy.import_state import is_peers
 
     if not place.travels:

@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> int:
     config = config_of(arguments)
     find_token(config)
     as_json = wants_json(arguments)
-    hint = policy_of(config).word("Give an issue the label {label}, then comment {start}.")
+    hint = policy_of(config).fill_in("Give an issue the label {label}, then comment {start}.")
     print(f"Watching {', '.join(config.repositories)}. {hint}", file=sys.stderr)
     tail, cycles = Tail(config.root), 0
     errors: tuple[str, ...] = ()

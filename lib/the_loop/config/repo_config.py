@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.config.validation import validate
 from the_loop.config.yaml_file import parse_yaml
 
@@ -17,7 +17,7 @@ TEST_GLOBS = (
 )
 
 
-class Tdd(Shape, frozen=True):
+class Tdd(JsonStruct, frozen=True):
     mode: Annotated[
         Literal["standard", "tdd-first", "off"],
         Meta(
@@ -26,7 +26,7 @@ class Tdd(Shape, frozen=True):
     ] = "standard"
 
 
-class Reviews(Shape, frozen=True):
+class Reviews(JsonStruct, frozen=True):
     self_review_count: Annotated[int, Meta(ge=0, le=10, description="The most rounds of self-review.")] = 2
     critic_review_count: Annotated[int, Meta(ge=0, le=10, description="The most rounds by critics.")] = 1
     critics: Annotated[
@@ -43,12 +43,12 @@ class Reviews(Shape, frozen=True):
     ] = 4
 
 
-class NodeHooks(Shape, frozen=True):
+class NodeHooks(JsonStruct, frozen=True):
     entry: tuple[str, ...] = ()
     exit: tuple[str, ...] = ()
 
 
-class Harness(Shape, frozen=True):
+class RepoConfig(JsonStruct, frozen=True):
     """.the-loop/harness-config.yaml."""
 
     setup: Annotated[
@@ -79,7 +79,7 @@ class Harness(Shape, frozen=True):
     ] = {}
 
 
-class HookRequest(Shape, frozen=True):
+class HookRequest(JsonStruct, frozen=True):
     """What a repository's hook reads on stdin."""
 
     ref: str
@@ -88,12 +88,12 @@ class HookRequest(Shape, frozen=True):
     spec: str
 
 
-class HookAnswer(Shape, frozen=True):
+class HookAnswer(JsonStruct, frozen=True):
     """What it prints. Nothing at all, with exit 0, is a pass."""
 
     ok: bool
     message: str = ""
 
 
-def parse_harness(data: bytes | None) -> Harness:
-    return validate(parse_yaml(data or b"", HARNESS_FILE) or {}, Harness, HARNESS_FILE)
+def parse_repo_config(data: bytes | None) -> RepoConfig:
+    return validate(parse_yaml(data or b"", HARNESS_FILE) or {}, RepoConfig, HARNESS_FILE)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.refs import Ref
 from the_loop.text.keywords import NAME_PATTERN
 
@@ -27,7 +27,7 @@ REGISTRIES = (
 )
 
 
-class Routing(Shape, frozen=True):
+class Routing(JsonStruct, frozen=True):
     authorized_users: Annotated[
         tuple[str, ...], Meta(description="Logins that may command the loop. An empty list admits nobody.")
     ]
@@ -42,7 +42,7 @@ class Routing(Shape, frozen=True):
     ] = ()
 
 
-class ForgeSettings(Shape, frozen=True):
+class ForgeSettings(JsonStruct, frozen=True):
     kind: Annotated[
         Literal["github", "gitea"], Meta(description="The kind of code host. Forgejo is `gitea` too.")
     ] = "github"
@@ -59,14 +59,14 @@ class ForgeSettings(Shape, frozen=True):
     ] = None
 
 
-class Polling(Shape, frozen=True):
+class Polling(JsonStruct, frozen=True):
     max_retries: Annotated[int, Meta(ge=1, description="Failed turns before a comment is given up.")] = 3
     retry_seconds: Annotated[
         float, Meta(ge=0, le=86400, description="The wait after a failed turn. It triples each time.")
     ] = 10
 
 
-class AgentSpec(Shape, frozen=True):
+class AgentSpec(JsonStruct, frozen=True):
     kind: Annotated[Literal["claude", "codex", "command"], Meta(description="Which agent.")] = "claude"
     command: Annotated[
         tuple[str, ...],
@@ -102,7 +102,7 @@ class AgentSettings(AgentSpec, frozen=True):
         return self.others.get(name or "") or (self if name in (None, self.kind) else None)
 
 
-class SandboxSettings(Shape, frozen=True):
+class SandboxSettings(JsonStruct, frozen=True):
     enabled: Annotated[bool, Meta(description="Confine agents, checks and `setup`.")] = True
     allowed_domains: Annotated[
         tuple[str, ...],
@@ -114,7 +114,7 @@ class SandboxSettings(Shape, frozen=True):
     ] = ()
 
 
-class CommitSettings(Shape, frozen=True):
+class CommitSettings(JsonStruct, frozen=True):
     name: Annotated[
         str | None, Meta(description="The author's name; by default that of the token's account.")
     ] = None
@@ -127,18 +127,18 @@ class CommitSettings(Shape, frozen=True):
     ] = None
 
 
-class GraphSettings(Shape, frozen=True):
+class GraphSettings(JsonStruct, frozen=True):
     enabled: Annotated[bool, Meta(description="If false, `start` is a plain session, like `do`.")] = True
     file: Annotated[str | None, Meta(description="Your own workflow, in place of the full one.")] = None
 
 
-class ScopeSettings(Shape, frozen=True):
+class ScopeSettings(JsonStruct, frozen=True):
     # Any text is let in, since a typo here must narrow the scope and not stop the instance.
     mode: Annotated[str, Meta(description="`open`, `addressed` or `locked`.")] = "open"
     work_items: Annotated[tuple[Ref, ...], Meta(description="Refs that this instance always takes.")] = ()
 
 
-class InstanceSettings(Shape, frozen=True):
+class InstanceSettings(JsonStruct, frozen=True):
     name: Annotated[
         Annotated[str, Meta(pattern=f"^{NAME_PATTERN}$")] | None,
         Meta(description="What `instance:NAME` addresses."),
@@ -146,11 +146,11 @@ class InstanceSettings(Shape, frozen=True):
     scope: ScopeSettings = ScopeSettings()
 
 
-class StateSettings(Shape, frozen=True):
+class StateSettings(JsonStruct, frozen=True):
     root: Annotated[str, Meta(description="The state root; by default the config's own folder.")] = "."
 
 
-class Settings(Shape, frozen=True):
+class Settings(JsonStruct, frozen=True):
     """cli-config.yaml."""
 
     repositories: Annotated[tuple[str, ...], Meta(description="The repositories to watch, as `owner/name`.")]

@@ -11,15 +11,15 @@ from typing import Literal
 
 from the_loop.auth.token import find_token
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.config.settings import Config
-from the_loop.cycle.rescan_records import take_census
+from the_loop.cycle.rescan_records import rescan_records
 from the_loop.model.outcomes import Wait
 from the_loop.model.refs import Ref
-from the_loop.model.session import Wake
+from the_loop.model.session import DispatchNote
 from the_loop.rules.desired_state import wants_release, wants_turn
 from the_loop.state.files import is_locked, lock, make_folder, now
-from the_loop.state.items import ask_reread, item_lock, peek
+from the_loop.state.items import ask_reread, item_lock, load_item
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CHECKOUT, CRASH_LOG, SESSION, WAKE
 from the_loop.state.sessions import (
@@ -36,7 +36,7 @@ _CRASH_LOG_BYTES = 2**20
 _RELEASES_AT_ONCE = 8
 
 
-class Action(Report, frozen=True):
+class Action(OutputStruct, frozen=True):
     ref: Ref
     action: Literal["started", "waiting", "stopping", "opened", "releasing", "released", "kept"]
     reason: Wait | None = None
@@ -51,7 +51,7 @@ class Dispatcher:
         self._free_slots = 0
 
     def dispatch(self, skip: frozenset[Ref] = frozenset()) -> list[Action]:
-        self.errors += take_census(self._config)
+        self.errors += rescan_records(self._config)
         notes = []
         for ref in Ref.from_slugs(WAKE.keys(self._root)):
             if ref not in skip and self._config.owns(ref):
@@ -68,37 +68,37 @@ class Dispatcher:
                     back_off(self._config, ref, Wait.AGENT_UNAVAILABLE, str(error), until=now())
         return list(filter(None, actions))
 
-    def _note(self, ref: Ref) -> Wake:
+    def _note(self, ref: Ref) -> DispatchNote:
         try:
-            return WAKE.read(self._root, ref.slug) or Wake(now())
+            return WAKE.read(self._root, ref.slug) or DispatchNote(now())
         except Unreadable:
-            WAKE.write(self._root, wake := Wake(now()), ref.slug)
+            WAKE.write(self._root, wake := DispatchNote(now()), ref.slug)
             return wake
 
-    def _reconcile(self, ref: Ref, wake: Wake) -> Action | None:
+    def _reconcile(self, ref: Ref, wake: DispatchNote) -> Action | None:
         root = self._root
         with item_lock(root, ref):
-            ledger, session = peek(self._config, ref), read_session(root, ref)
+            update, session = load_item(self._config, ref), read_session(root, ref)
             busy = is_locked(turn_lock(root, ref))
             has_traces = SESSION.path(root, ref.slug).exists() or CHECKOUT.path(root, ref.slug).exists()
-            turn, release = wants_turn(ledger, session), has_traces and wants_release(ledger, session)
-            homeless = ledger.is_running and session is None
+            turn, release = wants_turn(update, session), has_traces and wants_release(update, session)
+            homeless = update.is_running and session is None
             if not (busy or turn or release or homeless):
                 WAKE.remove(root, ref.slug)
                 return None
         if busy:
-            if not ledger.is_active:
+            if not update.is_active:
                 return Action(ref, "stopping")
             in_hand = session.turn.inputs if session and session.turn else ()
             attached = is_locked(attach_lock(root, ref))
-            queued = (attached or in_hand) and not ledger.pending.keys() <= set(in_hand)
+            queued = (attached or in_hand) and not update.pending.keys() <= set(in_hand)
             return self._wait(ref, Wait.SESSION_OCCUPIED) if queued else None
         if not turn:
-            return self._release(ref) if release else self._open(ref, ledger.facts.turns)
-        passes_push = wake.waiting is Wait.PUSH_FAILING and ledger.unparked
-        if ledger.is_active and wake.holds_back(now()) and not passes_push:
+            return self._release(ref) if release else self._open(ref, update.record.turns)
+        passes_push = wake.waiting is Wait.PUSH_FAILING and update.unparked
+        if update.is_active and wake.holds_back(now()) and not passes_push:
             return Action(ref, "waiting", wake.waiting)
-        if ledger.is_running and ledger.is_unread:
+        if update.is_running and update.is_unread:
             ask_reread(root, ref)
             return self._wait(ref, Wait.THREAD_UNREAD)
         if self._free_slots < 1:

@@ -25,10 +25,10 @@ def items_to_flush(config: Config) -> list[Ref]:
 
 def flush(config: Config, forge: Forge, *, patient: bool = False) -> Iterator[Delivery]:
     for ref in items_to_flush(config):
-        from the_loop.outbox.sender import Courier  # only once there is something to send
+        from the_loop.outbox.sender import OutboxSender  # only once there is something to send
 
         try:
-            yield from Courier(config, forge, ref).deliver(patient=patient)
+            yield from OutboxSender(config, forge, ref).deliver(patient=patient)
         except LoopError as error:
             yield Delivery(ref, "unknown", "delayed", str(error))
 
@@ -42,9 +42,9 @@ def _queue_notices(config: Config) -> None:
         with suppress(Unreadable):  # the other stages report it
             fault = long_fault(root, ref)
             if fault and fault.key not in (SENT.read(root, ref.slug) or Sent()).keys:
-                with change(config, ref) as ledger:
-                    if ledger.is_active:
-                        ledger.writes.append(Waiting(fault.key))
+                with change(config, ref) as update:
+                    if update.is_active:
+                        update.writes.append(Waiting(fault.key))
 
 
 def _unread(config: Config) -> Iterator[Ref]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.config.settings import Config
 from the_loop.cycle.dispatch import Action, Dispatcher
 from the_loop.cycle.fetch.stream import Fetch, Progress
@@ -13,7 +13,7 @@ from the_loop.state.files import lock
 from the_loop.state.sessions import cycle_lock
 
 
-class Summary(Report, frozen=True):
+class Summary(OutputStruct, frozen=True):
     already_running: bool = False  # another cycle holds the lock, so this one did nothing
     events: int = 0
     decisions: dict[str, int] = {}  # by the event log's names

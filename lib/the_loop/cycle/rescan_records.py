@@ -8,9 +8,9 @@ from pathlib import Path
 
 from the_loop import __version__
 from the_loop.config.settings import Config
-from the_loop.model.poll_status import Census
+from the_loop.model.poll_status import RecordScanStamp
 from the_loop.model.refs import Ref
-from the_loop.model.triggers import Cue
+from the_loop.model.triggers import Trigger
 from the_loop.rules.instance_claims import take_over
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, index_pulls, read_record, wake
@@ -29,12 +29,12 @@ OLD_CONTROL = "sessions/control"
 OLD_POLLS = ("sessions/poll-state.json", "poll-state.json")
 
 
-def take_census(config: Config) -> list[str]:
+def rescan_records(config: Config) -> list[str]:
     """A bounded number of `stat`s when no record has changed. Returns errors."""
     root, folder = config.root, RECORD.path(config.root).parent
     old, looked_at = CENSUS.read(root), time.time_ns() - _GRAIN_NS
     older_layout = max(_stamp(root / name) for name in (OLD_CONTROL, *OLD_POLLS))
-    census = Census(_viewpoint(config, folder), max(_stamp(folder), older_layout), looked_at)
+    census = RecordScanStamp(_viewpoint(config, folder), max(_stamp(folder), older_layout), looked_at)
     since = old.looked_at if old and old.version == census.version and old.looked_at < looked_at else 0
     is_recent = old and old.folder_stamp == census.folder_stamp and looked_at - since < RECOUNT_NS
     if is_recent and not _changed(folder, since, GLANCE):
@@ -90,21 +90,21 @@ def _is_ours(root: Path, slug: str) -> bool:
 
 def _count(config: Config, ref: Ref) -> None:
     root = config.root
-    with change(config, ref) as ledger:
-        take_over(ledger)
-        record, session = ledger.facts, read_session(root, ref)
+    with change(config, ref) as update:
+        take_over(update)
+        record, session = update.record, read_session(root, ref)
         index_pulls(root, record)
         # A change of our own leaves a note, which stays until the session has caught up.
         carried = not (WAKE.path(root, ref.slug).exists() or (session and session.turns == record.turns))
-        unread = ledger.ticket is None or any(map(ledger.lacks_text, ledger.pending))
-        if (ledger.is_active and unread) or (ledger.is_running and carried):
+        unread = update.ticket is None or any(map(update.lacks_text, update.pending))
+        if (update.is_active and unread) or (update.is_running and carried):
             ask_reread(root, ref)
-        if ledger.is_running:
-            ledger.rearm(
-                [id for id, version in ledger.gave_up.items() if version != __version__], "new-version"
+        if update.is_running:
+            update.rearm(
+                [id for id, version in update.gave_up.items() if version != __version__], "new-version"
             )
-            if not (record.turns or record.graph or ledger.pending or ledger.gave_up or session):
-                ledger.queue(Cue.START.id(record.run.id))  # armed elsewhere, and never worked on
+            if not (record.turns or record.graph or update.pending or update.gave_up or session):
+                update.queue(Trigger.START.id(record.run.id))  # armed elsewhere, and never worked on
         if record.control:
             wake(root, ref)
 

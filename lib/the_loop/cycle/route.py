@@ -8,20 +8,20 @@ from functools import cache
 from the_loop.base.errors import LoopError
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
-from the_loop.cycle.fetch.poll_state import Clocks
+from the_loop.cycle.fetch.poll_state import PollStateStore
 from the_loop.cycle.fetch.scan_repository import cursor_digest, read_cursor
-from the_loop.cycle.rescan_records import take_census
+from the_loop.cycle.rescan_records import rescan_records
 from the_loop.model.events import Checkpoint, Event
 from the_loop.model.log_entry import Decision
 from the_loop.model.outcomes import Log
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref, repository_slug
 from the_loop.model.thread import Thread
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.route_events import route
 from the_loop.state import log
 from the_loop.state.files import now
-from the_loop.state.items import ask_reread, change, peek
+from the_loop.state.items import ask_reread, change, load_item
 from the_loop.state.login_pins import vet_authors
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CURSOR, RECORD, REREAD, SESSION, THREAD
@@ -46,7 +46,7 @@ class Router:
             yield self._note(Decision(now(), Log.SCOPE_NARROWED, "warning", reason="locked", detail=warning))
         if not self._dry_run:
             # Before the stream is opened, so that `poll-once` fetches with the carried records in view.
-            self.errors += take_census(self._config)
+            self.errors += rescan_records(self._config)
         batch: dict[Ref, list[Event]] = {}
         size, last = 0, None
         for line in stream:
@@ -99,23 +99,23 @@ class Router:
         config, root = self._config, self._config.root
         events = vet_authors(config, events, remember=not self._dry_run)
 
-        def fold(ledger: Ledger) -> bool:
+        def fold(update: ItemUpdate) -> bool:
             has_session = SESSION.path(root, ref.slug).exists()
-            take_transfer(config, ledger, events)
-            return route(ledger, events, self._first_polled_at(ref.repo), has_session=has_session)
+            take_transfer(config, update, events)
+            return route(update, events, self._first_polled_at(ref.repo), has_session=has_session)
 
         if not (THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()):
             # Most of a repository's traffic is for items that are not watched: they get not even a lock file.
-            trial = Ledger(Record(ref), Thread(), policy_of(config), now())
+            trial = ItemUpdate(Record(ref), Thread(), policy_of(config), now())
             if not fold(trial):
                 if not self._dry_run:
                     log.append(root, trial.decisions)
                 return trial.decisions
-        with nullcontext(peek(config, ref)) if self._dry_run else change(config, ref) as ledger:
-            fold(ledger)
+        with nullcontext(load_item(config, ref)) if self._dry_run else change(config, ref) as update:
+            fold(update)
         if not self._dry_run:
             follow_transfer(config, events)
-        return ledger.decisions
+        return update.decisions
 
     def _rename(self, former: str, repo: str) -> Decision:
         from the_loop.state.rename_repository import rename_repository
@@ -144,7 +144,7 @@ class Router:
         elif not self._dry_run:
             for repo, advance in advances:
                 CURSOR.write(root, advance.cursor, repository_slug(config.forge.kind, repo))
-            Clocks(root).commit(checkpoint, tuple(self.errors))
+            PollStateStore(root).commit(checkpoint, tuple(self.errors))
             for ref in checkpoint.read_whole:
                 if not any(error.startswith(f"{ref}:") for error in unrouted):
                     REREAD.remove(root, ref.slug)

@@ -11,9 +11,9 @@ from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.rules.issue_transfer import hand_over, inherit
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.trust import is_own
-from the_loop.state.items import ask_reread, change, peek, read_record
+from the_loop.state.items import ask_reread, change, load_item, read_record
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import RECORD
 from the_loop.state.thread_summary import read_heading
@@ -30,12 +30,12 @@ def find_transfer(
     return TransferEvent(ref, at, next(sources, None))
 
 
-def take_transfer(config: Config, ledger: Ledger, events: Sequence[Event]) -> None:
+def take_transfer(config: Config, update: ItemUpdate, events: Sequence[Event]) -> None:
     """Call it before the events are routed."""
     for event in events:
-        if isinstance(event, TransferEvent) and ledger.facts == Record(ledger.ref):
+        if isinstance(event, TransferEvent) and update.record == Record(update.ref):
             messages = [each.comment for each in events if isinstance(each, MessageEvent)]
-            inherit(ledger, peek(config, event.source) if event.source else None, event.at, messages)
+            inherit(update, load_item(config, event.source) if event.source else None, event.at, messages)
 
 
 def follow_transfer(config: Config, events: Sequence[Event]) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Protocol
 
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Json, Shape
+from the_loop.base.structs import Json, JsonStruct
 from the_loop.model.forge_objects import Author, Check, Item, Message, Protection, PullText, Repository
 from the_loop.model.refs import Ref
 
@@ -49,7 +49,7 @@ class ChecksIncomplete(ForgeError):
         self.checks = checks  # from the others
 
 
-class Scan(Shape, frozen=True):
+class Scan(JsonStruct, frozen=True):
     """What changed in a repository since the cursor. It may repeat things, but never skips one."""
 
     cursor: Json  # small whatever the number of items, and equal to the old one when nothing changed
@@ -59,7 +59,7 @@ class Scan(Shape, frozen=True):
     reviewed: Sequence[int] = ()  # pull requests whose inline comments changed
 
 
-class Posted(Shape, frozen=True):
+class Posted(JsonStruct, frozen=True):
     number: int
     url: str
 
@@ -180,5 +180,5 @@ class Forge(Protocol):
     def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
         """Leave `label` as the item's only label with this prefix, and touch no other label."""
 
-    def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+    def parse_webhook(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
         """The item that a webhook names, if any. Raises `Refused`, before parsing, on a bad signature."""

@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from the_loop.agents.known_secrets import redactor
-from the_loop.base.structs import Shape
-from the_loop.config.repo_config import HARNESS_FILE, Harness
+from the_loop.base.structs import JsonStruct
+from the_loop.config.repo_config import HARNESS_FILE, RepoConfig
 from the_loop.config.settings import Config
 from the_loop.git.checkout import Broken, Checkout, Commits, Tips
 from the_loop.git.ci_changes import ci_changes
@@ -32,7 +32,7 @@ class NoBase(GitError):
     pass
 
 
-class Push(Shape, frozen=True):
+class Push(JsonStruct, frozen=True):
     result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused", "delayed"]
     head: str | None = None
     # For `held`, the changes to CI files; for `secret`, its places; for `refused` and `delayed`, why.
@@ -50,8 +50,8 @@ class Branch:
         """`pull` is set if the item is itself a pull request."""
         self.checkout = Checkout(config, record.ref)
         self.worktree = Worktree(self.checkout)
-        self.cache = self.checkout.cache
-        self.history = History(self.cache, config.commits, self.checkout.space.env)
+        self.mirror = self.checkout.mirror
+        self.history = History(self.mirror, config.commits, self.checkout.space.env)
         self.name = pull.branch if pull else branch_of(record)
         self.is_fork = pull is not None and pull.from_fork
         # A pull request's own base wins, since a person may have changed it.
@@ -66,9 +66,9 @@ class Branch:
         )
 
     @cached_property
-    def harness(self) -> Harness:
+    def harness(self) -> RepoConfig:
         """Call `fetch` first."""
-        return self.cache.harness()
+        return self.mirror.harness()
 
     @cached_property
     def _extras(self) -> Extras:
@@ -85,7 +85,7 @@ class Branch:
     def fetch(self) -> Tips:
         repository, named = self._repository, [self._named_base] if self._named_base else []
         needed = [self._published_ref, *(f"refs/heads/{name}" for name in named)]
-        self.cache.fetch(remote_of(self._config, repository.clone_url), repository.default_branch, needed)
+        self.mirror.fetch(remote_of(self._config, repository.clone_url), repository.default_branch, needed)
         return self.tips()
 
     def latest_tips(self) -> Tips:
@@ -97,7 +97,7 @@ class Branch:
 
     def tips(self) -> Tips:
         base, seen = f"refs/heads/{self.base}", self.checkout.last_seen_ref
-        shas = self.cache.shas(base, self._published_ref, seen)
+        shas = self.mirror.shas(base, self._published_ref, seen)
         if base not in shas:
             raise NoBase(f"the repository has no branch {self.base} to work from; push it, or name another")
         return Tips(shas[base], shas.get(self._published_ref), shas.get(seen))
@@ -139,7 +139,7 @@ class Branch:
             return None  # the agent goes on from where it was interrupted
         if not self._sync(commits, tips, sign=False):
             return "branch"
-        diverged = self.cache.fork_point(tips.base, self.head) not in (tips.base, self.head)
+        diverged = self.mirror.fork_point(tips.base, self.head) not in (tips.base, self.head)
         return "base" if diverged and self.history.merged_tree(self.head, tips.base) is None else None
 
     def begin_work(self) -> None:
@@ -170,7 +170,7 @@ class Branch:
         reported = self.checkout.state.reported
         found = [each for each in self.worktree.leftovers() if each.key not in reported]
         # `git add` turns a nested repository into a link to a commit that nobody can fetch.
-        links = new_links(self.cache, commits.head, tips)
+        links = new_links(self.mirror, commits.head, tips)
         found += [Leftover(Kind.REPOSITORY, f"{link.path}/") for link, name in links if name is None]
         if commits.rewritten:
             found.append(Leftover(Kind.REWRITTEN))
@@ -194,7 +194,7 @@ class Branch:
         """False on a conflict."""
         checkout = self.checkout
         checkout.export(self.name, commits.head, tips)
-        synced = synced_head(self.cache, self.history, commits, tips, checkout.state.pushed)
+        synced = synced_head(self.mirror, self.history, commits, tips, checkout.state.pushed)
         head = self.history.sign(synced.head, ["--branches", *tips.on_forge]) if sign else synced.head
         for reason in synced.reasons:
             checkout.note(reason)
@@ -204,17 +204,17 @@ class Branch:
         elif moves:
             self.worktree.move(self.name, head)
         self.head = head
-        built_on = tips.published or self.cache.fork_point(tips.base, head)
+        built_on = tips.published or self.mirror.fork_point(tips.base, head)
         if not synced.conflict and (moves or synced.set_aside or commits.synced != built_on):
             self._mark_synced(built_on, tips.published)
         elif not synced.conflict and tips.last_seen != tips.published:
-            self.cache.set_ref(checkout.last_seen_ref, tips.published)
+            self.mirror.set_ref(checkout.last_seen_ref, tips.published)
         self._extras.check_out(tips)
         return not synced.conflict
 
     def _mark_synced(self, built_on: str, published: str | None) -> None:
         self.checkout.script("mark_synced", built_on, published or "")
-        self.cache.set_ref(self.checkout.last_seen_ref, published)
+        self.mirror.set_ref(self.checkout.last_seen_ref, published)
 
     def commit_file(self, path: str, text: str, message: str) -> None:
         """Add a commit of our own to the branch. Call `prepare` or `collect` first."""
@@ -243,9 +243,9 @@ class Branch:
         return Push("refused", head, refusal)
 
     def _hold(self, head: str, tips: Tips, released: Callable[[str], bool]) -> Push | None:
-        if places := find_leaks(self.cache, head, tips.on_forge, redactor(self._config)):
+        if places := find_leaks(self.mirror, head, tips.on_forge, redactor(self._config)):
             return Push("secret", head, "\n".join(places))
-        detail, diff = ci_changes(self.cache, head, tips)
+        detail, diff = ci_changes(self.mirror, head, tips)
         return Push("held", head, detail, diff) if detail and not released(detail) else None
 
     def _send(self, head: str, lfs_objects: list[str], tips: Tips) -> Push:
@@ -260,16 +260,16 @@ class Branch:
         state, sent = self.checkout.state, self.history.between(tips.on_forge, head)
         self.checkout.save(replace(state, pushed=tuple(dict.fromkeys([*state.pushed, *sent]))))
         remote = remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url)
-        self.cache.push(remote, head, self.name, tips.published)
-        self.cache.set_ref(self._published_ref, head)
+        self.mirror.push(remote, head, self.name, tips.published)
+        self.mirror.set_ref(self._published_ref, head)
         self._mark_synced(head, head)
         return Push("pushed", head)
 
     def has_own_commits(self, head: str) -> bool:
-        return not self.cache.contains(f"refs/heads/{self.base}", head)
+        return not self.mirror.contains(f"refs/heads/{self.base}", head)
 
     def first_subject(self, head: str) -> str | None:
-        subjects = self.cache.git(
+        subjects = self.mirror.git(
             "log", "--reverse", "--no-merges", "--format=%s", f"refs/heads/{self.base}..{head}"
         )
         return next(filter(None, subjects.split("\n")), None)

@@ -6,13 +6,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 
 ABSENT = "absent"
 _SUBMODULE_MODE = "160000"
 
 
-class ChangedFile(Shape, frozen=True):
+class ChangedFile(JsonStruct, frozen=True):
     path: str  # that of an untracked repository ends with a slash
     version: str
     tracked: bool = True

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from the_loop.agents.claude import temp_folder
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.config.settings import Config
-from the_loop.git.mirror import Cache, GitError
+from the_loop.git.mirror import GitError, RepoMirror
 from the_loop.model.left_out import Change, CheckoutState, Reason
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.build import own_folders
@@ -26,7 +26,7 @@ class Broken(GitError):
     """The checkout has been set aside, and the next turn gets a new one."""
 
 
-class Tips(Shape, frozen=True):
+class Tips(JsonStruct, frozen=True):
     """Commits, as the cache has them."""
 
     base: str
@@ -43,7 +43,7 @@ class Tips(Shape, frozen=True):
         return self.published or self.base
 
 
-class Commits(Shape, frozen=True):
+class Commits(JsonStruct, frozen=True):
     """Where the item's branch stands in the checkout."""
 
     head: str
@@ -57,7 +57,7 @@ class Commits(Shape, frozen=True):
 
 class Checkout:
     def __init__(self, config: Config, ref: Ref) -> None:
-        self.cache = Cache(config, ref)
+        self.mirror = RepoMirror(config, ref)
         self.space = workspace(config, ref)
         self.last_seen_ref = f"refs/the-loop/seen/{ref.number}"
         self.collected_ref = f"refs/the-loop/collected/{ref.number}"
@@ -104,7 +104,7 @@ class Checkout:
     ) -> Finished:
         env = {**self.space.env, "LIST": str(listing or os.devnull)}
         space = replace(
-            self.space, checkout=folder or self.space.checkout, readable=(self.cache.path,), env=env
+            self.space, checkout=folder or self.space.checkout, readable=(self.mirror.path,), env=env
         )
         return run_confined(space, ["/bin/sh", "-c", (_SCRIPTS / file).read_text(), file, *args], stdin=stdin)
 
@@ -119,7 +119,7 @@ class Checkout:
         if 0 < self._run("verify").exit_code <= 128:
             self._set_aside_whole()
             raise Broken("git can no longer work in the checkout, which has been set aside")
-        self.cache.discard_if_damaged()
+        self.mirror.discard_if_damaged()
         raise GitError(f"git failed in the checkout: {done.stderr.strip()[-2000:]}")
 
     def script_with(self, *args: str, paths: Iterable[str]) -> str:
@@ -148,10 +148,10 @@ class Checkout:
             file.unlink(missing_ok=True)
 
     def create(self, branch: str, tips: Tips) -> None:
-        self.cache.clone_to(self._temporary)
+        self.mirror.clone_to(self._temporary)
         done = self._run("begin", branch, tips.newest, tips.base, folder=self._temporary)
         if done.exit_code:
-            self.cache.discard_if_damaged()
+            self.mirror.discard_if_damaged()
             raise GitError(f"git could not make the checkout: {done.stderr.strip()[-2000:]}")
         self._untouched.touch()
         old = self.state
@@ -172,7 +172,7 @@ class Checkout:
         earlier_name = self.state.branch
         if not earlier_name:
             self.script("adopt", tips.last_seen or "")
-        output = self.script("commits", branch, earlier_name or branch, str(self.cache.path), *tips.on_forge)
+        output = self.script("commits", branch, earlier_name or branch, str(self.mirror.path), *tips.on_forge)
         self.save(replace(self.state, branch=branch))
         said = {key: value for key, _, value in (line.partition(" ") for line in output.split("\n"))}
         return Commits(
@@ -188,17 +188,17 @@ class Checkout:
     def export(self, branch: str, head: str, tips: Tips) -> None:
         """Bring the branch's commits into the cache."""
         # That the cache has the commit is not enough: it also holds other items' commits.
-        if any(self.cache.contains(tip, head) for tip in tips.on_forge):
+        if any(self.mirror.contains(tip, head) for tip in tips.on_forge):
             return
-        if self.cache.shas(self.collected_ref).get(self.collected_ref) != head:
+        if self.mirror.shas(self.collected_ref).get(self.collected_ref) != head:
             with self.script_output("bundle", branch, *tips.on_forge) as bundle:
-                self.cache.take_bundle(bundle, f"refs/heads/{branch}", self.collected_ref)
-        if self.cache.shas(self.collected_ref)[self.collected_ref] != head:
+                self.mirror.take_bundle(bundle, f"refs/heads/{branch}", self.collected_ref)
+        if self.mirror.shas(self.collected_ref)[self.collected_ref] != head:
             raise GitError("git in the checkout did not hand over its commits")
 
     def commits_are_saved(self) -> bool:
         """Whether the forge has, or had, every commit in it."""
-        refs = self.cache.shas() if self.cache.path.is_dir() else {}
+        refs = self.mirror.shas() if self.mirror.path.is_dir() else {}
         pushed = (sha for name, sha in refs.items() if not name.startswith("refs/the-loop/collected/"))
         return self.script("commits_are_saved", stdin="".join(f"^{sha}\n" for sha in pushed)) == "saved"
 
@@ -210,6 +210,6 @@ class Checkout:
         remove_tree(self.space.scratch)
         remove_tree(temp_folder(self.space.checkout.resolve()))
         CHECKOUT_STATE.remove(self._root, self._slug)
-        if self.cache.path.is_dir():
+        if self.mirror.path.is_dir():
             for ref in (self.last_seen_ref, self.collected_ref):
-                self.cache.set_ref(ref, None)
+                self.mirror.set_ref(ref, None)

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.git.checkout import Checkout, Tips
-from the_loop.git.mirror import Cache, FileChange, Offline
+from the_loop.git.mirror import FileChange, Offline, RepoMirror
 from the_loop.git.origin import Incomplete, Origin, failure
 from the_loop.git.read_objects import pieces, settings
 from the_loop.sandbox.policy.environment import search_path
@@ -27,7 +27,7 @@ _POINTER = re.compile(
 _SELECTION = ("lfs.fetchinclude", "lfs.fetchexclude")
 
 
-class Files(Shape, frozen=True):
+class Files(JsonStruct, frozen=True):
     """The LFS files of one repository in a checkout."""
 
     folder: str
@@ -37,14 +37,14 @@ class Files(Shape, frozen=True):
 
 def fetch(folder: str, base: str, tips: Mapping[str, Origin]) -> Files | None:
     """Download what the tips' files point to, unless the cache has it. None if they do not use LFS."""
-    cache = tips[base].cache
-    if not _is_used(cache, *tips):
+    mirror = tips[base].mirror
+    if not _is_used(mirror, *tips):
         return None
     for commit, origin in tips.items():
         if (done := _lfs(origin, base, "fetch", "origin", commit)).returncode:
             raise failure(f"the LFS files of {origin.url} could not be fetched", done)
-    own = settings(cache, base, ".lfsconfig")
-    return Files(folder, [*tips], cache.clone_config | {key: own.get(key, "") for key in _SELECTION})
+    own = settings(mirror, base, ".lfsconfig")
+    return Files(folder, [*tips], mirror.clone_config | {key: own.get(key, "") for key in _SELECTION})
 
 
 def check_out(checkout: Checkout, repositories: Sequence[Files]) -> None:
@@ -57,15 +57,15 @@ def check_out(checkout: Checkout, repositories: Sequence[Files]) -> None:
 
 def collect(origin: Origin, head: str, tips: Tips, checkout: Path) -> list[str]:
     """Bring the objects of the new commits into the cache, and return their ids."""
-    cache = origin.cache
-    if not (_is_used(cache, head) or os.path.exists(checkout / ".git/lfs/objects")):
+    mirror = origin.mirror
+    if not (_is_used(mirror, head) or os.path.exists(checkout / ".git/lfs/objects")):
         return []
-    files = [file for file in cache.changes_by_commit(head, tips.on_forge) if file.mode.startswith("100")]
+    files = [file for file in mirror.changes_by_commit(head, tips.on_forge) if file.mode.startswith("100")]
     if not files:
         return []
-    tracked, ids = _tracked(cache, head, files), []
+    tracked, ids = _tracked(mirror, head, files), []
     starts: dict[str, bytes] = {}
-    for piece in pieces(cache, *{file.blob for file in files}):
+    for piece in pieces(mirror, *{file.blob for file in files}):
         starts.setdefault(piece.sha, piece.data[:1024])
     for file in files:
         start = starts.get(file.blob, b"")  # an empty file is its own pointer
@@ -85,17 +85,17 @@ def upload(origin: Origin, base: str, ids: Sequence[str]) -> None:
             raise failure("the new LFS objects could not be uploaded", done)
 
 
-def with_content(cache: Cache, data: bytes) -> Iterator[bytes]:
+def with_content(mirror: RepoMirror, data: bytes) -> Iterator[bytes]:
     """The data, and if it is a pointer to an object in the cache, then that object in pieces."""
     yield data
-    if (id := _id(data)) and (path := _object(cache.path, id)).is_file():
+    if (id := _id(data)) and (path := _object(mirror.path, id)).is_file():
         with path.open("rb") as file:
             yield from iter(partial(file.read, 2**20), b"")
 
 
-def _is_used(cache: Cache, *commits: str) -> bool:
+def _is_used(mirror: RepoMirror, *commits: str) -> bool:
     search = "grep", "--quiet", "-E", r"^[^#]*[[:space:]]filter=lfs([[:space:]]|$)"
-    return cache.run(*search, *commits, "--", ":(glob)**/.gitattributes").returncode == 0
+    return mirror.run(*search, *commits, "--", ":(glob)**/.gitattributes").returncode == 0
 
 
 def _id(data: bytes) -> str | None:
@@ -106,23 +106,23 @@ def _object(git_dir: Path, id: str) -> Path:
     return git_dir / "lfs/objects" / id[:2] / id[2:4] / id
 
 
-def _tracked(cache: Cache, commit: str, files: Sequence[FileChange]) -> set[str]:
+def _tracked(mirror: RepoMirror, commit: str, files: Sequence[FileChange]) -> set[str]:
     """The paths that the commit's attributes give to LFS."""
     paths = "\0".join(file.path for file in files)
-    with cache.index() as env:  # before git 2.40, `check-attr` cannot read a commit
-        cache.git("read-tree", commit, env=env)
-        fields = cache.fields("check-attr", "--cached", "--stdin", "-z", "filter", stdin=paths, env=env)
+    with mirror.index() as env:  # before git 2.40, `check-attr` cannot read a commit
+        mirror.git("read-tree", commit, env=env)
+        fields = mirror.fields("check-attr", "--cached", "--stdin", "-z", "filter", stdin=paths, env=env)
     return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"}
 
 
 def _obtain(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) -> bool:
     """From the checkout; else from the forge, which has it if a commit brings back an older version."""
-    source, target = _object(checkout.resolve() / ".git", id), _object(origin.cache.path, id)
+    source, target = _object(checkout.resolve() / ".git", id), _object(origin.mirror.path, id)
     # The agent has written there: follow no link, and take only the content that the id promises.
     if not target.exists() and os.path.realpath(source) == str(source) and source.is_file():
         make_folder(target.parent)
         copy = target.with_suffix(".tmp")
-        with origin.cache.writing():
+        with origin.mirror.writing():
             shutil.copyfile(source, copy)
             with copy.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() == id:
@@ -138,7 +138,7 @@ def _obtain(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) 
 def _lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
     if not shutil.which("git-lfs", path=search_path()):
         raise Incomplete(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
-    own = settings(origin.cache, base, ".lfsconfig")
+    own = settings(origin.mirror, base, ".lfsconfig")
     usual = f"{origin.url.removesuffix('/').removesuffix('.git')}.git/info/lfs"
     named = (own.get("lfs.pushurl") if args[0] == "push" else None) or own.get("lfs.url") or usual
     server = origin.remote_at(named)
@@ -162,4 +162,4 @@ def _lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.C
         options["credential.useHttpPath"] = "true"
         options[f"lfs.{server.url}.access"] = "basic"
     flags = (word for key, value in options.items() for word in ("-c", f"{key}={value}"))
-    return origin.cache.run(*flags, "lfs", *args, stdin=stdin, env=env)
+    return origin.mirror.run(*flags, "lfs", *args, stdin=stdin, env=env)

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from the_loop.config.settings import CommitSettings
-from the_loop.git.mirror import Cache, GitError, Offline, PushRefused
+from the_loop.git.mirror import GitError, Offline, PushRefused, RepoMirror
 
 
 class History:
-    def __init__(self, cache: Cache, settings: CommitSettings, variables: Mapping[str, str]) -> None:
+    def __init__(self, mirror: RepoMirror, settings: CommitSettings, variables: Mapping[str, str]) -> None:
         """`variables` hold git's identity, as the agent has it."""
-        self._cache, self._settings = cache, settings
+        self._mirror, self._settings = mirror, settings
         prefixes = ("GIT_AUTHOR_", "GIT_COMMITTER_")
         self._identity = {name: value for name, value in variables.items() if name.startswith(prefixes)}
 
     def between(self, known: Sequence[str], head: str) -> dict[str, list[str]]:
         """The commits up to `head` that `known` lack, oldest first, each with its parents."""
-        lines = self._cache.git("rev-list", "--reverse", "--topo-order", "--parents", head, "--not", *known)
+        lines = self._mirror.git("rev-list", "--reverse", "--topo-order", "--parents", head, "--not", *known)
         return {sha: parents for sha, *parents in map(str.split, lines.splitlines())}
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
@@ -25,11 +25,11 @@ class History:
         self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str], key: str | None = None
     ) -> str:
         options = [f"-p{parent}" for parent in parents] + ([f"-S{key}"] if key else [])
-        return self._cache.git("commit-tree", *options, tree, stdin=f"{message}\n", env=env)
+        return self._mirror.git("commit-tree", *options, tree, stdin=f"{message}\n", env=env)
 
     def merged_tree(self, ours: str, theirs: str) -> str | None:
         """None on a conflict."""
-        return self._cache.git_or_none(
+        return self._mirror.git_or_none(
             "merge-tree", "--write-tree", "--allow-unrelated-histories", ours, theirs
         )
 
@@ -52,7 +52,7 @@ class History:
 
     def _read(self, sha: str) -> tuple[dict[str, str], str]:
         """The variables that give a copy this commit's author, and its message."""
-        text = self._cache.git("log", "-1", "--date=raw", "--format=%an%n%ae%n%ad%n%B", sha)
+        text = self._mirror.git("log", "-1", "--date=raw", "--format=%an%n%ae%n%ad%n%B", sha)
         name, email, date, message = f"{text}\n".split("\n", 3)
         author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": f"@{date}"}
         return self._identity | author, message.rstrip("\n")
@@ -78,21 +78,21 @@ class History:
     def _signed_off(self, message: str) -> str:
         name, email = self._identity["GIT_AUTHOR_NAME"], self._identity["GIT_AUTHOR_EMAIL"]
         options = ("--no-divider", "--if-exists=addIfDifferent", f"--trailer=Signed-off-by: {name} <{email}>")
-        return self._cache.git("interpret-trailers", *options, stdin=f"{message}\n")
+        return self._mirror.git("interpret-trailers", *options, stdin=f"{message}\n")
 
     def _is_signed(self, sha: str) -> bool:
-        return "\ngpgsig" in self._cache.git("cat-file", "commit", sha).partition("\n\n")[0]
+        return "\ngpgsig" in self._mirror.git("cat-file", "commit", sha).partition("\n\n")[0]
 
     def with_file(self, head: str, path: str, text: str, message: str) -> str:
         """A commit on `head` that changes this one file; `head` itself if the file is so already."""
-        if self._cache.file(head, path) == text.encode():
+        if self._mirror.file(head, path) == text.encode():
             return head
-        blob = self._cache.git("hash-object", "-w", "--stdin", stdin=text)
+        blob = self._mirror.git("hash-object", "-w", "--stdin", stdin=text)
         return self.with_entries(head, [f"100644 {blob}\t{path}"], message)
 
     def with_entries(self, head: str, entries: Sequence[str], message: str) -> str:
         """Entries are as `git update-index --index-info` takes them."""
-        with self._cache.index() as env:
-            self._cache.git("read-tree", head, env=env)
-            self._cache.git("update-index", "-z", "--index-info", stdin="\0".join([*entries, ""]), env=env)
-            return self.commit(self._cache.git("write-tree", env=env), [head], message)
+        with self._mirror.index() as env:
+            self._mirror.git("read-tree", head, env=env)
+            self._mirror.git("update-index", "-z", "--index-info", stdin="\0".join([*entries, ""]), env=env)
+            return self.commit(self._mirror.git("write-tree", env=env), [head], message)

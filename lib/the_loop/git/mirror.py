@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from the_loop.auth.token import find_token, git_header
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Shape
-from the_loop.config.repo_config import HARNESS_FILE, Harness, parse_harness
+from the_loop.base.structs import JsonStruct
+from the_loop.config.repo_config import HARNESS_FILE, RepoConfig, parse_repo_config
 from the_loop.config.settings import Config
 from the_loop.model.refs import Ref, repository_slug
 from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES, search_path
@@ -53,13 +53,13 @@ class Behind(GitError):
     """The branch has commits that ours lacks."""
 
 
-class FileChange(Shape, frozen=True):
+class FileChange(JsonStruct, frozen=True):
     path: str
     mode: str  # all zeros, as is the blob, if the file was deleted
     blob: str
 
 
-class Remote(Shape, frozen=True):
+class Remote(JsonStruct, frozen=True):
     url: str
     header: str
 
@@ -73,14 +73,14 @@ def remote_of(config: Config, url: str) -> Remote:
     return Remote(url, git_header(find_token(config)))
 
 
-class Cache:
+class RepoMirror:
     def __init__(self, config: Config, ref: Ref) -> None:
         self._slug = repository_slug(ref.forge, ref.repo)
         self._root = config.root
         self._held: tuple[int, ...] = ()
         self.path = CACHE.path(config.root, self._slug)
 
-    def of_submodule(self, url: str) -> "Cache":
+    def of_submodule(self, url: str) -> "RepoMirror":
         """It lies inside this one, and shares its lock."""
         other = copy.copy(self)
         other.path = self.path / "modules" / hashlib.sha256(os.fsencode(url)).hexdigest()[:16]
@@ -281,9 +281,9 @@ class Cache:
             self.discard_if_damaged()
         return done.stdout if done and done.returncode == 0 else None
 
-    def harness(self) -> Harness:
+    def harness(self) -> RepoConfig:
         """From the default branch, never from a checkout."""
-        return parse_harness(self.file("HEAD", HARNESS_FILE))
+        return parse_repo_config(self.file("HEAD", HARNESS_FILE))
 
 
 def _changes(fields: list[str]) -> list[FileChange]:

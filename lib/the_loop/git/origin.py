@@ -3,8 +3,8 @@
 import re
 import subprocess
 
-from the_loop.base.structs import Shape
-from the_loop.git.mirror import Cache, GitError, Offline, PushRefused, Remote, complaint
+from the_loop.base.structs import JsonStruct
+from the_loop.git.mirror import GitError, Offline, PushRefused, Remote, RepoMirror, complaint
 from the_loop.rules.remote_urls import is_on_forge, resolve_url
 
 _PASSING = (
@@ -17,8 +17,8 @@ class Incomplete(PushRefused):
     """Submodules or LFS files cannot be had or published, until a person or the agent changes something."""
 
 
-class Origin(Shape, frozen=True):
-    cache: Cache
+class Origin(JsonStruct, frozen=True):
+    mirror: RepoMirror
     url: str
     forge: Remote  # the forge's site, and the header that holds the token
 

@@ -4,13 +4,13 @@ import os
 import subprocess
 from collections.abc import Iterator
 
-from the_loop.base.structs import Shape
-from the_loop.git.mirror import Cache, GitError
+from the_loop.base.structs import JsonStruct
+from the_loop.git.mirror import GitError, RepoMirror
 
 _CHUNK = 2**20
 
 
-class Piece(Shape, frozen=True):
+class Piece(JsonStruct, frozen=True):
     """An object's bytes, or a megabyte of them."""
 
     kind: str  # commit, tree or blob
@@ -19,9 +19,9 @@ class Piece(Shape, frozen=True):
     data: bytes
 
 
-def pieces(cache: Cache, *revisions: str) -> Iterator[Piece]:
+def pieces(mirror: RepoMirror, *revisions: str) -> Iterator[Piece]:
     """Of each object that `git rev-list --objects` lists."""
-    pipe, env = subprocess.PIPE, cache.env()
+    pipe, env = subprocess.PIPE, mirror.env()
     listing = ["git", "rev-list", "--objects", "--stdin"]
     reading = ["git", "cat-file", "--batch=%(objecttype) %(objectname) %(objectsize) %(rest)"]
     with (
@@ -38,12 +38,12 @@ def pieces(cache: Cache, *revisions: str) -> Iterator[Piece]:
                 yield Piece(kind, sha, path, reader.stdout.read(min(_CHUNK, int(size) - start)))
             reader.stdout.read(1)
     if names.returncode or reader.returncode:
-        cache.discard_if_damaged()
+        mirror.discard_if_damaged()
         raise GitError("git could not read the commits")
 
 
-def settings(cache: Cache, commit: str, path: str) -> dict[str, str]:
+def settings(mirror: RepoMirror, commit: str, path: str) -> dict[str, str]:
     """A file in git's config format, such as `.gitmodules`. Empty if it is missing or broken."""
-    listing = cache.run("config", "--no-includes", "--null", "--list", "--blob", f"{commit}:{path}").stdout
+    listing = mirror.run("config", "--no-includes", "--null", "--list", "--blob", f"{commit}:{path}").stdout
     pairs = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)
     return {key: value for key, _, value in pairs}

@@ -3,31 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 from the_loop.git import lfs
-from the_loop.git.mirror import Cache
+from the_loop.git.mirror import RepoMirror
 from the_loop.git.read_objects import Piece, pieces
 from the_loop.text.redact import Redactor
 
 _OVERLAP = 16384  # longer than any key
 
 
-def find_leaks(cache: Cache, head: str, known: Sequence[str], redactor: Redactor) -> list[str]:
+def find_leaks(mirror: RepoMirror, head: str, known: Sequence[str], redactor: Redactor) -> list[str]:
     """Where the commits up to `head` hold a secret that the files of the `known` tips do not."""
     places: dict[bytes, list[str]] = {}
-    for piece, data in _contents(cache, head, *(f"^{tip}" for tip in known)):
+    for piece, data in _contents(mirror, head, *(f"^{tip}" for tip in known)):
         for secret in redactor.find(data):
             places.setdefault(secret, []).append(_place(piece))
     # Reading the whole base is slow, so it is done only for a find.
-    for _, data in _contents(cache, *(f"{tip}^{{tree}}" for tip in known)) if places else ():
+    for _, data in _contents(mirror, *(f"{tip}^{{tree}}" for tip in known)) if places else ():
         if not (places := {secret: found for secret, found in places.items() if secret not in data}):
             break
     return sorted({redactor.redact(place) for found in places.values() for place in found})
 
 
-def _contents(cache: Cache, *revisions: str) -> Iterator[tuple[Piece, bytes]]:
+def _contents(mirror: RepoMirror, *revisions: str) -> Iterator[tuple[Piece, bytes]]:
     """With an LFS file's content after its pointer. The bytes overlap, so that no secret is cut in two."""
     last, tail = "", b""
-    for piece in pieces(cache, *revisions):
-        for data in lfs.with_content(cache, piece.data):
+    for piece in pieces(mirror, *revisions):
+        for data in lfs.with_content(mirror, piece.data):
             data = tail + data if piece.sha == last else data
             yield piece, data
             last, tail = piece.sha, data[-_OVERLAP:]

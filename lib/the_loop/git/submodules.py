@@ -7,9 +7,9 @@ nor a pull request's author can have the token fetch a repository of their choic
 import os
 from collections.abc import Iterator, Sequence
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.git.checkout import Checkout, Tips
-from the_loop.git.mirror import Cache, FileChange
+from the_loop.git.mirror import FileChange, RepoMirror
 from the_loop.git.origin import Incomplete, Origin, failure
 from the_loop.git.read_objects import settings
 
@@ -17,7 +17,7 @@ _GITLINK = "160000"
 _SCRIPT = "submodules.sh"
 
 
-class Submodule(Shape, frozen=True):
+class Submodule(JsonStruct, frozen=True):
     parent: str  # the folder of the repository that has it, from the top of the checkout
     name: str
     path: str  # from `parent`
@@ -28,10 +28,10 @@ class Submodule(Shape, frozen=True):
 
 def fetch(origin: Origin, base: str, commits: Sequence[str], parent: str = ".") -> Iterator[Submodule]:
     """Bring what the commits pin into the caches. A nested submodule comes after the one that holds it."""
-    declared = _declared(origin.cache, base)
+    declared = _declared(origin.mirror, base)
     if not declared:
         return
-    pins = {commit: _pins(origin.cache, commit) for commit in {base, *commits}}
+    pins = {commit: _pins(origin.mirror, commit) for commit in {base, *commits}}
     for name, options in declared.items():
         if name not in pins[base] or "url" not in options or options.get("update") == "none":
             continue
@@ -48,7 +48,7 @@ def fetch(origin: Origin, base: str, commits: Sequence[str], parent: str = ".") 
 def check_out(checkout: Checkout, modules: Sequence[Submodule]) -> None:
     args: list[str] = []
     for each in modules:
-        args += each.parent, each.name, each.path, each.origin.url, each.origin.cache.path.as_uri()
+        args += each.parent, each.name, each.path, each.origin.url, each.origin.mirror.path.as_uri()
     if args or _has_any(checkout):
         checkout.script("update", *args, file=_SCRIPT)
 
@@ -64,23 +64,23 @@ def are_saved(checkout: Checkout) -> bool:
     return not (_has_any(checkout) and checkout.script("unsaved", file=_SCRIPT))
 
 
-def new_links(cache: Cache, head: str, tips: Tips) -> list[tuple[FileChange, str | None]]:
+def new_links(mirror: RepoMirror, head: str, tips: Tips) -> list[tuple[FileChange, str | None]]:
     """The gitlinks that a push would add or move, each with its name in `.gitmodules`, if it has one."""
-    changes = cache.changes(cache.fork_point(tips.newest, head), head)
+    changes = mirror.changes(mirror.fork_point(tips.newest, head), head)
     links = [file for file in changes if file.mode == _GITLINK]
-    names = _names(cache, head) if links else {}
+    names = _names(mirror, head) if links else {}
     return [(link, names.get(link.path)) for link in links]
 
 
 def check(origin: Origin, head: str, tips: Tips) -> None:
     """Raise unless a clone of `head` can fetch what the new gitlinks point to."""
-    for link, name in new_links(origin.cache, head, tips):
+    for link, name in new_links(origin.mirror, head, tips):
         if name is None:
             raise Incomplete(
                 f"{link.path} is a git repository of its own, so a clone would get an empty folder there. "
                 "Ask the agent to commit its files instead."
             )
-        if not (url := _declared(origin.cache, tips.base).get(name, {}).get("url")):
+        if not (url := _declared(origin.mirror, tips.base).get(name, {}).get("url")):
             raise Incomplete(f"{link.path} is no submodule of the base, so a person must add the submodule.")
         _fetch_pin(_origin_of(origin, url), link)
 
@@ -89,10 +89,10 @@ def _has_any(checkout: Checkout) -> bool:
     return os.path.lexists(checkout.space.checkout / ".git/modules")
 
 
-def _declared(cache: Cache, commit: str) -> dict[str, dict[str, str]]:
+def _declared(mirror: RepoMirror, commit: str) -> dict[str, dict[str, str]]:
     """The options in `.gitmodules`, by the submodule's name."""
     modules: dict[str, dict[str, str]] = {}
-    for key, value in settings(cache, commit, ".gitmodules").items():
+    for key, value in settings(mirror, commit, ".gitmodules").items():
         name, _, option = key.removeprefix("submodule.").rpartition(".")
         # Git too ignores a name that would lead out of .git/modules.
         if key.startswith("submodule.") and ".." not in name.split("/"):
@@ -100,15 +100,15 @@ def _declared(cache: Cache, commit: str) -> dict[str, dict[str, str]]:
     return modules
 
 
-def _names(cache: Cache, commit: str) -> dict[str | None, str]:
+def _names(mirror: RepoMirror, commit: str) -> dict[str | None, str]:
     """The submodules' names, by path."""
-    return {options.get("path"): name for name, options in _declared(cache, commit).items()}
+    return {options.get("path"): name for name, options in _declared(mirror, commit).items()}
 
 
-def _pins(cache: Cache, commit: str) -> dict[str, FileChange]:
+def _pins(mirror: RepoMirror, commit: str) -> dict[str, FileChange]:
     """The commit's gitlinks, by the submodule's name."""
-    names = _names(cache, commit)
-    rows = (row.split("\t", 1) for row in cache.fields("ls-tree", "-r", "-d", "-z", commit))
+    names = _names(mirror, commit)
+    rows = (row.split("\t", 1) for row in mirror.fields("ls-tree", "-r", "-d", "-z", commit))
     return {
         names[path]: FileChange(path, _GITLINK, about.split()[2])
         for about, path in rows
@@ -118,21 +118,21 @@ def _pins(cache: Cache, commit: str) -> dict[str, FileChange]:
 
 def _origin_of(parent: Origin, named: str) -> Origin:
     url = parent.remote_at(named).url
-    return Origin(parent.cache.of_submodule(url), url, parent.forge)
+    return Origin(parent.mirror.of_submodule(url), url, parent.forge)
 
 
 def _fetch_pin(module: Origin, link: FileChange) -> None:
     """It costs no request once the cache has the commit."""
-    cache, remote, ref = module.cache, module.remote_at(module.url), f"refs/pinned/{link.blob}"
-    if cache.path.is_dir() and cache.run("show-ref", "--verify", ref).returncode == 0:
+    mirror, remote, ref = module.mirror, module.remote_at(module.url), f"refs/pinned/{link.blob}"
+    if mirror.path.is_dir() and mirror.run("show-ref", "--verify", ref).returncode == 0:
         return
-    with cache.writing():
-        cache.create()
+    with mirror.writing():
+        mirror.create()
         fetch = "fetch", "--quiet", "--prune", "--", remote.url
-        done = cache.run(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", remote=remote)
+        done = mirror.run(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", remote=remote)
         if done.returncode:
             raise failure(f"the submodule {link.path} could not be fetched from {remote.url}", done)
         # By its id, since the commit may be on no branch, such as one of a pull request.
-        if (done := cache.run(*fetch, f"{link.blob}:{ref}", remote=remote)).returncode:
+        if (done := mirror.run(*fetch, f"{link.blob}:{ref}", remote=remote)).returncode:
             raise failure(f"the submodule {link.path} is at {link.blob[:12]}, which {remote.url} lacks", done)
-        cache.git("update-ref", "--no-deref", "HEAD", link.blob)
+        mirror.git("update-ref", "--no-deref", "HEAD", link.blob)

@@ -15,7 +15,9 @@ class Extras:
 
     def __init__(self, checkout: Checkout, remote: Remote, fork: Remote | None) -> None:
         self._checkout = checkout
-        self._origin = Origin(checkout.cache, remote.url, Remote(remote.url.rsplit("/", 2)[0], remote.header))
+        self._origin = Origin(
+            checkout.mirror, remote.url, Remote(remote.url.rsplit("/", 2)[0], remote.header)
+        )
         # A fork has its own LFS objects, but shares the submodules.
         self._pushed_to = replace(self._origin, url=(fork or remote).url)
         self._fetched: list[str] = []

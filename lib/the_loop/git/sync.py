@@ -5,14 +5,14 @@ Only the agent's own unpushed commits are carried over. What a person removed fr
 
 from collections.abc import Sequence
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.git.checkout import Commits, Tips
 from the_loop.git.make_commits import History
-from the_loop.git.mirror import Cache
+from the_loop.git.mirror import RepoMirror
 from the_loop.model.left_out import Reason
 
 
-class Synced(Shape, frozen=True):
+class Synced(JsonStruct, frozen=True):
     head: str  # what the branch is to be
     reasons: tuple[Reason, ...] = ()  # to tell
     set_aside: Reason | None = None  # the agent's commits are not in `head`
@@ -20,13 +20,13 @@ class Synced(Shape, frozen=True):
 
 
 def synced_head(
-    cache: Cache, history: History, commits: Commits, tips: Tips, pushed: Sequence[str]
+    mirror: RepoMirror, history: History, commits: Commits, tips: Tips, pushed: Sequence[str]
 ) -> Synced:
     """The cache must have `commits.head`. `pushed` are the commits that this checkout has sent."""
     head, published, reasons = commits.head, tips.published, list[Reason]()
     # The agent may take back its own commits. Anyone else's would be undone by its tree.
     if commits.rewritten and not (
-        commits.rewritten <= set(pushed) and published and cache.contains(published, commits.synced)
+        commits.rewritten <= set(pushed) and published and mirror.contains(published, commits.synced)
     ):
         return Synced(tips.newest, set_aside=Reason.REWRITE_REFUSED)
     new = history.between(tips.on_forge, head)
@@ -40,7 +40,7 @@ def synced_head(
         head = history.commit(f"{head}^{{tree}}", [commits.synced, head], message)
     elif not own:
         return Synced(tips.newest)
-    if published and not cache.contains(head, published):
+    if published and not mirror.contains(head, published):
         merged = history.merge(head, published)
         return Synced(merged or head, tuple(reasons), conflict=merged is None)
     return Synced(head, tuple(reasons))

@@ -80,13 +80,13 @@ class Worktree:
 
     def move(self, branch: str, commit: str) -> None:
         """Check the branch out at a commit of the cache. Uncommitted work stays, unless it is in the way."""
-        if self._checkout.script("move", branch, commit, str(self._checkout.cache.path)) == "blocked":
+        if self._checkout.script("move", branch, commit, str(self._checkout.mirror.path)) == "blocked":
             self.set_aside(branch, commit, Reason.IN_THE_WAY)
 
     def set_aside(self, branch: str, commit: str, reason: Reason) -> None:
         """As `move`, but the branch's commits and all uncommitted work go to a branch of their own."""
         checkout, paths = self._checkout, [file.path for file in self.uncommitted()]
-        name = checkout.script_with("set_aside", branch, commit, str(checkout.cache.path), paths=paths)
+        name = checkout.script_with("set_aside", branch, commit, str(checkout.mirror.path), paths=paths)
         checkout.note(reason, name)
         keys = {each.key for each in self.leftovers() if (each.kind, each.name) == (Kind.BRANCH, name)}
         checkout.save(replace(checkout.state, reported=checkout.state.reported | keys))
@@ -97,7 +97,7 @@ class Worktree:
         paths = [
             file.path for file in self.uncommitted() if not (file.is_submodule or ABSENT in file.version)
         ]
-        self._checkout.script_with("hide", commit, str(self._checkout.cache.path), paths=paths)
+        self._checkout.script_with("hide", commit, str(self._checkout.mirror.path), paths=paths)
         yield
         self.stop_showing()
 

@@ -27,8 +27,8 @@ from the_loop.model.refs import Ref
 from the_loop.state import log
 from the_loop.state.files import is_locked, lock, write_whole
 from the_loop.state.items import item_lock, read_record
-from the_loop.state.path_kind import JsonPlace, Unreadable
-from the_loop.state.paths import ADOPTED, EVENT_LOG, LOCK, RECORD, SESSION, place_of
+from the_loop.state.path_kind import JsonStatePath, Unreadable
+from the_loop.state.paths import ADOPTED, EVENT_LOG, LOCK, RECORD, SESSION, state_path_of
 from the_loop.text.keywords import Command
 
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
@@ -135,7 +135,7 @@ def _clear_away(root: Path) -> None:
     theirs = [RECORD.path(root, "index")]
     for path in (SESSION.path(root, key) for key in SESSION.keys(root)):
         try:
-            if isinstance(place := place_of(path.relative_to(root).as_posix()), JsonPlace):
+            if isinstance(place := state_path_of(path.relative_to(root).as_posix()), JsonStatePath):
                 place.parse(path.read_bytes(), path)
         except Unreadable:
             theirs.append(path)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from the_loop.base.structs import Json, Report
+from the_loop.base.structs import Json, OutputStruct
 from the_loop.config.load import PEER_KEYS, RETIRED_KEYS
 from the_loop.config.settings import CONFIG_VERSION
 from the_loop.text.keywords import Command
@@ -41,7 +41,7 @@ _DROPPED = {
 _REASONS = {tuple(key.split(".")): why for keys, why in _DROPPED.items() for key in keys.split()}
 
 
-class Change(Report, frozen=True):
+class Change(OutputStruct, frozen=True):
     key: str
     action: Literal["moved", "dropped", "narrowed"]
     to: str | None = None

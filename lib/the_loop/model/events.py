@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from the_loop.base.structs import Json, Shape, Time
+from the_loop.base.structs import Json, JsonStruct, Time
 from the_loop.model.forge_objects import Check, Item, Message
 from the_loop.model.refs import REPOSITORY_PATTERN, Ref
 from the_loop.rules.retry_backoff import Retry
@@ -12,7 +12,7 @@ from the_loop.rules.retry_backoff import Retry
 Name = Annotated[str, Meta(pattern=f"^{REPOSITORY_PATTERN}$")]
 
 
-class Line(Shape, frozen=True, tag_field="kind"):
+class Line(JsonStruct, frozen=True, tag_field="kind"):
     pass
 
 
@@ -67,7 +67,7 @@ class PullGoneEvent(Line, frozen=True, tag="pull-gone"):
 Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | TransferEvent | PullGoneEvent
 
 
-class Cursor(Shape, frozen=True):
+class Cursor(JsonStruct, frozen=True):
     """How far one repository has been read. Its size does not follow the number of items."""
 
     first_polled_at: Time
@@ -79,7 +79,7 @@ class Cursor(Shape, frozen=True):
     repository_id: int | None = None
 
 
-class Clock(Shape, frozen=True):
+class ItemPollState(JsonStruct, frozen=True):
     """When this machine last heard of an item, and the tags that make its next question free."""
 
     last_polled_at: Time
@@ -95,15 +95,15 @@ class Clock(Shape, frozen=True):
     checks_retry: Retry | None = None  # while its checks cannot all be read
 
 
-class Advance(Shape, frozen=True):
+class CursorUpdate(JsonStruct, frozen=True):
     base: str  # a digest of the cursor that the fetch began from
     cursor: Cursor
 
 
 class Checkpoint(Line, frozen=True, tag="checkpoint"):
     events: int
-    repositories: dict[str, Advance] = {}
-    clocks: dict[Ref, Clock | None] = {}  # None: closed, so no longer swept
+    repositories: dict[str, CursorUpdate] = {}
+    clocks: dict[Ref, ItemPollState | None] = {}  # None: closed, so no longer swept
     read_whole: tuple[Ref, ...] = ()
     errors: tuple[str, ...] = ()
     renamed: dict[Name, Name] = {}  # repositories that were not read, each with its former name

@@ -2,18 +2,18 @@
 
 from typing import Literal
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 
 GHOST = "(deleted user)"
 """Stands for an account that is gone or cannot be told. No login has this form, so it is never authorized."""
 
 
-class Edit(Shape, frozen=True):
+class Edit(JsonStruct, frozen=True):
     by: str
     at: Time
 
 
-class Pull(Shape, frozen=True):
+class Pull(JsonStruct, frozen=True):
     """What a pull request has beyond an issue."""
 
     branch: str
@@ -25,7 +25,7 @@ class Pull(Shape, frozen=True):
     merged: bool = False
 
 
-class Item(Shape, frozen=True):
+class Item(JsonStruct, frozen=True):
     """An issue or a pull request as it stands."""
 
     number: int
@@ -43,7 +43,7 @@ class Item(Shape, frozen=True):
     edits: tuple[Edit, ...] = ()  # the last of the title and of the body; Forge.with_edits fills it in
 
 
-class Note(Shape, frozen=True):
+class Note(JsonStruct, frozen=True):
     """One inline comment of a review."""
 
     number: int  # what Forge.post takes as `in_reply_to` to answer in this comment's thread
@@ -55,7 +55,7 @@ class Note(Shape, frozen=True):
     touched: bool = False
 
 
-class Message(Shape, frozen=True):
+class Message(JsonStruct, frozen=True):
     """A comment, or a submitted review with its inline comments."""
 
     id: str  # unique on the forge: GitHub's node id
@@ -75,7 +75,7 @@ class Message(Shape, frozen=True):
     notes: tuple[Note, ...] = ()
 
 
-class Check(Shape, frozen=True):
+class Check(JsonStruct, frozen=True):
     """The latest result of one check or commit status on one commit."""
 
     id: str  # differs for each run of the check
@@ -86,14 +86,14 @@ class Check(Shape, frozen=True):
     summary: str = ""
 
 
-class Repository(Shape, frozen=True):
+class Repository(JsonStruct, frozen=True):
     clone_url: str
     default_branch: str
     can_push: bool = True
     id: int | None = None  # unlike its name, it never changes or passes to another
 
 
-class PullText(Shape, frozen=True):
+class PullText(JsonStruct, frozen=True):
     title: str
     body: str
     draft: bool = False
@@ -103,7 +103,7 @@ DRAFT_PREFIX = r"(?i)^(?:wip:|\[wip\])\s*"
 """A title that begins like this makes a draft, on forges that have no flag for it."""
 
 
-class Author(Shape, frozen=True):
+class Author(JsonStruct, frozen=True):
     name: str
     email: str
 
@@ -111,14 +111,14 @@ class Author(Shape, frozen=True):
 Subject = Literal["author's address", "committer's address", "commit message", "branch name"]
 
 
-class Pattern(Shape, frozen=True):
+class Pattern(JsonStruct, frozen=True):
     subject: Subject
     operator: Literal["starts_with", "ends_with", "contains", "regex"]
     text: str
     negate: bool = False
 
 
-class Protection(Shape, frozen=True):
+class Protection(JsonStruct, frozen=True):
     """What the forge requires of a branch's commits."""
 
     exists: bool = True  # the branch itself

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.outcomes import Term
 from the_loop.text.sanitize_incoming import digest
 from the_loop.text.sanitize_outgoing import code
@@ -22,7 +22,7 @@ class Kind(Term):
     REWRITTEN = "rewritten", "Pushed commits that were amended or reset"
 
 
-class Leftover(Shape, frozen=True):
+class Leftover(JsonStruct, frozen=True):
     kind: Kind
     name: str = ""
     version: str = ""  # changes when the content does
@@ -61,7 +61,7 @@ class Reason(Term):
     )
 
 
-class Change(Shape, frozen=True):
+class Change(JsonStruct, frozen=True):
     """Something that the toolkit did to the checkout."""
 
     reason: Reason
@@ -73,14 +73,14 @@ class Change(Shape, frozen=True):
         return self.reason.meaning.format(where=f"{place} {code(self.where)}")
 
 
-class Unfinished(Shape, frozen=True):
+class Unfinished(JsonStruct, frozen=True):
     """Work that an agent has begun, and for which no answer is recorded yet."""
 
     run: str
     since: str  # the branch's commit when it began
 
 
-class CheckoutState(Shape, frozen=True):
+class CheckoutState(JsonStruct, frozen=True):
     """What the toolkit remembers about an item's checkout, where the agent cannot change it."""
 
     branch: str = ""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.outcomes import Log, Outcome
 from the_loop.model.refs import Ref
 from the_loop.model.usage import Usage
@@ -10,7 +10,7 @@ from the_loop.model.usage import Usage
 Level = Literal["debug", "info", "warning", "error"]
 
 
-class Decision(Shape, frozen=True):
+class Decision(JsonStruct, frozen=True):
     ts: Time
     event: Log
     level: Level

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.base.structs import Report, Shape, Time
+from the_loop.base.structs import JsonStruct, OutputStruct, Time
 from the_loop.model.refs import Ref
 from the_loop.model.writes import Describe, Post, Propose, React, Write
 from the_loop.rules.retry_backoff import MINUTE, Retry, retry_after
@@ -27,7 +27,7 @@ def supersedes(write: Write, earlier: Write) -> bool:
     return type(write) is type(earlier) and not isinstance(write, Post | React)
 
 
-class Parcel(Shape, frozen=True):
+class OutboxEntry(JsonStruct, frozen=True):
     ref: Ref
     order: int  # an item's writes are sent in this order
     write: Write
@@ -40,10 +40,10 @@ class Parcel(Shape, frozen=True):
     def is_due(self, now: datetime) -> bool:
         return self.retry is None or self.retry.is_due(now)
 
-    def delayed(self, error: str, now: datetime) -> "Parcel":
+    def delayed(self, error: str, now: datetime) -> "OutboxEntry":
         return replace(self, retry=retry_after(self.retry, now, error))
 
-    def parked(self, error: str, now: datetime) -> "Parcel":
+    def parked(self, error: str, now: datetime) -> "OutboxEntry":
         retry = retry_after(self.retry, now, error)
         return replace(self, refused=error, retry=replace(retry, at=max(retry.at, now + MINUTE)))
 
@@ -51,14 +51,14 @@ class Parcel(Shape, frozen=True):
         return bool(self.refused or (self.retry and now - self.retry.since >= LONGEST_REFUSAL))
 
 
-class Sent(Shape, frozen=True):
+class Sent(JsonStruct, frozen=True):
     keys: tuple[str, ...] = ()  # the latest, since a crash can make an event cause its write again
     status_comment: int | None = None
     status_digest: str = ""
     claimant: str = ""  # a random id, by which this instance knows its own claims
 
 
-class Delivery(Report, frozen=True):
+class Delivery(OutputStruct, frozen=True):
     ref: Ref
     write: str
     result: Literal["sent", "delayed", "parked"]

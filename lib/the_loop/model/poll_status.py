@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 
 
-class PollStatus(Shape, frozen=True):
+class PollStatus(JsonStruct, frozen=True):
     last_cycle_at: Time
     interval_seconds: int | None = None  # since the cycle before
     earlier_interval_seconds: int | None = None  # the one before that
@@ -21,7 +21,7 @@ class PollStatus(Shape, frozen=True):
         return timedelta(seconds=max(seconds, 0))
 
 
-class Census(Shape, frozen=True):
+class RecordScanStamp(JsonStruct, frozen=True):
     """When `dispatch` last looked for records that something else has changed, such as `git pull`."""
 
     version: str

@@ -1,9 +1,9 @@
 """What is known of the forge's rate limit."""
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 
 
-class RateLimit(Shape, frozen=True):
+class RateLimit(JsonStruct, frozen=True):
     not_before: Time | None = None  # send nothing until then
     remaining: int | None = None
     resets_at: Time | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from the_loop.base.structs import Report, Shape, Time
+from the_loop.base.structs import JsonStruct, OutputStruct, Time
 from the_loop.model.outcomes import Notice
 from the_loop.model.refs import Ref
 from the_loop.model.usage import Usage
@@ -16,7 +16,7 @@ WORKFLOWS = (Command.START, Command.CONTRIBUTE)
 Source = Literal["comment", "cli"]
 
 
-class Control(Shape, frozen=True):
+class Control(JsonStruct, frozen=True):
     """The last command that set the item's state."""
 
     command: Command
@@ -26,7 +26,7 @@ class Control(Shape, frozen=True):
     instance: str | None = None
 
 
-class Run(Shape, frozen=True):
+class Run(JsonStruct, frozen=True):
     """What the last start asked for. A stop and a new start make a new run, which ends the old one's turn."""
 
     id: str = ""
@@ -39,7 +39,7 @@ class Run(Shape, frozen=True):
     after_merge: int | None = None  # the last pull request that was merged before the start
 
 
-class Claim(Shape, frozen=True):
+class Claim(JsonStruct, frozen=True):
     """On the last start, if it named no instance. No turn begins until the forge shows that it has won."""
 
     at: Time  # of the start's comment
@@ -52,14 +52,14 @@ class Claim(Shape, frozen=True):
         return int(self.at.timestamp()), self.comment
 
 
-class Poll(Report, frozen=True):
+class Poll(OutputStruct, frozen=True):
     pending: tuple[str, ...] = ()
     seen_comments: tuple[str, ...] = ()
     comment_attempts: dict[str, Annotated[int, Meta(ge=1)]] = {}
     gave_up: dict[str, str] = {}  # id to the version that gave up
 
 
-class Described(Shape, frozen=True):
+class Described(JsonStruct, frozen=True):
     """What we last asked the pull request to say. A part that differs on the forge is a person's edit."""
 
     title: str = ""  # a digest
@@ -69,7 +69,7 @@ class Described(Shape, frozen=True):
     version: str = ""  # a digest of what the record called for
 
 
-class PullLink(Shape, frozen=True):
+class PullLink(JsonStruct, frozen=True):
     number: int
     url: str
     state: Literal["open", "closed", "merged"]
@@ -79,7 +79,7 @@ class PullLink(Shape, frozen=True):
     described: Described | None = None
 
 
-class Verification(Shape, frozen=True):
+class Verification(JsonStruct, frozen=True):
     """What the repository's `checks` said about a pushed commit."""
 
     commit: str
@@ -88,7 +88,7 @@ class Verification(Shape, frozen=True):
     fails_without_change: bool | None = None
 
 
-class Held(Shape, frozen=True):
+class HeldPush(JsonStruct, frozen=True):
     """Changes to CI files that wait for a person."""
 
     digest: str
@@ -96,12 +96,12 @@ class Held(Shape, frozen=True):
     released: bool = False
 
 
-class Ended(Shape, frozen=True):
+class Ended(JsonStruct, frozen=True):
     reason: Literal["closed", "merged", "gone"]
     at: Time
 
 
-class Record(Shape, frozen=True):
+class Record(JsonStruct, frozen=True):
     """portable/<slug>.json."""
 
     ref: Ref
@@ -122,7 +122,7 @@ class Record(Shape, frozen=True):
     set_aside: tuple[str, ...] | None = None
     recovered: bool = False  # a turn has succeeded since input was last given up
     noted: tuple[str, ...] = ()  # the keys of posts that are made only once
-    held: Held | None = None
+    held: HeldPush | None = None
     plan_only: bool = False  # the branch holds a plan, and not yet the work
     unpushed: Literal["work", "log"] | None = None  # what a failed push held, which is tried again
     verification: Verification | None = None  # of the last commit on which the checks ran

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.forge_objects import Author, Repository
 from the_loop.model.outcomes import Wait
 from the_loop.model.record import Record
@@ -10,7 +10,7 @@ from the_loop.model.refs import Ref
 from the_loop.model.usage import Usage
 
 
-class Turn(Shape, frozen=True):
+class Turn(JsonStruct, frozen=True):
     """Started; answered once it has an `ending`; committed once the record's `turns` reaches `number`."""
 
     id: str
@@ -27,7 +27,7 @@ class Turn(Shape, frozen=True):
     reminder: tuple[str, ...] | None = None  # what the agent, having answered, is told that it left out
 
 
-class Session(Shape, frozen=True):
+class Session(JsonStruct, frozen=True):
     """local/<slug>.json."""
 
     ref: Ref
@@ -51,7 +51,7 @@ class Session(Shape, frozen=True):
         return (self.turns, self.agent) == (record.turns, record.run.agent)
 
 
-class Wake(Shape, frozen=True):
+class DispatchNote(JsonStruct, frozen=True):
     """Tells `dispatch` to look at an item, so that it need not open every record."""
 
     since: Time

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.forge_objects import Check, Item, Message
 from the_loop.text.sanitize_incoming import digest
 
@@ -11,7 +11,7 @@ TICKET = "ticket"
 """The key of the title and description in a record's snapshot."""
 
 
-class Voice(StrEnum):
+class AuthorRole(StrEnum):
     MAINTAINER = "maintainer"
     COLLABORATOR = "collaborator"
     BOT = "bot"  # delivered, but as quoted material
@@ -24,9 +24,9 @@ def text_digests(message: Message) -> tuple[str, ...]:
     return tuple(digest(" ".join(text.split())) for text in texts if text.strip())
 
 
-class Said(Shape, frozen=True):
+class StoredComment(JsonStruct, frozen=True):
     message: Message
-    voice: Voice
+    voice: AuthorRole
     typed: str = ""  # how a comment with a command begins; `message` has the command taken out
     first_heard: tuple[str, ...] = ()  # `text_digests` of the text that was acted on, to tell an edit by
 
@@ -36,12 +36,12 @@ class Said(Shape, frozen=True):
 
     def is_readable(self, snapshot: Mapping[str, str]) -> bool:
         """Whether an agent may read it: an outsider's text only as a start has vouched for it."""
-        if self.voice is not Voice.OUTSIDER:
+        if self.voice is not AuthorRole.OUTSIDER:
             return True
         return self.message.id in snapshot and snapshot[self.message.id] == self.digest
 
 
-class Ticket(Shape, frozen=True):
+class Ticket(JsonStruct, frozen=True):
     title: str
     body: str
     author: str
@@ -52,22 +52,22 @@ class Ticket(Shape, frozen=True):
         return digest(f"{self.title}\0{self.body}")
 
 
-class Failure(Shape, frozen=True):
+class Failure(JsonStruct, frozen=True):
     on: int
     check: Check
     log: str
 
 
-class Elsewhere(Shape, frozen=True):
+class Elsewhere(JsonStruct, frozen=True):
     instance: str
     at: Time
     by_claim: bool = False  # the start named no instance, and that one claimed it first
 
 
-class Thread(Shape, frozen=True):
+class Thread(JsonStruct, frozen=True):
     item: Item | None = None
     ticket: Ticket | None = None
-    said: dict[str, Said] = {}
+    said: dict[str, StoredComment] = {}
     failures: dict[str, Failure] = {}
     fates: dict[str, str] = {}  # id to outcome or reason; drops and refusals are kept nowhere else
     elsewhere: Elsewhere | None = None  # another instance has taken the last start

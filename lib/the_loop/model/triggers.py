@@ -6,7 +6,7 @@ from the_loop.model.forge_objects import Check
 from the_loop.text.sanitize_incoming import digest
 
 
-class Cue(StrEnum):
+class Trigger(StrEnum):
     START = "start"
     RESUME = "resume"
     MERGE = "merge"
@@ -18,18 +18,18 @@ class Cue(StrEnum):
         return f"{self}:{detail}"
 
 
-_CUES = {cue.value: cue for cue in Cue}
+_TRIGGERS = {trigger.value: trigger for trigger in Trigger}
 
 
-def cue_of(input_id: str) -> Cue | None:
-    return _CUES.get(input_id.partition(":")[0])
+def trigger_of(input_id: str) -> Trigger | None:
+    return _TRIGGERS.get(input_id.partition(":")[0])
 
 
 def comes_from_forge(input_id: str) -> bool:
     """Such input has text to keep, and may be seen again, so it is remembered once resolved."""
-    return cue_of(input_id) in (None, Cue.CHECK)
+    return trigger_of(input_id) in (None, Trigger.CHECK)
 
 
 def check_id(check: Check) -> str:
     """By name and commit, so that running a failed check again does not wake the agent again."""
-    return Cue.CHECK.id(f"{check.sha[:12]}:{digest(check.name)[:8]}")
+    return Trigger.CHECK.id(f"{check.sha[:12]}:{digest(check.name)[:8]}")

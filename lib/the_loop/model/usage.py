@@ -1,9 +1,9 @@
 """What turns have cost."""
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 
 
-class Usage(Shape, frozen=True):
+class Usage(JsonStruct, frozen=True):
     input_tokens: int = 0  # cached ones included
     output_tokens: int = 0
     usd: float = 0.0

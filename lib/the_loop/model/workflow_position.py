@@ -2,22 +2,22 @@
 
 from typing import Literal
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 
 LABEL_PREFIX = "loop:"
-FactKind = Literal["entered", "chosen", "approved", "checks", "failed", "review", "risk", "deviation"]
+WorkflowLogKind = Literal["entered", "chosen", "approved", "checks", "failed", "review", "risk", "deviation"]
 
 
-class Fact(Shape, frozen=True):
+class WorkflowLogEntry(JsonStruct, frozen=True):
     """One line of the execution log."""
 
     at: Time
     node: str
-    kind: FactKind
+    kind: WorkflowLogKind
     text: str
 
 
-class Shown(Shape, frozen=True):
+class ApprovalRequest(JsonStruct, frozen=True):
     """What a person was asked to look at."""
 
     at: Time
@@ -27,7 +27,7 @@ class Shown(Shape, frozen=True):
     wants_goal: bool = False  # rather than an approval
 
 
-class Position(Shape, frozen=True):
+class Position(JsonStruct, frozen=True):
     workflow: str
     node: str
     # working: an agent's turn is due. waiting: at a human gate. escalated: an agent node needs a person.
@@ -40,12 +40,12 @@ class Position(Shape, frozen=True):
     unsigned_tier: int | None = None  # a risk that awaits a person's sign-off; no later rating lowers it
     checked: str = ""  # a digest of the files on which the checks last passed, or were waived
     ends_at: str | None = None  # at the last gate, the node to which a merge leads
-    shown: Shown | None = None
+    shown: ApprovalRequest | None = None
     approvals: dict[str, str] = {}  # gate to the digest of what was approved
     back_to: str | None = None  # the node at which an approval lapsed
     parked: tuple[str, ...] = ()  # pending input that waits for the next agent's turn, and starts none
     criteria: int = 0  # how many success criteria were stated
-    facts: tuple[Fact, ...] = ()
+    facts: tuple[WorkflowLogEntry, ...] = ()
 
     @property
     def signing_off(self) -> bool:

@@ -1,6 +1,6 @@
 """What the toolkit writes to the forge. A key comes from the write's cause, so a repeat is the same write."""
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.text.sanitize_outgoing import marker
 
 STATUS_KEY = "status"
@@ -12,7 +12,7 @@ def is_agents(body: str) -> bool:
     return body.startswith(marker(REPLY_PREFIX).removesuffix(" -->"))
 
 
-class Keyed(Shape, frozen=True, tag_field="kind"):
+class Keyed(JsonStruct, frozen=True, tag_field="kind"):
     key: str
 
 

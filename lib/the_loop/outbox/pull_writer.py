@@ -46,8 +46,8 @@ class PullWriter:
             )
             new = create(lambda: forge.open_pull(*parts, draft=wanted.draft))
             link = PullLink(new.number, new.url, "open", base=write.base, branch=write.branch, described=sent)
-        with change(self._config, ref) as ledger:
-            bind(ledger, link)
+        with change(self._config, ref) as update:
+            bind(update, link)
 
     def update(self, write: Describe, mark_attempted: Callable[[], None]) -> None:
         link = self._record.open_pull
@@ -68,17 +68,17 @@ class PullWriter:
         sent = pull_description.described(last, wanted, version, owns_draft=current.draft == last.draft)
         flips = new.draft != current.draft
         # The text is remembered first, since the forge may take it and yet refuse the change of state.
-        with change(self._config, self._ref) as ledger:
+        with change(self._config, self._ref) as update:
             remember_described(
-                ledger, write.on, replace(sent, draft=last.draft, version="") if flips else sent
+                update, write.on, replace(sent, draft=last.draft, version="") if flips else sent
             )
             if pull_description.is_left_out(new, last, wanted):
-                ledger.post(f"kept-{write.key}", f"{_LEFT_OUT}\n\n---\n\n{wanted.text}", write.on)
+                update.post(f"kept-{write.key}", f"{_LEFT_OUT}\n\n---\n\n{wanted.text}", write.on)
         if flips:
             mark_attempted()
             self._forge.set_draft(pull, new.draft)
-            with change(self._config, self._ref) as ledger:
-                remember_described(ledger, write.on, sent)
+            with change(self._config, self._ref) as update:
+                remember_described(update, write.on, sent)
 
     def _wanted(self, write: Propose | Describe, base: str | None) -> pull_description.Wanted:
         wanted = pull_description.wanted_by(self._record)

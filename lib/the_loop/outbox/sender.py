@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from the_loop.agents.known_secrets import redactor
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import Forge, ForgeError, Gone, Posted, Refused, Unavailable
-from the_loop.model.outbox_entry import Delivery, Parcel, Sent, queue_of
+from the_loop.model.outbox_entry import Delivery, OutboxEntry, Sent, queue_of
 from the_loop.model.outcomes import Log, Notice
 from the_loop.model.refs import Ref
 from the_loop.model.workflow_position import LABEL_PREFIX
@@ -22,12 +22,12 @@ from the_loop.model.writes import STATUS_KEY, Describe, Label, Post, Propose, Re
 from the_loop.outbox.pull_writer import PullWriter
 from the_loop.rules.instance_claims import with_claim
 from the_loop.rules.item_status import status_comment
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.state import log
 from the_loop.state.faults import long_fault
 from the_loop.state.files import lock, now
-from the_loop.state.items import ask_reread, change, item_lock, peek
-from the_loop.state.outbox import drop_parked, parcel_key, parcels, unpark
+from the_loop.state.items import ask_reread, change, item_lock, load_item
+from the_loop.state.outbox import drop_parked, entries, entry_key, unpark
 from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
 from the_loop.text.sanitize_incoming import digest
 from the_loop.text.sanitize_outgoing import block, fit, marker
@@ -42,7 +42,7 @@ class _MayYetLand(Exception):
     pass
 
 
-class Courier:
+class OutboxSender:
     def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
         self._config, self._root, self._forge, self._ref = config, config.root, forge, ref
 
@@ -56,54 +56,54 @@ class Courier:
     def _drain(self, patient: bool) -> Iterator[Delivery]:
         blocked: set[str] = set()
 
-        def is_free(parcel: Parcel) -> bool:
-            return queue_of(parcel.write) not in blocked
+        def is_free(entry: OutboxEntry) -> bool:
+            return queue_of(entry.write) not in blocked
 
-        while waiting := list(filter(is_free, parcels(self._root, self._ref))):
-            for parcel in filter(is_free, waiting):
-                delivery = self._try(parcel) if patient or parcel.refused or parcel.is_due(now()) else None
+        while waiting := list(filter(is_free, entries(self._root, self._ref))):
+            for entry in filter(is_free, waiting):
+                delivery = self._try(entry) if patient or entry.refused or entry.is_due(now()) else None
                 while delivery is None and patient:
                     time.sleep(1)
-                    delivery = self._try(parcel)
+                    delivery = self._try(entry)
                 if delivery is None or delivery.result == "delayed":
-                    blocked.add(queue_of(parcel.write))
+                    blocked.add(queue_of(entry.write))
                 if delivery:
                     yield delivery
 
-    def _try(self, parcel: Parcel) -> Delivery | None:
-        root, ref, key = self._root, self._ref, parcel_key(self._ref, parcel.write)
-        kind = type(parcel.write).__name__.lower()
+    def _try(self, entry: OutboxEntry) -> Delivery | None:
+        root, ref, key = self._root, self._ref, entry_key(self._ref, entry.write)
+        kind = type(entry.write).__name__.lower()
         try:
-            if parcel.write.key not in self._sent().keys:
-                self._send(parcel)
+            if entry.write.key not in self._sent().keys:
+                self._send(entry)
         except _MayYetLand:
             return None
         except ForgeError as error:
-            parcel = OUTBOX.read(root, key) or parcel  # with the mark that it was attempted
-            if isinstance(error, Refused) and (error.is_certain or parcel.has_failed_long(now())):
-                self._park(parcel, str(error))
+            entry = OUTBOX.read(root, key) or entry  # with the mark that it was attempted
+            if isinstance(error, Refused) and (error.is_certain or entry.has_failed_long(now())):
+                self._park(entry, str(error))
                 log.note(root, Log.WRITE_PARKED, "error", ref=ref, reason=kind, detail=str(error))
                 return Delivery(ref, kind, "parked", str(error))
-            if isinstance(error, Refused) and not parcel.retry:
+            if isinstance(error, Refused) and not entry.retry:
                 ask_reread(root, ref)  # its pull request may have been deleted, which no list shows
-            OUTBOX.write(root, parcel.delayed(str(error), now()), key)
+            OUTBOX.write(root, entry.delayed(str(error), now()), key)
             log.note(root, Log.WRITE_DELAYED, "warning", ref=ref, reason=kind, detail=str(error))
             return Delivery(ref, kind, "delayed", str(error))
-        if isinstance(parcel.write, Post | Propose | Waiting):
+        if isinstance(entry.write, Post | Propose | Waiting):
             sent = self._sent()
-            SENT.write(root, replace(sent, keys=(*sent.keys, parcel.write.key)[-KEYS_KEPT:]), ref.slug)
-        drop_parked(root, parcel)
+            SENT.write(root, replace(sent, keys=(*sent.keys, entry.write.key)[-KEYS_KEPT:]), ref.slug)
+        drop_parked(root, entry)
         OUTBOX.remove(root, key)
         log.note(root, Log.WRITE_SENT, "info" if kind == "post" else "debug", ref=ref, reason=kind)
         return Delivery(ref, kind, "sent")
 
-    def _park(self, parcel: Parcel, error: str) -> None:
-        key = parcel_key(self._ref, parcel.write)
-        if isinstance(parcel.write, Propose) and not parcel.refused:
-            with change(self._config, self._ref) as ledger:
-                ledger.notify(Notice.PULL_REFUSED, parcel.write.key, block(f"{parcel.write.branch}: {error}"))
-        drop_parked(self._root, parcel)
-        PARKED.write(self._root, parcel.parked(error, now()), key)
+    def _park(self, entry: OutboxEntry, error: str) -> None:
+        key = entry_key(self._ref, entry.write)
+        if isinstance(entry.write, Propose) and not entry.refused:
+            with change(self._config, self._ref) as update:
+                update.notify(Notice.PULL_REFUSED, entry.write.key, block(f"{entry.write.branch}: {error}"))
+        drop_parked(self._root, entry)
+        PARKED.write(self._root, entry.parked(error, now()), key)
         OUTBOX.remove(self._root, key)
 
     def _sent(self) -> Sent:
@@ -112,41 +112,41 @@ class Courier:
     def _clean(self, text: str) -> str:
         return fit(redactor(self._config).redact(text))
 
-    def _send(self, parcel: Parcel) -> None:
+    def _send(self, entry: OutboxEntry) -> None:
         forge, ref = self._forge, self._ref
-        match parcel.write:
+        match entry.write:
             case React(on=on, comment=comment):
                 with suppress(Gone):
                     forge.react(ref.sibling(on), comment)
             case Describe() as describe:
-                attempted, key = replace(parcel, attempted=True), parcel_key(ref, describe)
-                self._pull_writer(parcel).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
+                attempted, key = replace(entry, attempted=True), entry_key(ref, describe)
+                self._pull_writer(entry).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
             case Post() as post:
-                self._post(parcel, post, look_first=parcel.attempted)
-            case Propose() if parcel.refused and self._committed().facts.ended:
+                self._post(entry, post, look_first=entry.attempted)
+            case Propose() if entry.refused and self._committed().record.ended:
                 pass  # nobody wants it any more
             case Propose() as propose:
-                self._pull_writer(parcel).open(propose, lambda send: self._create(parcel, send))
+                self._pull_writer(entry).open(propose, lambda send: self._create(entry, send))
             case Waiting(key=key):
                 if fault := long_fault(self._root, ref):
-                    self._post(parcel, Post(key, ref.number, fault.notice), look_first=parcel.attempted)
+                    self._post(entry, Post(key, ref.number, fault.notice), look_first=entry.attempted)
             case Status():
-                self._update_status(parcel)
+                self._update_status(entry)
             case Label():
-                phase = self._committed().facts.phase
+                phase = self._committed().record.phase
                 forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + phase if phase else None)
 
-    def _pull_writer(self, parcel: Parcel) -> PullWriter:
-        record = self._committed().facts
-        return PullWriter(self._config, self._forge, record, self._clean, attempted=parcel.attempted)
+    def _pull_writer(self, entry: OutboxEntry) -> PullWriter:
+        record = self._committed().record
+        return PullWriter(self._config, self._forge, record, self._clean, attempted=entry.attempted)
 
-    def _committed(self) -> Ledger:
+    def _committed(self) -> ItemUpdate:
         with item_lock(self._root, self._ref):  # the change that asked for the write may still be under way
-            return peek(self._config, self._ref)
+            return load_item(self._config, self._ref)
 
-    def _post(self, parcel: Parcel, post: Post, *, look_first: bool) -> tuple[Posted, bool]:
+    def _post(self, entry: OutboxEntry, post: Post, *, look_first: bool) -> tuple[Posted, bool]:
         """Returns the post, and whether it was there already."""
-        pull = self._committed().facts.open_pull if post.on is None else None
+        pull = self._committed().record.open_pull if post.on is None else None
         where = self._ref.sibling(post.on or (pull.number if pull else self._ref.number))
         forge, line = self._forge, marker(post.key)
         found = look_first and forge.find_post(where, line, review=post.review, in_reply_to=post.in_reply_to)
@@ -154,13 +154,13 @@ class Courier:
             return found, True
         body = f"{line}\n{self._clean(post.body)}"
         return self._create(
-            parcel, lambda: forge.post(where, body, review=post.review, in_reply_to=post.in_reply_to)
+            entry, lambda: forge.post(where, body, review=post.review, in_reply_to=post.in_reply_to)
         ), False
 
-    def _create(self, parcel: Parcel, send: Callable[[], Posted]) -> Posted:
-        if parcel.in_flight_until and timedelta() < parcel.in_flight_until - now() <= IN_FLIGHT:
+    def _create(self, entry: OutboxEntry, send: Callable[[], Posted]) -> Posted:
+        if entry.in_flight_until and timedelta() < entry.in_flight_until - now() <= IN_FLIGHT:
             raise _MayYetLand
-        key, attempted = parcel_key(self._ref, parcel.write), replace(parcel, attempted=True)
+        key, attempted = entry_key(self._ref, entry.write), replace(entry, attempted=True)
         OUTBOX.write(self._root, replace(attempted, in_flight_until=now() + IN_FLIGHT), key)
         try:
             return send()
@@ -169,20 +169,20 @@ class Courier:
             OUTBOX.write(self._root, replace(attempted, in_flight_until=until), key)
             raise
 
-    def _update_status(self, parcel: Parcel) -> None:
-        ledger = self._committed()
-        text, sent = status_comment(ledger.record(), ledger.policy, ledger.item), self._sent()
-        is_gone = ledger.facts.ended and ledger.facts.ended.reason == "gone"
-        if (claim := ledger.facts.open_claim) and not is_gone:
-            claim_start(self._config, self._forge, ledger, claim, text, partial(self._create, parcel))
-            self._update_status(parcel)
+    def _update_status(self, entry: OutboxEntry) -> None:
+        update = self._committed()
+        text, sent = status_comment(update.to_record(), update.policy, update.item), self._sent()
+        is_gone = update.record.ended and update.record.ended.reason == "gone"
+        if (claim := update.record.open_claim) and not is_gone:
+            claim_start(self._config, self._forge, update, claim, text, partial(self._create, entry))
+            self._update_status(entry)
             return
-        if is_gone or not ledger.is_mine or digest(text) == sent.status_digest:
+        if is_gone or not update.is_mine or digest(text) == sent.status_digest:
             return
         number, stale = sent.status_comment, True
-        body = with_claim(text, ledger.facts.claim, self._config.instance.name)
+        body = with_claim(text, update.record.claim, self._config.instance.name)
         if number is None:
-            posted, stale = self._post(parcel, Post(STATUS_KEY, self._ref.number, body), look_first=True)
+            posted, stale = self._post(entry, Post(STATUS_KEY, self._ref.number, body), look_first=True)
             number = posted.number
         # Until the edit is known to have landed, the comment may say either thing.
         sent = replace(sent, status_comment=number, status_digest="")
@@ -192,6 +192,6 @@ class Courier:
                 self._forge.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{body}")
             except Gone:
                 SENT.write(self._root, replace(sent, status_comment=None), self._ref.slug)
-                self._update_status(parcel)
+                self._update_status(entry)
                 return
         SENT.write(self._root, replace(sent, status_digest=digest(text)), self._ref.slug)

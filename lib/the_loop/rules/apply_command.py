@@ -5,18 +5,18 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.outcomes import Log, Outcome, Term
 from the_loop.model.record import STARTS, WORKFLOWS, Control, Run, Source
-from the_loop.model.triggers import Cue
+from the_loop.model.triggers import Trigger
 from the_loop.rules.instance_claims import withdraw_claim
 from the_loop.rules.instance_scope import Mode
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.trust import edited_by_outsider_since, take_snapshot
 from the_loop.text.keywords import Command
 
 
-class Order(Shape, frozen=True):
+class CommandRequest(JsonStruct, frozen=True):
     id: str
     command: Command
     source: Source
@@ -64,76 +64,76 @@ class Rejection(Term):
     SUPERSEDED = "superseded", "A later command stands."
 
 
-def reply_to(ledger: Ledger, rejection: Rejection) -> str | None:
+def reply_to(update: ItemUpdate, rejection: Rejection) -> str | None:
     if rejection is Rejection.SUPERSEDED:
         return None
     by_state = rejection in (Rejection.NOT_A_PULL, Rejection.NOT_RUNNING, Rejection.NO_GATE, Rejection.PAUSED)
-    return ledger.word(rejection.meaning) + (f" {ledger.standing.advice}" if by_state else "")
+    return update.fill_in(rejection.meaning) + (f" {update.standing.advice}" if by_state else "")
 
 
-def obey(ledger: Ledger, order: Order) -> Rejection | None:
+def apply_command(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
     """Carry the order out, or leave the ledger as it is and say why not."""
-    control = ledger.facts.control
-    standing = [control and control.requested_at, ledger.elsewhere and ledger.elsewhere.at]
+    control = update.record.control
+    standing = [control and control.requested_at, update.elsewhere and update.elsewhere.at]
     sets_state = order.command not in (Command.ADD_COLLABORATOR, Command.REMOVE_COLLABORATOR)
     if sets_state and any(at and order.at < at for at in standing):
         return Rejection.SUPERSEDED
-    if rejection := _EFFECTS[order.command](ledger, order):
+    if rejection := _EFFECTS[order.command](update, order):
         return rejection
     if order.budget is not None:
-        ledger.set(budget_usd=order.budget)
+        update.set(budget_usd=order.budget)
     comment = order.id if order.source == "comment" else None
-    ledger.log(
+    update.log(
         Log.COMMAND_RUN, reason=order.command, comment_id=comment, actor=order.actor, detail=order.source
     )
     return None
 
 
-def _record_command(ledger: Ledger, order: Order) -> None:
-    name = ledger.policy.instance.name
-    ledger.set(control=Control(order.command, order.source, order.actor, order.at, name), notice=None)
+def _record_command(update: ItemUpdate, order: CommandRequest) -> None:
+    name = update.policy.instance.name
+    update.set(control=Control(order.command, order.source, order.actor, order.at, name), notice=None)
     if order.command in STARTS:  # nothing else claims an item
-        ledger.elsewhere = None
-        withdraw_claim(ledger)
+        update.elsewhere = None
+        withdraw_claim(update)
 
 
-def why_not_start(ledger: Ledger, order: Order) -> Rejection | None:
-    item = ledger.item
+def why_not_start(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+    item = update.item
     if item is None or (item.is_closed and order.at >= (item.closed_at or order.at)):
         return Rejection.MERGED if item and item.pull and item.pull.merged else Rejection.CLOSED
     if order.command is Command.REVIEW:
         if not item.is_pull:
             return Rejection.NOT_A_PULL
-        if ledger.is_active and ledger.facts.run.mode is not Command.REVIEW:
+        if update.is_active and update.record.run.mode is not Command.REVIEW:
             return Rejection.BUSY
-    elif order.source == "comment" and not ledger.policy.is_armed(item):
+    elif order.source == "comment" and not update.policy.is_armed(item):
         return Rejection.NO_LABEL
-    if order.agent and order.agent not in ledger.policy.agents:
+    if order.agent and order.agent not in update.policy.agents:
         return Rejection.NO_SUCH_AGENT
-    pull = item.pull or ledger.facts.open_pull
+    pull = item.pull or update.record.open_pull
     if order.base and pull and pull.base not in (None, order.base):
         return Rejection.OTHER_BASE
-    if edited_by_outsider_since(item, order.at, ledger.policy):
+    if edited_by_outsider_since(item, order.at, update.policy):
         return Rejection.EDITED
     return None
 
 
-def _start(ledger: Ledger, order: Order) -> Rejection | None:
-    if rejection := why_not_start(ledger, order):
+def _start(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+    if rejection := why_not_start(update, order):
         return rejection
-    before, was_running = ledger.facts, ledger.is_running
-    closure = ledger.item and ledger.item.closed_at
-    mode = Command.DO if order.command in WORKFLOWS and not ledger.policy.has_workflow else order.command
-    is_over = before.graph is not None and before.graph.status == "done" and not ledger.gave_up
+    before, was_running = update.record, update.is_running
+    closure = update.item and update.item.closed_at
+    mode = Command.DO if order.command in WORKFLOWS and not update.policy.has_workflow else order.command
+    is_over = before.graph is not None and before.graph.status == "done" and not update.gave_up
     goes_on = mode is before.run.mode and not is_over
     leaves_workflow = before.run.mode in WORKFLOWS and not is_over
-    if order.has_prose and not goes_on and (leaves_workflow or (ledger.is_active and mode in WORKFLOWS)):
+    if order.has_prose and not goes_on and (leaves_workflow or (update.is_active and mode in WORKFLOWS)):
         return Rejection.IN_PROSE
-    if not ledger.is_mine:
-        ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
+    if not update.is_mine:
+        update.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     if not goes_on:
-        ledger.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
-    id, since = (before.run.id, before.run.since) if ledger.is_active and goes_on else (order.id, order.at)
+        update.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
+    id, since = (before.run.id, before.run.since) if update.is_active and goes_on else (order.id, order.at)
     # A base and `closes:no` are for one piece of work, which its merge ends.
     merged = next((link.number for link in before.pull_requests[-1:] if link.state == "merged"), None)
     kept = before.run if merged in (None, before.run.after_merge) else Run(after_merge=merged)
@@ -147,72 +147,72 @@ def _start(ledger: Ledger, order: Order) -> Rejection | None:
         closes=kept.closes if order.closes is None else order.closes,
         after_merge=kept.after_merge,
     )
-    _record_command(ledger, order)
-    ledger.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())
-    take_snapshot(ledger, order.at)
-    ledger.rearm(list(ledger.gave_up), "new-start")
+    _record_command(update, order)
+    update.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())
+    take_snapshot(update, order.at)
+    update.rearm(list(update.gave_up), "new-start")
     if not goes_on:
-        ledger.withdraw(Cue.EXECUTE, Cue.PHASE)
+        update.withdraw(Trigger.EXECUTE, Trigger.PHASE)
     # Saying `start` twice is no reason to pay for a second turn.
-    news = (run, ledger.facts.snapshot) != (before.run, before.snapshot) or mode is Command.REVIEW
+    news = (run, update.record.snapshot) != (before.run, before.snapshot) or mode is Command.REVIEW
     if news or not was_running:
-        ledger.queue(Cue.START.id(order.id))
+        update.queue(Trigger.START.id(order.id))
     return None
 
 
-def _pause(ledger: Ledger, order: Order) -> Rejection | None:
-    if not ledger.is_active:
+def _pause(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+    if not update.is_active:
         return Rejection.NOT_RUNNING
-    if not ledger.facts.is_paused:
-        ledger.set(set_aside=())
-    _record_command(ledger, order)
-    ledger.settle_pending(Outcome.SESSION_PAUSED)
-    if (said := ledger.said.get(order.id)) and (said.message.body or said.message.notes):
-        ledger.put_aside(order.id)
+    if not update.record.is_paused:
+        update.set(set_aside=())
+    _record_command(update, order)
+    update.settle_pending(Outcome.SESSION_PAUSED)
+    if (said := update.said.get(order.id)) and (said.message.body or said.message.notes):
+        update.put_aside(order.id)
     return None
 
 
-def _resume(ledger: Ledger, order: Order) -> Rejection | None:
-    if not ledger.is_active:
+def _resume(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+    if not update.is_active:
         return Rejection.NOT_RUNNING
-    if ledger.facts.is_paused and ledger.facts.has_work_left:
-        ledger.queue(Cue.RESUME.id(order.id))
-    _record_command(ledger, order)
+    if update.record.is_paused and update.record.has_work_left:
+        update.queue(Trigger.RESUME.id(order.id))
+    _record_command(update, order)
     return None
 
 
-def _stop(ledger: Ledger, order: Order) -> Rejection | None:
+def _stop(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
     # A first control record would make the item a managed one, and so widen the scope.
-    if ledger.is_anothers or (ledger.facts.control is None and ledger.policy.instance.mode is not Mode.OPEN):
+    if update.is_anothers or (update.record.control is None and update.policy.instance.mode is not Mode.OPEN):
         return Rejection.NOT_RUNNING
-    _record_command(ledger, order)
-    ledger.settle_pending(Outcome.AWAITING_START)
+    _record_command(update, order)
+    update.settle_pending(Outcome.AWAITING_START)
     return None
 
 
-def _execute(ledger: Ledger, order: Order) -> Rejection | None:
-    held, position = ledger.facts.held, ledger.facts.graph
-    if ledger.is_running and held:
+def _execute(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+    held, position = update.record.held, update.record.graph
+    if update.is_running and held:
         if order.at < held.at:
             return Rejection.CHANGED
-        ledger.set(held=replace(held, released=True))
-    elif ledger.is_running and position and position.needs_person:
-        ledger.queue(Cue.EXECUTE.id(order.id))  # `run-turn` judges it, since that takes the commits
+        update.set(held=replace(held, released=True))
+    elif update.is_running and position and position.needs_person:
+        update.queue(Trigger.EXECUTE.id(order.id))  # `run-turn` judges it, since that takes the commits
     else:
-        return Rejection.PAUSED if ledger.is_active and not ledger.is_running else Rejection.NO_GATE
+        return Rejection.PAUSED if update.is_active and not update.is_running else Rejection.NO_GATE
     return None
 
 
-def _add_collaborators(ledger: Ledger, order: Order) -> None:
-    ledger.set(collaborators=dict.fromkeys(order.logins, order.at) | ledger.facts.collaborators)
+def _add_collaborators(update: ItemUpdate, order: CommandRequest) -> None:
+    update.set(collaborators=dict.fromkeys(order.logins, order.at) | update.record.collaborators)
 
 
-def _remove_collaborators(ledger: Ledger, order: Order) -> None:
-    kept = {login: at for login, at in ledger.facts.collaborators.items() if login not in order.logins}
-    ledger.set(collaborators=kept)
+def _remove_collaborators(update: ItemUpdate, order: CommandRequest) -> None:
+    kept = {login: at for login, at in update.record.collaborators.items() if login not in order.logins}
+    update.set(collaborators=kept)
 
 
-_EFFECTS: dict[Command, Callable[[Ledger, Order], Rejection | None]] = {
+_EFFECTS: dict[Command, Callable[[ItemUpdate, CommandRequest], Rejection | None]] = {
     **dict.fromkeys(STARTS, _start),
     Command.PAUSE: _pause,
     Command.RESUME: _resume,

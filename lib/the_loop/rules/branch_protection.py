@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Pattern, Protection
 
 
-class Commits(Shape, frozen=True):
+class Commits(JsonStruct, frozen=True):
     """How the config has them made."""
 
     email: str
@@ -15,7 +15,7 @@ class Commits(Shape, frozen=True):
     signoff: bool = False
 
 
-class Unmet(Shape, frozen=True):
+class Unmet(JsonStruct, frozen=True):
     rule: str
     fix: str
     is_certain: bool = True  # False if only some changes would be held up

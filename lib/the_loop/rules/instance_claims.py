@@ -9,20 +9,20 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Log, Outcome
 from the_loop.model.record import Claim
 from the_loop.model.thread import Elsewhere
 from the_loop.model.writes import Status
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.sanitize_outgoing import marker
 
 UNNAMED = "(unnamed)"
 _LINE = r"<!-- the-loop:claim (\d{1,12})-(\d{1,20}) ([0-9a-f]{16})(?: ([a-z0-9-]{1,40}))? -->"
 
 
-class PostedClaim(Shape, frozen=True):
+class PostedClaim(JsonStruct, frozen=True):
     """A claim as the thread shows it."""
 
     start: tuple[int, int]
@@ -54,32 +54,32 @@ def ranked(claims: Iterable[PostedClaim], mine: Claim) -> list[PostedClaim]:
     return sorted(rivals, key=lambda each: each.start, reverse=True)
 
 
-def ask_to_claim(ledger: Ledger) -> None:
-    if claim := ledger.facts.open_claim:
-        ledger.writes.append(Status(f"claim-{claim.comment}"))
+def ask_to_claim(update: ItemUpdate) -> None:
+    if claim := update.record.open_claim:
+        update.writes.append(Status(f"claim-{claim.comment}"))
 
 
-def withdraw_claim(ledger: Ledger) -> None:
+def withdraw_claim(update: ItemUpdate) -> None:
     """A later start has settled who has the item."""
-    if ledger.facts.open_claim:
-        ledger.set(claim=None)
+    if update.record.open_claim:
+        update.set(claim=None)
 
 
-def settle_claim(ledger: Ledger, claim: Claim, winner: PostedClaim, claimant: str) -> None:
-    if ledger.facts.claim != claim:  # another start has come meanwhile
+def settle_claim(update: ItemUpdate, claim: Claim, winner: PostedClaim, claimant: str) -> None:
+    if update.record.claim != claim:  # another start has come meanwhile
         return
     if winner.by == claimant:
-        ledger.set(claim=replace(claim, by=claimant))
+        update.set(claim=replace(claim, by=claimant))
         return
-    ledger.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
-    ledger.set(claim=None, control=None, notice=None)
-    ledger.elsewhere = Elsewhere(winner.instance, claim.at, by_claim=True)
-    ledger.log(Log.ITEM_LET_GO, reason=winner.instance)
+    update.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
+    update.set(claim=None, control=None, notice=None)
+    update.elsewhere = Elsewhere(winner.instance, claim.at, by_claim=True)
+    update.log(Log.ITEM_LET_GO, reason=winner.instance)
 
 
-def take_over(ledger: Ledger) -> None:
+def take_over(update: ItemUpdate) -> None:
     """The winner's record has been carried here, so what was left to the winner is heard after all."""
-    lost = ledger.elsewhere and ledger.elsewhere.by_claim and not ledger.facts.open_claim
-    if lost and ledger.facts.control and not ledger.is_anothers:
-        ledger.elsewhere = None
-        ledger.fates = {id: fate for id, fate in ledger.fates.items() if fate != Outcome.ADDRESSED_ELSEWHERE}
+    lost = update.elsewhere and update.elsewhere.by_claim and not update.record.open_claim
+    if lost and update.record.control and not update.is_anothers:
+        update.elsewhere = None
+        update.fates = {id: fate for id, fate in update.fates.items() if fate != Outcome.ADDRESSED_ELSEWHERE}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.outcomes import Outcome
 from the_loop.model.record import Control
 from the_loop.model.refs import Ref
@@ -17,7 +17,7 @@ class Mode(StrEnum):
     LOCKED = "locked"
 
 
-class Instance(Shape, frozen=True):
+class Instance(JsonStruct, frozen=True):
     name: str | None = None
     mode: Mode = Mode.OPEN
     work_items: frozenset[Ref] = frozenset()

@@ -9,35 +9,35 @@ from msgspec.structs import replace
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Log, Outcome
 from the_loop.model.record import Record
-from the_loop.model.thread import TICKET, Said, Voice
-from the_loop.model.triggers import Cue, cue_of
+from the_loop.model.thread import TICKET, AuthorRole, StoredComment
+from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.model.usage import Usage
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import close
 from the_loop.rules.trust import is_own
 
 
-def inherit(ledger: Ledger, source: Ledger | None, at: datetime, messages: Sequence[Message]) -> None:
+def inherit(update: ItemUpdate, source: ItemUpdate | None, at: datetime, messages: Sequence[Message]) -> None:
     """Take over the record that it had there, if that is known, and settle what was heard there."""
     copies = [message for message in messages if message.created_at <= at and not is_own(message)]
     if source:
-        _take_record(ledger, source, copies)
+        _take_record(update, source, copies)
     for message in _heard(source, copies) if source and source.item else copies:
-        ledger.settle(message.id, Outcome.TRANSFERRED)
+        update.settle(message.id, Outcome.TRANSFERRED)
 
 
-def hand_over(source: Ledger, at: datetime) -> None:
+def hand_over(source: ItemUpdate, at: datetime) -> None:
     close(source, gone=at)
     source.set(usage=Usage(), last_usage=Usage())  # or totals would count it twice
 
 
-def _take_record(ledger: Ledger, source: Ledger, copies: Sequence[Message]) -> None:
+def _take_record(update: ItemUpdate, source: ItemUpdate, copies: Sequence[Message]) -> None:
     """The branch, the pull requests and the workflow's position stay with the old repository."""
-    old, vouched = source.facts, set(source.facts.snapshot.values())
-    digests = {message.id: Said(message, Voice.OUTSIDER).digest for message in copies}
+    old, vouched = source.record, set(source.record.snapshot.values())
+    digests = {message.id: StoredComment(message, AuthorRole.OUTSIDER).digest for message in copies}
     digests[TICKET] = old.snapshot.get(TICKET, "")
-    ledger.facts = Record(
-        ledger.ref,
+    update.record = Record(
+        update.ref,
         control=old.control,
         run=replace(old.run, base=None, after_merge=None),
         claim=old.claim,
@@ -49,14 +49,14 @@ def _take_record(ledger: Ledger, source: Ledger, copies: Sequence[Message]) -> N
         budget_usd=old.budget_usd,
         ended=None if old.ended and old.ended.reason == "gone" else old.ended,
     )
-    ledger.elsewhere = source.elsewhere
+    update.elsewhere = source.elsewhere
     for id in source.pending:
-        if cue_of(id) in (Cue.START, Cue.RESUME):
-            ledger.queue(id)
-    ledger.log(Log.ITEM_MOVED, reason="transferred", detail=source.ref)
+        if trigger_of(id) in (Trigger.START, Trigger.RESUME):
+            update.queue(id)
+    update.log(Log.ITEM_MOVED, reason="transferred", detail=source.ref)
 
 
-def _heard(source: Ledger, copies: Sequence[Message]) -> list[Message]:
+def _heard(source: ItemUpdate, copies: Sequence[Message]) -> list[Message]:
     """A copy keeps its author and its time. What still waited, or was never seen, is left to be heard."""
     resolved = Counter(
         (said.message.author, said.message.created_at)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.model.forge_objects import Item
 from the_loop.model.outcomes import Notice
 from the_loop.model.record import Record
@@ -18,7 +18,7 @@ _REMARKS = (Notice.TOO_OLD, Notice.WORK_KEPT)
 """These notices stand before the advice. The others take its place."""
 
 
-class Standing(Report, frozen=True):
+class ItemStatus(OutputStruct, frozen=True):
     next: Literal["person", "agent", "nobody"]  # who must act
     state: str
     advice: str
@@ -29,10 +29,10 @@ class Standing(Report, frozen=True):
 
 def standing(
     record: Record, policy: Policy, item: Item | None = None, elsewhere: Elsewhere | None = None
-) -> Standing:
+) -> ItemStatus:
     """`item` and `elsewhere` are from this machine's copy of the thread."""
     if owner := policy.instance.other_owner(record.control, elsewhere):
-        return Standing("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
+        return ItemStatus("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
     stands = _active(record, item) if record.is_active else _inactive(record, item)
     if stands.next == "person" and record.is_active and record.gave_up and record.recovered:
         more = "An earlier comment was given up; {again} tries it again."
@@ -50,9 +50,9 @@ def standing(
 
 
 def fill_in(text: str, record: Record, policy: Policy) -> str:
-    """As `Policy.word`, with `{again}` for the item's own start and `{budget}` for a higher total."""
+    """As `Policy.fill_in`, with `{again}` for the item's own start and `{budget}` for a higher total."""
     text = text.replace("{budget}", f"`budget:{_higher_budget(record, policy)}`")
-    return policy.word(text.replace("{again}", f"{{{record.own_start}}}"))
+    return policy.fill_in(text.replace("{again}", f"{{{record.own_start}}}"))
 
 
 def _is_spent(record: Record, policy: Policy) -> bool:
@@ -65,7 +65,7 @@ def _higher_budget(record: Record, policy: Policy) -> int:
     return math.ceil(2 * max(policy.spent(record.usage), record.budget_usd or policy.budget_usd))
 
 
-def _over_budget(stands: Standing, record: Record, policy: Policy) -> Standing:
+def _over_budget(stands: ItemStatus, record: Record, policy: Policy) -> ItemStatus:
     if record.is_paused:
         advice = Notice.OVER_BUDGET.meaning
     elif stands.command or not record.is_active:
@@ -75,73 +75,73 @@ def _over_budget(stands: Standing, record: Record, policy: Policy) -> Standing:
     return replace(stands, advice=advice, budget=_higher_budget(record, policy))
 
 
-def _inactive(record: Record, item: Item | None) -> Standing:
+def _inactive(record: Record, item: Item | None) -> ItemStatus:
     if item is None and record == Record(record.ref):
         advice = "No cycle has seen the label {label} on it, nor a command from an authorized user."
-        return Standing("nobody", "Not watched", advice)
+        return ItemStatus("nobody", "Not watched", advice)
     ended = record.ended.reason if record.ended else None
     if ended == "gone":
-        return Standing("nobody", "Ended: deleted or transferred", "Nothing more happens here.")
+        return ItemStatus("nobody", "Ended: deleted or transferred", "Nothing more happens here.")
     if item.is_closed if item else ended:
         is_delivered = record.last_pull_state == "merged" and not record.plan_only
         if is_delivered or ended == "merged" or (item and item.pull and item.pull.merged):
-            return Standing("nobody", "Done", "The pull request was merged.")
+            return ItemStatus("nobody", "Done", "The pull request was merged.")
         if not record.control:
-            return Standing("nobody", "Closed", "It was never started.")
-        return Standing("nobody", "Ended: closed", "To go on, reopen it and comment {again}.")
+            return ItemStatus("nobody", "Closed", "It was never started.")
+        return ItemStatus("nobody", "Ended: closed", "To go on, reopen it and comment {again}.")
     state = "Reopened" if ended else "Stopped" if record.control else "Not started"
     advice = "Comment {again} to go on." if record.run.id else "Comment {again} to begin."
-    return Standing("nobody", state, advice, record.own_start)
+    return ItemStatus("nobody", state, advice, record.own_start)
 
 
-def _active(record: Record, item: Item | None) -> Standing:
+def _active(record: Record, item: Item | None) -> ItemStatus:
     position = record.graph
     if record.is_paused:
-        return Standing("person", "Paused", "Comment {resume} to go on.", Command.RESUME)
+        return ItemStatus("person", "Paused", "Comment {resume} to go on.", Command.RESUME)
     if record.unparked or (record.held and record.held.released):
         state = f"Working on `{position.node}`" if position and position.status != "done" else "Working"
-        return Standing("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
+        return ItemStatus("agent", state, "Comment to add to the task, or say {pause} or {stop}.")
     if record.unpushed:
-        return Standing("agent", "Waiting to push", Notice.PUSH_DELAYED.meaning, trouble=True)
+        return ItemStatus("agent", "Waiting to push", Notice.PUSH_DELAYED.meaning, trouble=True)
     if record.gave_up and not record.recovered:
         advice = "Once the cause is fixed, comment {again} to try again."
-        return Standing("person", "Failed", advice, record.own_start, trouble=True)
+        return ItemStatus("person", "Failed", advice, record.own_start, trouble=True)
     if record.held:
         advice = "Comment {execute} to push them."
-        return Standing("person", "Holding changes to CI files", advice, Command.EXECUTE)
+        return ItemStatus("person", "Holding changes to CI files", advice, Command.EXECUTE)
     if position and position.needs_person:
         state = f"{'Waiting for you' if position.status == 'waiting' else 'Needs you'} at `{position.node}`"
         if position.shown and position.shown.wants_goal:
-            return Standing("person", state, "Comment with the goal and the success criteria.")
-        return Standing("person", state, "Comment {execute} to go on.", Command.EXECUTE)
+            return ItemStatus("person", state, "Comment with the goal and the success criteria.")
+        return ItemStatus("person", state, "Comment {execute} to go on.", Command.EXECUTE)
     return _idle(record, is_pull=item is not None and item.is_pull)
 
 
-def _idle(record: Record, *, is_pull: bool) -> Standing:
+def _idle(record: Record, *, is_pull: bool) -> ItemStatus:
     """The agent has done all that it was asked."""
     talk = "Comment to talk to the agent, or say {stop}."
     if record.last_pull_state == "merged" and record.plan_only:
-        return Standing("person", "The plan was merged", "Comment to ask the agent to carry it out.")
+        return ItemStatus("person", "The plan was merged", "Comment to ask the agent to carry it out.")
     if record.last_pull_state == "merged":
-        return Standing("person", "Merged", "Close this to finish, or comment to ask the agent for more.")
+        return ItemStatus("person", "Merged", "Close this to finish, or comment to ask the agent for more.")
     if record.last_pull_state == "closed":
         advice = "Reopen it, or comment to ask the agent for changes, which open a new one."
-        return Standing("person", "The pull request was closed", advice)
+        return ItemStatus("person", "The pull request was closed", advice)
     if record.verification and not record.verification.passed:
         advice = "Comment to tell the agent how to go on, or say {stop}."
-        return Standing("person", "The checks fail", advice, trouble=True)
+        return ItemStatus("person", "The checks fail", advice, trouble=True)
     link = record.open_pull
     stays_open = link and link.described and not link.described.closes
     ending = "when it is right; that leaves this issue open" if stays_open else "to finish"
     if record.graph and record.graph.status == "done":
         advice = f"Merge the pull request {ending}." if link or is_pull else talk
-        return Standing("person", "Complete", advice)
+        return ItemStatus("person", "Complete", advice)
     if link and record.plan_only:
-        return Standing("person", "The plan is ready", "Comment to ask the agent to carry it out.")
+        return ItemStatus("person", "The plan is ready", "Comment to ask the agent to carry it out.")
     if link:
         advice = f"Review it or comment, and the agent answers. Merge it {ending}."
-        return Standing("person", "Waiting for review", advice)
-    return Standing("person", "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you", talk)
+        return ItemStatus("person", "Waiting for review", advice)
+    return ItemStatus("person", "Reviewed" if record.run.mode is Command.REVIEW else "Waiting for you", talk)
 
 
 def budget_used(record: Record, policy: Policy) -> str:

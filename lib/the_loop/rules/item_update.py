@@ -13,16 +13,16 @@ from the_loop.model.log_entry import Decision, Level
 from the_loop.model.outcomes import REFUSALS, Drop, Log, Notice, Outcome
 from the_loop.model.record import Control, Poll, Record
 from the_loop.model.thread import Thread
-from the_loop.model.triggers import Cue, comes_from_forge, cue_of
+from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
 from the_loop.model.writes import Post, Write
-from the_loop.rules.item_status import Standing, fill_in, standing
+from the_loop.rules.item_status import ItemStatus, fill_in, standing
 from the_loop.rules.policy import Policy
 from the_loop.text.keywords import Command
 
 _RESOLVED_LOCALLY = {*Drop, *REFUSALS}
 
 
-class Ledger:
+class ItemUpdate:
     def __init__(self, record: Record, thread: Thread, policy: Policy, now: datetime) -> None:
         self.ref = record.ref
         self.policy = policy
@@ -41,23 +41,23 @@ class Ledger:
         self.item = thread.item
         self.ticket = thread.ticket
         self.elsewhere = thread.elsewhere
-        self.facts = record  # the record but for its `poll` section
+        self.record = record  # the record but for its `poll` section
 
-    def record(self) -> Record:
+    def to_record(self) -> Record:
         poll = Poll(tuple(self.pending), tuple(self.seen), dict(self.attempts), dict(self.gave_up))
-        return replace(self.facts, poll=poll if self.facts.poll or poll != Poll() else None)
+        return replace(self.record, poll=poll if self.record.poll or poll != Poll() else None)
 
-    def thread(self) -> Thread:
+    def to_thread(self) -> Thread:
         # The thread is written ahead of the record, so it keeps what the old record waits for too.
-        old = self.facts.poll or Poll()
+        old = self.record.poll or Poll()
         needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failures else ()
         failures = {id: each for id, each in self.failures.items() if id in needed}
         # Other text need not be stored: a start, which could vouch for it, reads the thread afresh.
-        said = {id: each for id, each in self.said.items() if each.is_readable(self.facts.snapshot)}
+        said = {id: each for id, each in self.said.items() if each.is_readable(self.record.snapshot)}
         return Thread(self.item, self.ticket, said, failures, dict(self.fates), self.elsewhere)
 
     def set(self, **sections: Any) -> None:
-        self.facts = replace(self.facts, **sections)
+        self.record = replace(self.record, **sections)
 
     def log(self, event: Log, level: Level = "info", **fields: Any) -> None:
         self.decisions.append(Decision(self.now, event, level, self.ref, **fields))
@@ -65,34 +65,34 @@ class Ledger:
     @property
     def is_anothers(self) -> bool:
         """By the record, which both instances may share."""
-        return self.facts.control is not None and self.policy.instance.is_other(self.facts.control.instance)
+        return self.record.control is not None and self.policy.instance.is_other(self.record.control.instance)
 
     @property
     def is_mine(self) -> bool:
-        return self.facts.control is not None and not self.is_anothers and not self.elsewhere
+        return self.record.control is not None and not self.is_anothers and not self.elsewhere
 
     @property
     def is_running(self) -> bool:
-        return self.is_mine and self.facts.is_running
+        return self.is_mine and self.record.is_running
 
     @property
     def is_active(self) -> bool:
-        return self.is_mine and self.facts.is_active
+        return self.is_mine and self.record.is_active
 
     @property
     def budget_usd(self) -> float:
-        return self.facts.budget_usd or self.policy.budget_usd
+        return self.record.budget_usd or self.policy.budget_usd
 
     @property
     def unparked(self) -> list[str]:
-        return self.record().unparked
+        return self.to_record().unparked
 
     @property
-    def standing(self) -> Standing:
-        return standing(self.record(), self.policy, self.item, self.elsewhere)
+    def standing(self) -> ItemStatus:
+        return standing(self.to_record(), self.policy, self.item, self.elsewhere)
 
-    def word(self, text: str) -> str:
-        return fill_in(text, self.facts, self.policy)
+    def fill_in(self, text: str) -> str:
+        return fill_in(text, self.record, self.policy)
 
     def knows(self, id: str) -> bool:
         """An id is consumed once."""
@@ -133,14 +133,14 @@ class Ledger:
             self.settle(id, outcome)
 
     def put_aside(self, id: str) -> None:
-        if self.facts.set_aside is not None:
-            self.set(set_aside=(*self.facts.set_aside, id))
+        if self.record.set_aside is not None:
+            self.set(set_aside=(*self.record.set_aside, id))
 
     def deliver(self, ids: Collection[str], turn: str) -> None:
-        if self.facts.set_aside:  # a turn that runs at the pause goes on, and may leave nothing to resume
-            self.set(set_aside=tuple(id for id in self.facts.set_aside if id not in ids))
-            if not self.facts.has_work_left:
-                self.withdraw(Cue.RESUME)
+        if self.record.set_aside:  # a turn that runs at the pause goes on, and may leave nothing to resume
+            self.set(set_aside=tuple(id for id in self.record.set_aside if id not in ids))
+            if not self.record.has_work_left:
+                self.withdraw(Trigger.RESUME)
         for id in ids:
             if id in self.pending and self._resolve(id, "delivered"):
                 self.log(Log.COMMENT_DELIVERED, comment_id=id, turn=turn)
@@ -149,8 +149,8 @@ class Ledger:
             self.gave_up = {id: version for id, version in self.gave_up.items() if comes_from_forge(id)}
             self.set(recovered=True)
 
-    def withdraw(self, *cues: Cue) -> None:
-        for id in [id for id in self.pending if cue_of(id) in cues]:
+    def withdraw(self, *triggers: Trigger) -> None:
+        for id in [id for id in self.pending if trigger_of(id) in triggers]:
             self._resolve(id, "")
 
     def _resolve(self, id: str, fate: str) -> bool:
@@ -188,21 +188,21 @@ class Ledger:
 
     def post_once(self, key: str, body: str, on: int | None = None) -> None:
         """Once for the item, on whichever machine it is."""
-        if key not in self.facts.noted:
-            self.set(noted=(*self.facts.noted, key))
+        if key not in self.record.noted:
+            self.set(noted=(*self.record.noted, key))
             self.post(key, body, on)
 
     def notify(self, notice: Notice, key: str, detail: str = "", on: int | None = None) -> None:
         """Tell the thread that the item needs a person. `detail` is fit to post already."""
         self.set(notice=notice)
         self.log(Log.NOTICE, "warning", reason=notice, detail=detail or None)
-        self.post(f"{notice}-{key}", f"{self.word(notice.meaning)}\n\n{detail}".strip(), on)
+        self.post(f"{notice}-{key}", f"{self.fill_in(notice.meaning)}\n\n{detail}".strip(), on)
 
     def pause_at_limit(self, notice: Notice, key: str) -> None:
         self.set(set_aside=None)
-        if self.facts.control and self.is_running:
+        if self.record.control and self.is_running:
             # The old time stays, so that a command that is said but not yet heard still counts.
-            asked, instance = self.facts.control.requested_at, self.facts.control.instance
+            asked, instance = self.record.control.requested_at, self.record.control.instance
             self.set(control=Control(Command.PAUSE, "cli", "the-loop", asked, instance))
             self.settle_pending(Outcome.SESSION_PAUSED)
             self.notify(notice, key)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Item
 from the_loop.model.record import STARTS
 from the_loop.model.usage import Usage
@@ -12,7 +12,7 @@ from the_loop.rules.instance_scope import Instance
 from the_loop.text.keywords import Command, keyword
 
 
-class Policy(Shape, frozen=True):
+class Policy(JsonStruct, frozen=True):
     authorized: frozenset[str]
     label: str
     version: str
@@ -39,7 +39,7 @@ class Policy(Shape, frozen=True):
     def is_armed(self, item: Item) -> bool:
         return self.label.lower() in map(str.lower, item.labels)
 
-    def word(self, text: str) -> str:
+    def fill_in(self, text: str) -> str:
         """Fill in `{start}` and the like with this instance's keywords, as code, which commands nothing."""
         return re.sub(r"{([a-z-]+)}", lambda name: f"`{self._spell(name[1])}`", text)
 

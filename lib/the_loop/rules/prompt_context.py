@@ -5,15 +5,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
-from the_loop.model.thread import TICKET, Failure, Said, Ticket, Voice
-from the_loop.model.triggers import Cue, cue_of
+from the_loop.model.thread import TICKET, AuthorRole, Failure, StoredComment, Ticket
+from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.model.writes import is_agents
 from the_loop.rules.failed_check_report import REPORT_CHARACTERS
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.keywords import Command
 
 PROMPT_CHARACTERS = 500_000
@@ -23,14 +23,14 @@ _FOR_INPUT = 70_000  # that the history leaves, so that a comment of the greates
 _SHORT_HUNK = 500
 
 
-class Input(Shape, frozen=True):
+class Input(JsonStruct, frozen=True):
     id: str
-    said: Said | None = None
+    said: StoredComment | None = None
     failure: Failure | None = None
     again: bool = False  # an earlier turn failed on it
 
 
-class Phase(Shape, frozen=True):
+class Phase(JsonStruct, frozen=True):
     """The item's place in its workflow."""
 
     node: str
@@ -43,7 +43,7 @@ class Phase(Shape, frozen=True):
     notes: str = ""
 
 
-class Context(Shape, frozen=True):
+class Context(JsonStruct, frozen=True):
     """All that a prompt is made from."""
 
     ref: Ref
@@ -54,7 +54,7 @@ class Context(Shape, frozen=True):
     ticket: Ticket | None = None
     guidance: str = ""  # the default branch's notes for agents
     pull_template: str = ""  # the default branch's template for a pull request, as a code block
-    history: tuple[Said, ...] = ()
+    history: tuple[StoredComment, ...] = ()
     omitted: int = 0  # older comments that did not fit
     inputs: tuple[Input, ...] = ()
     phase: Phase | None = None
@@ -67,32 +67,32 @@ class Context(Shape, frozen=True):
 
 
 def context_of(
-    ledger: Ledger, ids: Sequence[str], told: Sequence[str], *, interrupted: bool, taken: int = 0
+    update: ItemUpdate, ids: Sequence[str], told: Sequence[str], *, interrupted: bool, taken: int = 0
 ) -> Context:
     """`taken` characters of the prompt go to other text. Input that does not fit is left for a later turn."""
     fresh, known = not told, set(told)
-    catches_up = fresh or any(cue_of(id) in (Cue.START, Cue.RESUME, Cue.PHASE) for id in ids)
+    catches_up = fresh or any(trigger_of(id) in (Trigger.START, Trigger.RESUME, Trigger.PHASE) for id in ids)
     unheard = [
         said
-        for id, said in (ledger.said.items() if catches_up else ())
+        for id, said in (update.said.items() if catches_up else ())
         if id not in known
-        and id not in ledger.pending
-        and ledger.fates.get(id) != Outcome.OPERATOR_SETTLED
+        and id not in update.pending
+        and update.fates.get(id) != Outcome.OPERATOR_SETTLED
         and (_has_text(said) or _was_emptied(said))
-        and said.is_readable(ledger.facts.snapshot)
-        and (said.voice is not Voice.OWN or (fresh and is_agents(said.message.body)))
+        and said.is_readable(update.record.snapshot)
+        and (said.voice is not AuthorRole.OWN or (fresh and is_agents(said.message.body)))
     ]
-    ticket = ledger.ticket
+    ticket = update.ticket
     if ticket and (not catches_up or f"{TICKET}:{ticket.digest}" in known):
         ticket = None
-    inputs = [Input(id, ledger.said.get(id), ledger.failures.get(id), id in ledger.attempts) for id in ids]
+    inputs = [Input(id, update.said.get(id), update.failures.get(id), id in update.attempts) for id in ids]
     room = PROMPT_CHARACTERS - _INSTRUCTIONS - taken - (len(ticket.title + ticket.body) if ticket else 0)
     room -= REPORT_CHARACTERS if any(each.failure for each in inputs) else 0
     history = _newest_that_fit(filter(_has_text, unheard), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
     return Context(
-        ref=ledger.ref,
-        url=ledger.item.url if ledger.item else ledger.facts.url,
-        mode=ledger.facts.run.mode,
+        ref=update.ref,
+        url=update.item.url if update.item else update.record.url,
+        mode=update.record.run.mode,
         fresh=fresh,
         interrupted=interrupted,
         ticket=ticket,
@@ -108,20 +108,20 @@ def size_of(message: Message) -> int:
     return 300 + len(message.body) + sum(notes)
 
 
-def _has_text(said: Said) -> bool:
+def _has_text(said: StoredComment) -> bool:
     return bool(said.message.body.strip() or said.message.notes)
 
 
-def _was_emptied(said: Said) -> bool:
+def _was_emptied(said: StoredComment) -> bool:
     """See `Outsiders`. Only a review can be empty of itself."""
-    return said.voice is Voice.OUTSIDER and not said.message.verdict
+    return said.voice is AuthorRole.OUTSIDER and not said.message.verdict
 
 
-def _newest_that_fit(thread: Iterable[Said], room: int) -> tuple[Said, ...]:
+def _newest_that_fit(thread: Iterable[StoredComment], room: int) -> tuple[StoredComment, ...]:
     """Maintainers first, so that outsiders cannot crowd their words out."""
     kept = []
     for said in sorted(
-        thread, key=lambda said: (said.voice is Voice.MAINTAINER, said.message.created_at), reverse=True
+        thread, key=lambda said: (said.voice is AuthorRole.MAINTAINER, said.message.created_at), reverse=True
     ):
         if (size := size_of(said.message)) <= room:
             kept.append(said)
@@ -143,7 +143,7 @@ def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
         is_first = False
 
 
-def _with_short_hunks(said: Said) -> Said:
+def _with_short_hunks(said: StoredComment) -> StoredComment:
     """A hunk ends at the line that its note is about."""
     notes = tuple(replace(note, hunk=note.hunk[-_SHORT_HUNK:]) for note in said.message.notes)
     return replace(said, message=replace(said.message, notes=notes))

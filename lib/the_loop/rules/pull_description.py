@@ -5,7 +5,7 @@ A part is ours while it is as we last asked for it. Once a person has changed it
 
 import re
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import PullText
 from the_loop.model.record import Described, Record, Verification
 from the_loop.text.sanitize_incoming import digest
@@ -20,7 +20,7 @@ _TESTS = {  # by whether they fail without the change, and pass with it
 }
 
 
-class Wanted(Shape, frozen=True):
+class Wanted(JsonStruct, frozen=True):
     issue: int
     closes: bool
     draft: bool

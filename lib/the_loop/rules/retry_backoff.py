@@ -2,13 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 
 MINUTE = timedelta(minutes=1)
 LONGEST_WAIT = timedelta(minutes=15)
 
 
-class Retry(Shape, frozen=True):
+class Retry(JsonStruct, frozen=True):
     since: Time  # the first failure
     at: Time  # the next attempt
     error: str = ""

@@ -10,27 +10,27 @@ from the_loop.model.events import CheckEvent, Event, GoneEvent, ItemEvent, Messa
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Drop, Log, Notice, Outcome
 from the_loop.model.record import STARTS, Claim, Record
-from the_loop.model.thread import Elsewhere, Failure, Said, Voice, text_digests
-from the_loop.model.triggers import Cue, check_id
+from the_loop.model.thread import AuthorRole, Elsewhere, Failure, StoredComment, text_digests
+from the_loop.model.triggers import Trigger, check_id
 from the_loop.model.writes import Post, React
-from the_loop.rules.apply_command import Order, Rejection, obey, reply_to, why_not_start
+from the_loop.rules.apply_command import CommandRequest, Rejection, apply_command, reply_to, why_not_start
 from the_loop.rules.help_replies import help_comment, note_description, note_edit, note_unauthorized
 from the_loop.rules.instance_claims import ask_to_claim, withdraw_claim
 from the_loop.rules.instance_scope import judge_scope
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import close, note_item, note_pull, note_pull_gone
 from the_loop.rules.stop_commands import BRAKES
 from the_loop.rules.trust import (
+    edited_by_outsider,
     in_description,
     is_command,
     is_own,
-    is_spoilt,
     is_status,
     parts_of,
     remember,
-    voice_of,
+    role_of,
 )
-from the_loop.text.command_parser import Parsed, parse
+from the_loop.text.command_parser import ParsedComment, parse
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_incoming import digest
 
@@ -38,174 +38,178 @@ OLDEST_COMMAND = timedelta(days=1)
 _NOT_MANAGED = (Outcome.INSTANCE_LOCKED, Outcome.UNADDRESSED)
 
 
-def route(ledger: Ledger, events: Sequence[Event], first_polled_at: datetime, *, has_session: bool) -> bool:
+def route(
+    update: ItemUpdate, events: Sequence[Event], first_polled_at: datetime, *, has_session: bool
+) -> bool:
     """Fold the events in the order in which they happened. False if the item is not one to keep track of."""
-    first_sight = ledger.item is None
+    first_sight = update.item is None
     messages = [event.comment for event in events if isinstance(event, MessageEvent)]
     messages.sort(key=lambda message: (message.created_at, message.number))
     items = [event for event in events if isinstance(event, ItemEvent)]
-    own = [event for event in items if event.item.number == ledger.ref.number]
+    own = [event for event in items if event.item.number == update.ref.number]
     gone = next((event.at for event in events if isinstance(event, GoneEvent)), None)
 
-    armed = any(ledger.policy.is_armed(each.item) or in_description(each.item, ledger.policy) for each in own)
-    commanded = (is_command(message, ledger.policy) for message in messages)
-    if first_sight and not (own and (armed or ledger.facts != Record(ledger.ref) or any(commanded))):
-        close(ledger, gone=gone)
-        _pass_over(ledger, messages)
+    armed = any(update.policy.is_armed(each.item) or in_description(each.item, update.policy) for each in own)
+    commanded = (is_command(message, update.policy) for message in messages)
+    if first_sight and not (own and (armed or update.record != Record(update.ref) or any(commanded))):
+        close(update, gone=gone)
+        _pass_over(update, messages)
         return False
 
     for event in own:
-        note_item(ledger, event)
+        note_item(update, event)
     for event in items:
-        if event.item.number != ledger.ref.number:
-            note_pull(ledger, event.item)
+        if event.item.number != update.ref.number:
+            note_pull(update, event.item)
     for deleted in events:
         if isinstance(deleted, PullGoneEvent):
-            note_pull_gone(ledger, deleted.number)
+            note_pull_gone(update, deleted.number)
     for message in messages:
-        close(ledger, before=message.created_at)
-        for part in parts_of(ledger, message):
-            _hear(ledger, part, first_polled_at - OLDEST_COMMAND, has_session)
-    close(ledger, gone=gone)
+        close(update, before=message.created_at)
+        for part in parts_of(update, message):
+            _hear(update, part, first_polled_at - OLDEST_COMMAND, has_session)
+    close(update, gone=gone)
     if own:
-        _hear_description(ledger, first_polled_at - OLDEST_COMMAND, has_session)
+        _hear_description(update, first_polled_at - OLDEST_COMMAND, has_session)
     for failure in events:
         if isinstance(failure, CheckEvent):
-            hear_failure(ledger, failure)
-    _forget_deleted(ledger, items, messages)
+            hear_failure(update, failure)
+    _forget_deleted(update, items, messages)
     if first_sight:
-        _keep_final_writes(ledger)
+        _keep_final_writes(update)
     return True
 
 
-def _pass_over(ledger: Ledger, messages: Sequence[Message]) -> None:
+def _pass_over(update: ItemUpdate, messages: Sequence[Message]) -> None:
     """Nothing is consumed here: if the item is ever watched, its thread is read whole."""
     for message in messages:
-        if not is_own(message) and not ledger.knows(message.id):
-            why = Drop.NOT_WATCHED if ledger.policy.admits(message.author) else Drop.UNAUTHORIZED_ACTOR
-            ledger.drop(message.id, why, message.author)
+        if not is_own(message) and not update.knows(message.id):
+            why = Drop.NOT_WATCHED if update.policy.admits(message.author) else Drop.UNAUTHORIZED_ACTOR
+            update.drop(message.id, why, message.author)
 
 
-def _hear(ledger: Ledger, message: Message, horizon: datetime, has_session: bool) -> None:
-    voice = voice_of(ledger, message)
-    speaks = voice in (Voice.MAINTAINER, Voice.COLLABORATOR)
-    parsed = parse(message.body, ledger.policy.keywords) if speaks else None
-    if ledger.knows(message.id):
-        note_edit(ledger, message)
+def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: bool) -> None:
+    voice = role_of(update, message)
+    speaks = voice in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
+    parsed = parse(message.body, update.policy.keywords) if speaks else None
+    if update.knows(message.id):
+        note_edit(update, message)
     if parsed:
         typed = message.body[:200] if parsed.commands else ""
-        remember(ledger, Said(replace(message, body=parsed.message), voice, typed, text_digests(message)))
+        remember(
+            update, StoredComment(replace(message, body=parsed.message), voice, typed, text_digests(message))
+        )
     elif not is_status(message):
-        remember(ledger, Said(message, voice))
-    _lift_early_refusal(ledger, message)
-    if ledger.knows(message.id):
+        remember(update, StoredComment(message, voice))
+    _lift_early_refusal(update, message)
+    if update.knows(message.id):
         return
     if is_own(message):
-        ledger.drop(message.id, Drop.SELF_COMMENT, message.author)
+        update.drop(message.id, Drop.SELF_COMMENT, message.author)
         return
-    parsed = parsed or Parsed(message=message.body)
-    if voice is Voice.OUTSIDER or (parsed.is_attempt and voice is not Voice.MAINTAINER):
-        ledger.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
-        _say_if_ignored(ledger, message, voice)
-    elif refusal := _judge_scope(ledger, parsed, has_session):
-        ledger.refuse(message.id, refusal)
+    parsed = parsed or ParsedComment(message=message.body)
+    if voice is AuthorRole.OUTSIDER or (parsed.is_attempt and voice is not AuthorRole.MAINTAINER):
+        update.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
+        _say_if_ignored(update, message, voice)
+    elif refusal := _judge_scope(update, parsed, has_session):
+        update.refuse(message.id, refusal)
         if refusal is Outcome.ADDRESSED_ELSEWHERE:
-            _let_go(ledger, message, parsed)
+            _let_go(update, message, parsed)
     elif parsed.is_attempt:
-        _command(ledger, message, parsed, horizon)
+        _command(update, message, parsed, horizon)
     else:
-        _converse(ledger, message, voice)
-        if parsed.has_prose and not ledger.is_active and message.created_at >= horizon:
+        _converse(update, message, voice)
+        if parsed.has_prose and not update.is_active and message.created_at >= horizon:
             _reply(
-                ledger,
+                update,
                 message,
-                f"That reads as a sentence, not a command. {reply_to(ledger, Rejection.NOT_RUNNING)}",
+                f"That reads as a sentence, not a command. {reply_to(update, Rejection.NOT_RUNNING)}",
             )
 
 
-def _hear_description(ledger: Ledger, horizon: datetime, has_session: bool) -> None:
-    is_untouched = not ledger.facts.control and not any(said.typed for said in ledger.said.values())
-    if is_untouched and ledger.item and ledger.item.updated_at >= horizon:
-        parsed = in_description(ledger.item, ledger.policy)
-        if parsed and not _judge_scope(ledger, parsed, has_session):
-            note_description(ledger, parsed.commands[0])
+def _hear_description(update: ItemUpdate, horizon: datetime, has_session: bool) -> None:
+    is_untouched = not update.record.control and not any(said.typed for said in update.said.values())
+    if is_untouched and update.item and update.item.updated_at >= horizon:
+        parsed = in_description(update.item, update.policy)
+        if parsed and not _judge_scope(update, parsed, has_session):
+            note_description(update, parsed.commands[0])
 
 
-def _reply(ledger: Ledger, message: Message, text: str) -> None:
-    ledger.post(f"rejected-{digest(message.id)}", text, message.on)
+def _reply(update: ItemUpdate, message: Message, text: str) -> None:
+    update.post(f"rejected-{digest(message.id)}", text, message.on)
 
 
-def _lift_early_refusal(ledger: Ledger, message: Message) -> None:
+def _lift_early_refusal(update: ItemUpdate, message: Message) -> None:
     """It may have been refused while the item's record was still on its way here."""
-    since, was_refused = ledger.facts.run.since, ledger.fates.get(message.id) in _NOT_MANAGED
-    if was_refused and ledger.is_mine and since and message.created_at > since:
-        del ledger.fates[message.id]
+    since, was_refused = update.record.run.since, update.fates.get(message.id) in _NOT_MANAGED
+    if was_refused and update.is_mine and since and message.created_at > since:
+        del update.fates[message.id]
 
 
-def _say_if_ignored(ledger: Ledger, message: Message, voice: Voice) -> None:
+def _say_if_ignored(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
     """Strangers and bots get nothing."""
-    if not ledger.is_active or message.created_at < (ledger.facts.run.since or message.created_at):
+    if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
         return
-    if is_spoilt(ledger, message):
+    if edited_by_outsider(update, message):
         in_part = any(note.touched for note in message.notes)
         what = "Each edited or outdated inline comment [here]" if in_part else "[This comment]"
         why = "was ignored, since someone who is not authorized may have edited it. Please post it again."
-        ledger.post_once(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
-    elif message.by_writer or voice is Voice.COLLABORATOR:
-        note_unauthorized(ledger, message, voice)
+        update.post_once(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
+    elif message.by_writer or voice is AuthorRole.COLLABORATOR:
+        note_unauthorized(update, message, voice)
 
 
-def _judge_scope(ledger: Ledger, parsed: Parsed, has_session: bool) -> Outcome | None:
-    instance = ledger.policy.instance
-    live = has_session and not ledger.is_anothers and not ledger.elsewhere
+def _judge_scope(update: ItemUpdate, parsed: ParsedComment, has_session: bool) -> Outcome | None:
+    instance = update.policy.instance
+    live = has_session and not update.is_anothers and not update.elsewhere
     # A start that went elsewhere does not bar a new one: the name may have been a typo.
-    went_elsewhere = ledger.elsewhere is not None and STARTS.isdisjoint(parsed.commands)
+    went_elsewhere = update.elsewhere is not None and STARTS.isdisjoint(parsed.commands)
     return judge_scope(
         parsed.addresses,
         instance,
-        managed=(ledger.ref in instance.work_items and not went_elsewhere) or live or ledger.is_mine,
-        anothers=ledger.is_anothers or went_elsewhere,
+        managed=(update.ref in instance.work_items and not went_elsewhere) or live or update.is_mine,
+        anothers=update.is_anothers or went_elsewhere,
     )
 
 
-def _let_go(ledger: Ledger, message: Message, parsed: Parsed) -> None:
+def _let_go(update: ItemUpdate, message: Message, parsed: ParsedComment) -> None:
     """Only for a start that the other instance will accept, as far as can be told from here."""
     is_start = len(parsed.commands) == 1 and parsed.commands[0] in STARTS
     if not (is_start and parsed.addresses) or parsed.problem:
         return
-    control = ledger.facts.control
-    order = Order(message.id, parsed.commands[0], "comment", message.author, message.created_at)
-    if not (why_not_start(ledger, order) or (control and order.at < control.requested_at)):
-        if ledger.is_active:
-            ledger.log(Log.ITEM_LET_GO, reason=parsed.addresses[0], actor=message.author)
-        ledger.elsewhere = Elsewhere(parsed.addresses[0], message.created_at)
-        withdraw_claim(ledger)
+    control = update.record.control
+    order = CommandRequest(message.id, parsed.commands[0], "comment", message.author, message.created_at)
+    if not (why_not_start(update, order) or (control and order.at < control.requested_at)):
+        if update.is_active:
+            update.log(Log.ITEM_LET_GO, reason=parsed.addresses[0], actor=message.author)
+        update.elsewhere = Elsewhere(parsed.addresses[0], message.created_at)
+        withdraw_claim(update)
 
 
-def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime) -> None:
+def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizon: datetime) -> None:
     def settle(outcome: Outcome, reason: str, reply: str | None) -> None:
-        ledger.settle(message.id, outcome, reason)
+        update.settle(message.id, outcome, reason)
         if reply:
-            _reply(ledger, message, reply)
+            _reply(update, message, reply)
 
-    word, is_recent = ledger.word, message.created_at >= horizon
+    word, is_recent = update.fill_in, message.created_at >= horizon
     if not parsed.commands:
         return settle(
             Outcome.CONTROL_REJECTED, "near-miss", word(parsed.problem or "") if is_recent else None
         )
     if parsed.commands == (Command.HELP,):
-        return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(ledger) if is_recent else None)
+        return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(update) if is_recent else None)
     command = parsed.commands[0]
     # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
-    if not (is_recent or (command in BRAKES and ledger.is_active)):
-        ledger.set(notice=Notice.TOO_OLD if command not in BRAKES else None)
+    if not (is_recent or (command in BRAKES and update.is_active)):
+        update.set(notice=Notice.TOO_OLD if command not in BRAKES else None)
         return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
         both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
         return settle(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
     if parsed.problem:
         return settle(Outcome.CONTROL_REJECTED, "bad-argument", word(parsed.problem))
-    order = Order(
+    order = CommandRequest(
         message.id,
         command,
         "comment",
@@ -218,85 +222,85 @@ def _command(ledger: Ledger, message: Message, parsed: Parsed, horizon: datetime
         parsed.closes,
         parsed.has_prose,
     )
-    if rejection := obey(ledger, order):
-        return settle(Outcome.CONTROL_REJECTED, rejection, reply_to(ledger, rejection))
+    if rejection := apply_command(update, order):
+        return settle(Outcome.CONTROL_REJECTED, rejection, reply_to(update, rejection))
     if command in STARTS and not parsed.addresses:
-        ledger.set(claim=Claim(message.created_at, message.number))
-        ask_to_claim(ledger)
-    if (parsed.message or message.notes) and ledger.is_running:
-        ledger.queue(message.id, message.author)
+        update.set(claim=Claim(message.created_at, message.number))
+        ask_to_claim(update)
+    if (parsed.message or message.notes) and update.is_running:
+        update.queue(message.id, message.author)
     else:
-        ledger.settle(message.id, Outcome.CONTROL_EXECUTED)
-    return _acknowledge(ledger, message)
+        update.settle(message.id, Outcome.CONTROL_EXECUTED)
+    return _acknowledge(update, message)
 
 
-def _converse(ledger: Ledger, message: Message, voice: Voice) -> None:
-    if not ledger.is_active or message.created_at < (ledger.facts.run.since or message.created_at):
-        ledger.settle(message.id, Outcome.AWAITING_START)
-    elif not ledger.is_running:
-        ledger.settle(message.id, Outcome.SESSION_PAUSED)
-    elif _approves(ledger, message, voice):
-        ledger.queue(Cue.EXECUTE.id(message.id))
+def _converse(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
+    if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
+        update.settle(message.id, Outcome.AWAITING_START)
+    elif not update.is_running:
+        update.settle(message.id, Outcome.SESSION_PAUSED)
+    elif _approves(update, message, voice):
+        update.queue(Trigger.EXECUTE.id(message.id))
         # A few kind words are not worth a turn; the next phase's prompt carries them.
         if message.notes:
-            ledger.queue(message.id, message.author)
+            update.queue(message.id, message.author)
         else:
-            ledger.settle(message.id, Outcome.CONTROL_EXECUTED)
+            update.settle(message.id, Outcome.CONTROL_EXECUTED)
     elif not (message.body.strip() or message.notes):
-        ledger.settle(message.id, Outcome.NOTHING_TO_SAY)
-    elif voice is Voice.BOT:
-        _queue_fix(ledger, message.id, message.id, message.on)
+        update.settle(message.id, Outcome.NOTHING_TO_SAY)
+    elif voice is AuthorRole.BOT:
+        _queue_fix(update, message.id, message.id, message.on)
     else:
-        ledger.set(fixes=(), notice=None)
-        ledger.queue(message.id, message.author)
-        _acknowledge(ledger, message)
+        update.set(fixes=(), notice=None)
+        update.queue(message.id, message.author)
+        _acknowledge(update, message)
 
 
-def _approves(ledger: Ledger, message: Message, voice: Voice) -> bool:
+def _approves(update: ItemUpdate, message: Message, voice: AuthorRole) -> bool:
     """A review passes a human gate. It does not wave a failed one through, or sign off on a risk."""
-    waits = ledger.is_running and ledger.facts.graph is not None and ledger.facts.graph.status == "waiting"
-    return waits and voice is Voice.MAINTAINER and message.verdict == "approved"
+    waits = update.is_running and update.record.graph is not None and update.record.graph.status == "waiting"
+    return waits and voice is AuthorRole.MAINTAINER and message.verdict == "approved"
 
 
-def _acknowledge(ledger: Ledger, message: Message) -> None:
+def _acknowledge(update: ItemUpdate, message: Message) -> None:
     if message.verdict is None:  # a review takes no reactions
-        ledger.writes.append(React(f"react-{message.number}", message.on, message.number))
+        update.writes.append(React(f"react-{message.number}", message.on, message.number))
 
 
-def hear_failure(ledger: Ledger, event: CheckEvent) -> None:
+def hear_failure(update: ItemUpdate, event: CheckEvent) -> None:
     id = check_id(event.check)
-    ledger.failures.setdefault(id, Failure(event.on, event.check, event.log))
-    if ledger.is_running and ledger.facts.run.mode is not Command.REVIEW and not ledger.knows(id):
-        _queue_fix(ledger, id, event.check.sha[:12], event.on)
+    update.failures.setdefault(id, Failure(event.on, event.check, event.log))
+    if update.is_running and update.record.run.mode is not Command.REVIEW and not update.knows(id):
+        _queue_fix(update, id, event.check.sha[:12], event.on)
 
 
-def _queue_fix(ledger: Ledger, id: str, cause: str, on: int) -> None:
+def _queue_fix(update: ItemUpdate, id: str, cause: str, on: int) -> None:
     """Input that no person sent. All the checks that fail on one commit count as one fix."""
-    fixes = ledger.facts.fixes
-    if cause in fixes or len(fixes) < ledger.policy.max_retries:
-        ledger.set(fixes=tuple(dict.fromkeys((*fixes, cause))))
-        ledger.queue(id)
+    fixes = update.record.fixes
+    if cause in fixes or len(fixes) < update.policy.max_retries:
+        update.set(fixes=tuple(dict.fromkeys((*fixes, cause))))
+        update.queue(id)
         return
-    ledger.settle(id, Outcome.FIX_LIMIT)
-    if ledger.facts.notice is not Notice.FIX_LIMIT:
-        ledger.notify(Notice.FIX_LIMIT, cause, on=on)
+    update.settle(id, Outcome.FIX_LIMIT)
+    if update.record.notice is not Notice.FIX_LIMIT:
+        update.notify(Notice.FIX_LIMIT, cause, on=on)
 
 
-def _forget_deleted(ledger: Ledger, items: Sequence[ItemEvent], messages: Sequence[Message]) -> None:
+def _forget_deleted(update: ItemUpdate, items: Sequence[ItemEvent], messages: Sequence[Message]) -> None:
     counts = Counter(message.on for message in messages)
     if not items or any(event.messages != counts[event.item.number] for event in items):
         return
-    there = {message.id for message in messages} | ledger.pending.keys() | ledger.gave_up.keys()
-    ledger.said = {id: said for id, said in ledger.said.items() if id in there}
-    for id in list(ledger.pending):
-        if ledger.is_mine and ledger.lacks_text(id):
-            ledger.settle(id, Outcome.TEXT_GONE)
+    there = {message.id for message in messages} | update.pending.keys() | update.gave_up.keys()
+    update.said = {id: said for id, said in update.said.items() if id in there}
+    for id in list(update.pending):
+        if update.is_mine and update.lacks_text(id):
+            update.settle(id, Outcome.TEXT_GONE)
 
 
-def _keep_final_writes(ledger: Ledger) -> None:
+def _keep_final_writes(update: ItemUpdate) -> None:
     """On first sight only the final state is acted on: the past is neither answered nor acknowledged."""
-    last = ledger.writes[-1:]
-    if ledger.is_active:
-        ledger.writes = [write for write in ledger.writes[:-1] if not isinstance(write, Post)] + last
+    last = update.writes[-1:]
+    if update.is_active:
+        update.writes = [write for write in update.writes[:-1] if not isinstance(write, Post)] + last
     else:
-        ledger.writes = [write for write in last if isinstance(write, Post)]
+        update.writes = [write for write in last if isinstance(write, Post)]

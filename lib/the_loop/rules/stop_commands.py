@@ -11,7 +11,7 @@ from the_loop.text.keywords import Command
 BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
 
 
-def brakes_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
+def stop_commands_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
     """Those that are safe to hear out of turn: whatever was said earlier is superseded by their time.
 
     That leaves out an edited one, whose editor is not known yet, and one that follows another command

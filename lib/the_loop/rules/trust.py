@@ -9,11 +9,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from the_loop.model.forge_objects import Item, Message
-from the_loop.model.thread import TICKET, Said, Ticket, Voice
+from the_loop.model.thread import TICKET, AuthorRole, StoredComment, Ticket
 from the_loop.model.writes import STATUS_KEY
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.policy import Policy
-from the_loop.text.command_parser import Parsed, parse
+from the_loop.text.command_parser import ParsedComment, parse
 from the_loop.text.sanitize_outgoing import is_ours, marker
 
 
@@ -32,7 +32,7 @@ def is_command(message: Message, policy: Policy) -> bool:
     return parsed.is_attempt or parsed.has_prose
 
 
-def in_description(item: Item | None, policy: Policy) -> Parsed | None:
+def in_description(item: Item | None, policy: Policy) -> ParsedComment | None:
     """A command that an authorized user has put where it is not run."""
     if item is None or item.is_closed or not policy.admits(item.author):
         return None
@@ -49,44 +49,47 @@ def is_plainly_ours(message: Message) -> bool:
     return is_status(message) or (is_own(message) and message.updated_at == message.created_at)
 
 
-def voice_of(ledger: Ledger, message: Message) -> Voice:
-    policy, author = ledger.policy, message.author.lower()
+def role_of(update: ItemUpdate, message: Message) -> AuthorRole:
+    policy, author = update.policy, message.author.lower()
     if not policy.admits(*(editor for editor in message.editors if editor.lower() != author)):
-        return Voice.OUTSIDER
+        return AuthorRole.OUTSIDER
     if policy.admits(author) or message.by_token:
-        return Voice.OWN if is_own(message) else Voice.MAINTAINER
-    added = ledger.facts.collaborators.get(author)
+        return AuthorRole.OWN if is_own(message) else AuthorRole.MAINTAINER
+    added = update.record.collaborators.get(author)
     if added and added <= message.created_at:
-        return Voice.COLLABORATOR
-    on_pull = message.on != ledger.ref.number or (ledger.item is not None and ledger.item.is_pull)
-    return Voice.BOT if on_pull and author in policy.review_bots else Voice.OUTSIDER
+        return AuthorRole.COLLABORATOR
+    on_pull = message.on != update.ref.number or (update.item is not None and update.item.is_pull)
+    return AuthorRole.BOT if on_pull and author in policy.review_bots else AuthorRole.OUTSIDER
 
 
-def is_spoilt(ledger: Ledger, message: Message) -> bool:
+def edited_by_outsider(update: ItemUpdate, message: Message) -> bool:
     """Whether it would be heard but for who may have edited it."""
-    unedited = voice_of(ledger, replace(message, editors=())) if message.editors else None
-    return unedited in (Voice.MAINTAINER, Voice.COLLABORATOR) and voice_of(ledger, message) is Voice.OUTSIDER
+    unedited = role_of(update, replace(message, editors=())) if message.editors else None
+    return (
+        unedited in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
+        and role_of(update, message) is AuthorRole.OUTSIDER
+    )
 
 
-def parts_of(ledger: Ledger, message: Message) -> list[Message]:
+def parts_of(update: ItemUpdate, message: Message) -> list[Message]:
     """Touched notes must not cost a review the rest. Once it has been heard, they are no news."""
     touched = tuple(note for note in message.notes if note.touched)
-    if not touched or ledger.knows(message.id) or not is_spoilt(ledger, message):
+    if not touched or update.knows(message.id) or not edited_by_outsider(update, message):
         return [message]
     rest = replace(message, editors=(), notes=tuple(note for note in message.notes if not note.touched))
     apart = replace(message, id=f"{message.id}-touched", body="", verdict="commented", notes=touched)
     return [rest, apart] if rest.body or rest.notes or rest.verdict != "commented" else [message]
 
 
-def remember(ledger: Ledger, said: Said) -> None:
+def remember(update: ItemUpdate, said: StoredComment) -> None:
     """Keep the newest text, except where the old one waits for a turn or an outsider has changed it."""
     id = said.message.id
-    old = ledger.said.get(id)
-    if old and (id in ledger.pending or said.message.updated_at < old.message.updated_at):
+    old = update.said.get(id)
+    if old and (id in update.pending or said.message.updated_at < old.message.updated_at):
         return
-    if old and said.voice is Voice.OUTSIDER and old.is_readable(ledger.facts.snapshot):
+    if old and said.voice is AuthorRole.OUTSIDER and old.is_readable(update.record.snapshot):
         return
-    ledger.said[id] = replace(said, first_heard=old.first_heard) if old and ledger.knows(id) else said
+    update.said[id] = replace(said, first_heard=old.first_heard) if old and update.knows(id) else said
 
 
 def _ticket_of(item: Item, policy: Policy) -> Ticket:
@@ -94,28 +97,28 @@ def _ticket_of(item: Item, policy: Policy) -> Ticket:
     return Ticket(item.title, item.body, item.author, trusted)
 
 
-def remember_ticket(ledger: Ledger, item: Item) -> None:
+def remember_ticket(update: ItemUpdate, item: Item) -> None:
     """`item` has its edits filled in."""
-    ticket = _ticket_of(item, ledger.policy)
-    if ticket.trusted or ticket.digest == ledger.facts.snapshot.get(TICKET):
-        if ledger.facts.is_paused and ledger.ticket and ledger.ticket.digest != ticket.digest:
-            ledger.put_aside(TICKET)
-        ledger.ticket = ticket
+    ticket = _ticket_of(item, update.policy)
+    if ticket.trusted or ticket.digest == update.record.snapshot.get(TICKET):
+        if update.record.is_paused and update.ticket and update.ticket.digest != ticket.digest:
+            update.put_aside(TICKET)
+        update.ticket = ticket
 
 
 def edited_by_outsider_since(item: Item, at: datetime, policy: Policy) -> bool:
     return any(edit.at > at and not policy.admits(edit.by) for edit in item.edits)
 
 
-def take_snapshot(ledger: Ledger, at: datetime) -> None:
+def take_snapshot(update: ItemUpdate, at: datetime) -> None:
     digests = {}
-    if ledger.item:
-        ledger.ticket = _ticket_of(ledger.item, ledger.policy)
-        digests[TICKET] = ledger.ticket.digest
-    for id, said in ledger.said.items():
+    if update.item:
+        update.ticket = _ticket_of(update.item, update.policy)
+        digests[TICKET] = update.ticket.digest
+    for id, said in update.said.items():
         message = said.message
         # A review does not say when it was edited.
         stood = message.updated_at <= at and not (message.verdict and message.editors)
-        if said.voice is Voice.OUTSIDER and stood and not is_own(message):
+        if said.voice is AuthorRole.OUTSIDER and stood and not is_own(message):
             digests[id] = said.digest
-    ledger.set(snapshot=digests)
+    update.set(snapshot=digests)

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from the_loop.agents.known_secrets import redactor
-from the_loop.agents.protocol import Answer, Ending, Invocation, Request, Walls
+from the_loop.agents.protocol import Answer, Ending, Invocation, Request, SandboxPolicy
 from the_loop.agents.registry import adapter
 from the_loop.agents.unconfined_start import start_outside
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Shape
-from the_loop.base.tail_buffer import Tail
+from the_loop.base.structs import JsonStruct
+from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
-from the_loop.sandbox.policy.build import build_walls, own_folders
+from the_loop.sandbox.policy.build import build_policy, own_folders
 from the_loop.sandbox.policy.environment import PROXIES, Token, environment, scratch_variables
 from the_loop.sandbox.process.supervise import (
     Cell,
@@ -39,7 +39,7 @@ GET_A_SANDBOX = (
 ) + " On a machine that holds nothing of value, `sandbox.enabled: false` does without."
 
 
-class Finished(Shape, frozen=True):
+class Finished(JsonStruct, frozen=True):
     exit_code: int
     stdout: str  # of more than OUTPUT_LIMIT characters, the end, under a line that says so
     stderr: str
@@ -59,9 +59,9 @@ def run_confined(
     """Run a program that the checkout has a say in. Raises NoSandbox if the sandbox or launcher fails."""
     cell = None
     if space.config.sandbox.enabled:
-        cell = _cell(space, build_walls(space, argv[:1], read_only), network)
+        cell = _cell(space, build_policy(space, argv[:1], read_only), network)
     job = _job(space, Invocation(tuple(argv), stdin), cell)
-    out, err = Tail(OUTPUT_LIMIT), Tail(OUTPUT_LIMIT)
+    out, err = TailBuffer(OUTPUT_LIMIT), TailBuffer(OUTPUT_LIMIT)
     try:
         exit_code, cut_short = supervise(space, job, launched, out.add, err.add, should_stop, math.inf)
     except Missing as missing:
@@ -93,7 +93,7 @@ def run_agent(
         job = _job(space, agent.headless(request, walls, token.without(environ)), cell, spec, walls)
     except LoopError as error:  # the agent is set up wrongly
         return Answer(Ending.UNAVAILABLE, str(error))
-    listener, stderr, told = agent.listener(request, environ), Tail(100_000), None
+    listener, stderr, told = agent.listener(request, environ), TailBuffer(100_000), None
     secrets = redactor(space.config)
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
@@ -151,14 +151,14 @@ def run_interactive(space: Workspace, spec: AgentSpec, conversation: str) -> int
 
 def sandbox_problem(space: Workspace) -> str | None:
     """Try the sandbox on this machine, even if it is switched off: None if it confines, else what to do."""
-    cell = _cell(space, build_walls(space, (), read_only=False), "allowed")
+    cell = _cell(space, build_policy(space, (), read_only=False), "allowed")
     # The scratch folder itself lies outside the walls; only two folders in it are within.
     outside, canary = (space.scratch / f"{name}-{os.getpid()}" for name in ("probe", "canary"))
-    script, out = 'read -r line < "$1" && echo "$line"; : > "$0"', Tail(100)
+    script, out = 'read -r line < "$1" && echo "$line"; : > "$0"', TailBuffer(100)
     job = _job(space, Invocation(("/bin/sh", "-c", script, str(outside), str(canary))), cell)
     try:
         canary.write_text("canary\n")
-        supervise(space, job, False, out.add, Tail(0).add, lambda: False, math.inf)
+        supervise(space, job, False, out.add, TailBuffer(0).add, lambda: False, math.inf)
         breach = "write outside it" if outside.exists() else "read local/" if "canary" in str(out) else None
     except NotStarted as error:
         return _explain(space, error, False, cell)
@@ -170,14 +170,14 @@ def sandbox_problem(space: Workspace) -> str | None:
 
 def _protections(
     space: Workspace, spec: AgentSpec, confines_itself: bool, read_only: bool
-) -> tuple[Walls | None, Cell | None]:
+) -> tuple[SandboxPolicy | None, Cell | None]:
     if not space.config.sandbox.enabled:
         return None, None
-    walls = build_walls(space, spec.command or (spec.kind,), read_only)
+    walls = build_policy(space, spec.command or (spec.kind,), read_only)
     return walls, None if confines_itself else _cell(space, walls, "allowed")
 
 
-def _cell(space: Workspace, walls: Walls, network: Network) -> Cell:
+def _cell(space: Workspace, walls: SandboxPolicy, network: Network) -> Cell:
     empty = space.scratch.resolve() / "empty"
     if not empty.exists():
         empty.touch()
@@ -197,7 +197,7 @@ def _job(
     invocation: Invocation,
     cell: Cell | None,
     spec: AgentSpec | None = None,
-    walls: Walls | None = None,
+    walls: SandboxPolicy | None = None,
 ) -> Job:
     token, names = Token(space.config), spec.env if spec else ()
     cwd, scratch = Path(own_folders(space)[0]), scratch_variables(space)

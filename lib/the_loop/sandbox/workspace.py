@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.config.settings import Config
 from the_loop.model.forge_objects import Author
 from the_loop.model.refs import Ref
@@ -15,7 +15,7 @@ from the_loop.state.sessions import read_session
 _UNKNOWN_AUTHOR = Author("the-loop", "the-loop@localhost")
 
 
-class Workspace(Shape, frozen=True):
+class Workspace(JsonStruct, frozen=True):
     config: Config
     ref: Ref
     checkout: Path

@@ -3,18 +3,18 @@
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.outbox_entry import IN_ORDER
 from the_loop.model.refs import Ref, repository_slug
 from the_loop.state.files import now
 from the_loop.state.items import forge_now
-from the_loop.state.outbox import parcels
+from the_loop.state.outbox import entries
 from the_loop.state.paths import CURSOR, WAKE
 
 LONG_WAIT = timedelta(minutes=15)
 
 
-class Fault(Shape, frozen=True):
+class Fault(JsonStruct, frozen=True):
     since: datetime
     what: str  # fit for the thread, so without the error, which may name this machine's paths
 
@@ -36,9 +36,9 @@ def long_fault(root: Path, ref: Ref) -> Fault | None:
     wake = WAKE.read(root, ref.slug)
     if wake and wake.waiting and wake.failing_since and now() - wake.failing_since >= LONG_WAIT:
         faults.append(Fault(wake.failing_since, wake.waiting.meaning))
-    for parcel in parcels(root, ref):
-        if parcel.retry and isinstance(parcel.write, IN_ORDER) and now() - parcel.retry.since >= LONG_WAIT:
-            faults.append(Fault(parcel.retry.since, "The forge does not accept a reply or the pull request."))
+    for entry in entries(root, ref):
+        if entry.retry and isinstance(entry.write, IN_ORDER) and now() - entry.retry.since >= LONG_WAIT:
+            faults.append(Fault(entry.retry.since, "The forge does not accept a reply or the pull request."))
     cursor = CURSOR.read(root, repository_slug(ref.forge, ref.repo))
     retry = cursor.urgent.get(ref.number) if cursor else None
     if retry and retry.error and forge_now(root) - retry.since >= LONG_WAIT:

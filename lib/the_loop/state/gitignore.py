@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Report
-from the_loop.state.path_kind import Place
+from the_loop.base.structs import OutputStruct
+from the_loop.state.path_kind import StatePath
 from the_loop.state.paths import DECLARATION, LOCAL_FOLDERS, is_local
 
 
-class Finding(Report, frozen=True):
+class Finding(OutputStruct, frozen=True):
     path: str  # from the top of the repository; with a `*` if no such file exists yet
     problem: Literal["not-ignored", "tracked", "ignored"]
     rule: str | None  # `file:line:pattern`, if a rule is at fault
@@ -25,7 +25,7 @@ def _literal(path: str) -> str:
     return "" if path == "." else re.sub(r"([\\*?\[])", r"\\\1", f"/{path}")
 
 
-def _line(prefix: str, place: Place) -> str:
+def _line(prefix: str, place: StatePath) -> str:
     """A folder in which nothing travels is ignored whole."""
     return f"{_literal(prefix)}/{f'{place.top}/' if place.top in LOCAL_FOLDERS else place.pattern}"
 
@@ -55,7 +55,7 @@ def repository_of(root: Path) -> Path | None:
     return Path(top) if top else None
 
 
-def _probes(root: Path) -> Iterator[tuple[str, Place]]:
+def _probes(root: Path) -> Iterator[tuple[str, StatePath]]:
     """What there is, and a name for what is to come. To git, a link to a folder is a file."""
     for place in DECLARATION:
         pattern = place.pattern.replace("**", "*")

@@ -19,11 +19,11 @@ from the_loop.model.forge_objects import Item
 from the_loop.model.rate_limit import RateLimit
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
-from the_loop.model.session import Wake
+from the_loop.model.session import DispatchNote
 from the_loop.model.thread import Thread
 from the_loop.model.writes import Describe, Label, Status
 from the_loop.rules.item_status import status_comment
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.state import log, outbox
 from the_loop.state.files import lock, now, write_whole
 from the_loop.state.path_kind import Unreadable
@@ -43,11 +43,11 @@ def forge_now(root: Path) -> datetime:
     return now() + timedelta(seconds=ahead - 1 if ahead else 0)
 
 
-def peek(config: Config, ref: Ref) -> Ledger:
+def load_item(config: Config, ref: Ref) -> ItemUpdate:
     """A ledger that is never committed."""
     # The record first: the thread is written ahead of it, so this way round no text is missing.
     record = read_record(config.root, ref) or Record(ref)
-    return Ledger(record, THREAD.read(config.root, ref.slug) or Thread(), policy_of(config), now())
+    return ItemUpdate(record, THREAD.read(config.root, ref.slug) or Thread(), policy_of(config), now())
 
 
 def item_lock(root: Path, ref: Ref) -> AbstractContextManager[bool]:
@@ -55,47 +55,47 @@ def item_lock(root: Path, ref: Ref) -> AbstractContextManager[bool]:
 
 
 @contextmanager
-def change(config: Config, ref: Ref) -> Iterator[Ledger]:
+def change(config: Config, ref: Ref) -> Iterator[ItemUpdate]:
     """Commit the ledger if the block ends without an error. Keep it short: it holds the item's lock."""
     root = config.root
     with item_lock(root, ref):
-        ledger = peek(config, ref)
-        old, old_thread = ledger.record(), ledger.thread()
-        yield ledger
-        record, thread = ledger.record(), ledger.thread()
+        update = load_item(config, ref)
+        old, old_thread = update.to_record(), update.to_thread()
+        yield update
+        record, thread = update.to_record(), update.to_thread()
         if thread != old_thread and thread.item:
             THREAD.write(root, thread, ref.slug)
-        if _status_changed(ledger, old, old_thread.item, record):
-            ledger.writes.append(Status(os.urandom(8).hex()))
-        if record != old and record.open_pull and ledger.is_mine:
+        if _status_changed(update, old, old_thread.item, record):
+            update.writes.append(Status(os.urandom(8).hex()))
+        if record != old and record.open_pull and update.is_mine:
             from the_loop.rules.pull_description import needs_update
 
             if needs_update(old, record):
-                ledger.writes.append(Describe(os.urandom(8).hex(), record.open_pull.number))
+                update.writes.append(Describe(os.urandom(8).hex(), record.open_pull.number))
         if old.phase != record.phase:
-            ledger.writes.append(Label(os.urandom(8).hex()))
-        outbox.enqueue(root, ref, ledger.writes)
+            update.writes.append(Label(os.urandom(8).hex()))
+        outbox.enqueue(root, ref, update.writes)
         if record.control != old.control:
-            WAKE.write(root, Wake(ledger.now), ref.slug)  # a command also ends any back-off
+            WAKE.write(root, DispatchNote(update.now), ref.slug)  # a command also ends any back-off
         elif record != old and (record.pending or record.held or record.unpushed or record.ended):
             wake(root, ref)
         if record != old:
             index_pulls(root, record)
             RECORD.write(root, replace(record, url=thread.item.url if thread.item else record.url), ref.slug)
-        log.append(root, ledger.decisions)
+        log.append(root, update.decisions)
 
 
-def _status_changed(ledger: Ledger, old: Record, old_item: Item | None, new: Record) -> bool:
+def _status_changed(update: ItemUpdate, old: Record, old_item: Item | None, new: Record) -> bool:
     has_status = old.is_active or new.is_active or new.turns or new.graph
-    if (old, old_item) == (new, ledger.item) or not (ledger.is_mine and has_status):
+    if (old, old_item) == (new, update.item) or not (update.is_mine and has_status):
         return False
-    return status_comment(old, ledger.policy, old_item) != status_comment(new, ledger.policy, ledger.item)
+    return status_comment(old, update.policy, old_item) != status_comment(new, update.policy, update.item)
 
 
 def wake(root: Path, ref: Ref) -> None:
     """Call it under the item's lock, under which `dispatch` removes the note."""
     if not WAKE.path(root, ref.slug).exists():
-        WAKE.write(root, Wake(now()), ref.slug)
+        WAKE.write(root, DispatchNote(now()), ref.slug)
 
 
 def index_pulls(root: Path, record: Record) -> None:

@@ -25,7 +25,7 @@ def _expression(pattern: str) -> re.Pattern[str]:
     return re.compile(text + "(/.*)?" * pattern.endswith("/"), re.DOTALL)
 
 
-class Place(msgspec.Struct, frozen=True, kw_only=True):
+class StatePath(msgspec.Struct, frozen=True, kw_only=True):
     pattern: str  # relative to the root; `*` is a key, `**` any depth, and a final `/` a whole folder
     holds: str
     why: str
@@ -61,7 +61,7 @@ class Place(msgspec.Struct, frozen=True, kw_only=True):
         self.path(root, key).unlink(missing_ok=True)
 
 
-class JsonPlace(Place, Generic[T], frozen=True, kw_only=True):
+class JsonStatePath(StatePath, Generic[T], frozen=True, kw_only=True):
     shape: type[T]
     durable: bool = True  # False for what can be asked for again: no fsync, and damage reads as absence
 

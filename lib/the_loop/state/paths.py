@@ -1,17 +1,17 @@
 """The one declaration of every path that the toolkit writes. Code gets its paths from here."""
 
-from the_loop.model.events import Clock, Cursor
+from the_loop.model.events import Cursor, ItemPollState
 from the_loop.model.left_out import CheckoutState
-from the_loop.model.outbox_entry import Parcel, Sent
-from the_loop.model.poll_status import Census, PollStatus
+from the_loop.model.outbox_entry import OutboxEntry, Sent
+from the_loop.model.poll_status import PollStatus, RecordScanStamp
 from the_loop.model.rate_limit import RateLimit
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
-from the_loop.model.session import Session, Wake
+from the_loop.model.session import DispatchNote, Session
 from the_loop.model.thread import Thread
-from the_loop.state.path_kind import JsonPlace, Place
+from the_loop.state.path_kind import JsonStatePath, StatePath
 
-RECORD = JsonPlace(
+RECORD = JsonStatePath(
     pattern="portable/*.json",
     shape=Record,
     travels=True,
@@ -19,21 +19,21 @@ RECORD = JsonPlace(
     why="These are facts about the work, true on any machine.",
     if_lost="The item is no longer running, and its recent commands are heard again.",
 )
-HALF_WRITTEN = Place(
+HALF_WRITTEN = StatePath(
     pattern="portable/*.tmp",
     holds="A record that is being written.",
     why="It becomes the record, or a crash left it.",
     if_lost="Nothing.",
 )
-CLOCKS = JsonPlace(
+CLOCKS = JsonStatePath(
     pattern="local/poll-clocks.json",
-    shape=dict[Ref, Clock],
+    shape=dict[Ref, ItemPollState],
     durable=False,
     holds="When each item was last heard of and last checked, and its ETags.",
     why="Clocks change with every question, and would dirty the tree.",
     if_lost="Each thread is read once more. Nothing is delivered again.",
 )
-POLL_STATUS = JsonPlace(
+POLL_STATUS = JsonStatePath(
     pattern="local/poll-status.json",
     shape=PollStatus,
     durable=False,
@@ -41,7 +41,7 @@ POLL_STATUS = JsonPlace(
     why="It describes this machine's polling.",
     if_lost="Nothing after the next cycle.",
 )
-RATE_LIMIT = JsonPlace(
+RATE_LIMIT = JsonStatePath(
     pattern="local/rate-limit.json",
     shape=RateLimit,
     durable=False,
@@ -49,29 +49,29 @@ RATE_LIMIT = JsonPlace(
     why="It belongs to this machine's token.",
     if_lost="One request is sent too early.",
 )
-CENSUS = JsonPlace(
+CENSUS = JsonStatePath(
     pattern="local/census.json",
-    shape=Census,
+    shape=RecordScanStamp,
     durable=False,
     holds="When the records were last searched for changes from outside.",
     why="It holds this machine's file times.",
     if_lost="Every record is opened once.",
 )
-ACCOUNTS = JsonPlace(
+ACCOUNTS = JsonStatePath(
     pattern="local/accounts.json",
     shape=dict[str, int],
     holds="The account that was first seen behind each authorized login.",
     why="It is this machine's own observation.",
     if_lost="The next account to comment under each login is taken for its owner.",
 )
-SESSION = JsonPlace(
+SESSION = JsonStatePath(
     pattern="local/*.json",
     shape=Session,
     holds="An item's session: the agent's conversation id, and the journal of its turn.",
     why="The conversation exists only on this machine.",
     if_lost="A new conversation begins, with the thread.",
 )
-CURSOR = JsonPlace(
+CURSOR = JsonStatePath(
     pattern="local/cursors/*.json",
     shape=Cursor,
     durable=False,
@@ -79,145 +79,145 @@ CURSOR = JsonPlace(
     why="ETags belong to one token.",
     if_lost="The repository is read as on first sight. Nothing is delivered again.",
 )
-THREAD = JsonPlace(
+THREAD = JsonStatePath(
     pattern="local/threads/*.json",
     shape=Thread,
     holds="An item's readable text, the input that waits, and the ids that were dropped or refused.",
     why="Comment text is never portable, and a refusal leaves no mark.",
     if_lost="The thread is read again, and comments that were dropped or refused are judged again.",
 )
-REREAD = Place(
+REREAD = StatePath(
     pattern="local/reread/*.flag",
     holds="A note that an item's thread is to be read whole.",
     why="It is about this machine's copy.",
     if_lost="The sweep finds what was missed.",
 )
-BINDING = JsonPlace(
+BINDING = JsonStatePath(
     pattern="local/pulls/*.json",
     shape=Ref,
     holds="The item that a pull request delivers.",
     why="It is an index of the records.",
     if_lost="Comments on that pull request wait for the sweep.",
 )
-WAKE = JsonPlace(
+WAKE = JsonStatePath(
     pattern="local/wake/*.json",
-    shape=Wake,
+    shape=DispatchNote,
     holds="A note that an item may need a turn or a cleanup, and what it waits for.",
     why="It is this machine's list of things to do.",
     if_lost="Waiting input is found again when its record next changes, or `local/census.json` is deleted.",
 )
-OUTBOX = JsonPlace(
+OUTBOX = JsonStatePath(
     pattern="local/outbox/*.json",
-    shape=Parcel,
+    shape=OutboxEntry,
     holds="A write that has yet to reach the forge.",
     why="Only one machine may send it.",
     if_lost="That reply, reaction or pull request is never sent.",
 )
-PARKED = JsonPlace(
+PARKED = JsonStatePath(
     pattern="local/parked/*.json",
-    shape=Parcel,
+    shape=OutboxEntry,
     holds="A write that the forge refused, with the reason and the time of the next attempt.",
     why="It holds comment text.",
     if_lost="That write is never sent.",
 )
-SENT = JsonPlace(
+SENT = JsonStatePath(
     pattern="local/sent/*.json",
     shape=Sent,
     holds="The keys of an item's latest posts, its status comment's id, and the id in its claims.",
     why="It belongs with the outbox.",
     if_lost="The status comment is looked up once.",
 )
-WEB_TOKEN = Place(
+WEB_TOKEN = StatePath(
     pattern="local/web-token",
     holds="The bearer token of `serve`.",
     why="It is a secret.",
     if_lost="`serve` makes a new one, which its clients then need.",
 )
-CRON_ENV = Place(
+CRON_ENV = StatePath(
     pattern="local/cron.env",
     holds="The variables that the scheduled job needs, saved by the command that `init` prints.",
     why="It may hold the token and the agent's key.",
     if_lost="The job fails until that command is run again.",
 )
-WEB_SECRET = Place(
+WEB_SECRET = StatePath(
     pattern="local/secrets/*",
     holds="The webhook's secret and other instances' tokens, if you keep them here for `serve`.",
     why="They are secrets, and here neither agents nor git see them.",
     if_lost="`serve` does not start until they are put back.",
 )
-LOCK = Place(
+LOCK = StatePath(
     pattern="local/locks/*.lock",
     holds="Empty files to `flock`. An item's are there only while they are held.",
     why="A lock belongs to a process.",
     if_lost="Nothing while no command runs; otherwise two may work on one item.",
 )
-CACHE = Place(
+CACHE = StatePath(
     pattern="local/repositories/*.git/",
     holds="A bare copy of a repository, which only the toolkit writes.",
     why="The forge has it.",
     if_lost="It is fetched again.",
 )
-CHECKOUT = Place(
+CHECKOUT = StatePath(
     pattern="local/checkouts/*/",
     holds="The agent's clone for an item.",
     why="Its work travels as a pushed branch.",
     if_lost="Work that was not pushed.",
 )
-CHECKOUT_STATE = JsonPlace(
+CHECKOUT_STATE = JsonStatePath(
     pattern="local/checkout-state/*.json",
     shape=CheckoutState,
     holds="Which files in a checkout `setup` made, what was reported as left out, and what was set aside.",
     why="It belongs with the checkout.",
     if_lost="Uncommitted files are reported once more, and a stopped turn's commits are not set aside.",
 )
-SET_ASIDE = Place(
+SET_ASIDE = StatePath(
     pattern="local/set-aside/*/",
     holds="An item's broken checkouts, as they were. The toolkit never deletes them.",
     why="They may hold work that was not pushed.",
     if_lost="That work.",
 )
-SCRATCH = Place(
+SCRATCH = StatePath(
     pattern="local/scratch/*/",
     holds="An item's temp and cache folders.",
     why="Programs in the sandbox write them.",
     if_lost="Packages are downloaded again.",
 )
-ADOPTED = Place(
+ADOPTED = StatePath(
     pattern="local/adopted/",
     holds="The files of the-loopy-one that were taken over, as they were.",
     why="They hold that machine's paths and clocks.",
     if_lost="The way back to that tool.",
 )
-LOCAL_HALF_WRITTEN = Place(
+LOCAL_HALF_WRITTEN = StatePath(
     pattern="local/**.tmp",
     holds="A local file that is being written.",
     why="It becomes that file, or a crash left it.",
     if_lost="Nothing.",
 )
-EVENT_LOG = Place(
+EVENT_LOG = StatePath(
     pattern="logs/events*.jsonl",
     holds="One line for each decision. Rotated.",
     why="It grows with every event.",
     if_lost="The history that `events` shows.",
 )
-TRANSCRIPT = Place(
+TRANSCRIPT = StatePath(
     pattern="logs/turns/*/",
     holds="What the agent printed in an item's latest turns.",
     why="It is large, and may quote private code.",
     if_lost="Those transcripts.",
 )
-CRASH_LOG = Place(
+CRASH_LOG = StatePath(
     pattern="logs/run-turn.log",
     holds="What detached `run-turn` processes printed to stderr.",
     why="It is about this machine.",
     if_lost="The cause of a crash.",
 )
 
-DECLARATION = tuple(place for place in list(globals().values()) if isinstance(place, Place))
+DECLARATION = tuple(place for place in list(globals().values()) if isinstance(place, StatePath))
 """In the order above, in which the first match for a path wins."""
 
 
-def place_of(path: str) -> Place | None:
+def state_path_of(path: str) -> StatePath | None:
     """For a path relative to the root."""
     return next((place for place in DECLARATION if place.matches(path)), None)
 
@@ -227,5 +227,5 @@ LOCAL_FOLDERS = {place.top for place in DECLARATION} - {place.top for place in D
 
 def is_local(path: str) -> bool:
     """A folder in which nothing travels is local whole, with whatever else is put there."""
-    place = place_of(path)
+    place = state_path_of(path)
     return not place.travels if place else path.partition("/")[0] in LOCAL_FOLDERS

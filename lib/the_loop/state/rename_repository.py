@@ -13,7 +13,7 @@ from the_loop.model.refs import Ref, repository_slug
 from the_loop.model.session import Session
 from the_loop.model.usage import Usage
 from the_loop.state.files import lock, sync_folder
-from the_loop.state.path_kind import JsonPlace, Place, Unreadable
+from the_loop.state.path_kind import JsonStatePath, StatePath, Unreadable
 from the_loop.state.paths import CACHE, CLOCKS, CURSOR, DECLARATION, LOCK, OUTBOX, RECORD
 
 # An item's slug, and what may follow it in a key: an outbox file's digest, or the kind of a lock.
@@ -35,7 +35,7 @@ def rename_repository(config: Config, old: str, new: str) -> None:
     root, forge = config.root, config.forge.kind
     old_slug, new_slug = repository_slug(forge, old), repository_slug(forge, new)
 
-    def item_keys(place: Place) -> list[str]:
+    def item_keys(place: StatePath) -> list[str]:
         return [key for key in place.keys(root) if re.fullmatch(re.escape(old_slug) + _ITEM, key)]
 
     def renamed(ref: Ref) -> Ref:
@@ -48,10 +48,10 @@ def rename_repository(config: Config, old: str, new: str) -> None:
             return renamed(value)
         return replace(value, ref=renamed(value.ref)) if hasattr(value, "ref") else value
 
-    def move(place: Place, key: str) -> None:
+    def move(place: StatePath, key: str) -> None:
         new_key = new_slug + key.removeprefix(old_slug)
         source, target = place.path(root, key), place.path(root, new_key)
-        if isinstance(place, JsonPlace) and not target.exists():
+        if isinstance(place, JsonStatePath) and not target.exists():
             with suppress(Unreadable):  # it is moved as it is, and reported under its new name
                 if (value := place.read(root, key)) and updated(value) != value:
                     place.write(root, updated(value), new_key)
@@ -67,7 +67,7 @@ def rename_repository(config: Config, old: str, new: str) -> None:
                 raise LoopError(f"a turn or `attach` still holds {key}.lock; the next cycle tries again")
     move(CACHE, old_slug)
     # A record makes its item run, and a write needs its record. The cursor says that the move is over.
-    apart: tuple[Place, ...] = (CACHE, CURSOR, LOCK, RECORD, OUTBOX)
+    apart: tuple[StatePath, ...] = (CACHE, CURSOR, LOCK, RECORD, OUTBOX)
     keyed = (each for each in DECLARATION if each.pattern.count("*") == 1 and each not in apart)
     for place in (*keyed, RECORD, OUTBOX):
         for key in item_keys(place):

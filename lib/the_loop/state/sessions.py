@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from the_loop.config.settings import Config
 from the_loop.model.outcomes import Log, Wait
 from the_loop.model.refs import Ref
-from the_loop.model.session import Session, Wake
+from the_loop.model.session import DispatchNote, Session
 from the_loop.state import log
 from the_loop.state.files import now
 from the_loop.state.items import item_lock
@@ -81,14 +81,14 @@ def note_wait(root: Path, ref: Ref, why: Wait) -> None:
 def back_off(config: Config, ref: Ref, why: Wait, detail: str, until: datetime | None = None) -> None:
     root = config.root
     with item_lock(root, ref):
-        wake = WAKE.read(root, ref.slug) or Wake(now())
+        wake = WAKE.read(root, ref.slug) or DispatchNote(now())
         pause = timedelta(seconds=config.polling.retry_seconds * 3 ** min(wake.delays, 10))
         at = now()
         until = until or at + min(pause, LONGEST_BACKOFF)
         since = (
             (wake.failing_since or at) if why in (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE) else None
         )
-        WAKE.write(root, Wake(wake.since, why, detail, until, wake.delays + 1, at, since), ref.slug)
+        WAKE.write(root, DispatchNote(wake.since, why, detail, until, wake.delays + 1, at, since), ref.slug)
         log.note(root, Log.TURN_WAITING, "warning", ref=ref, reason=why, detail=detail)
 
 
@@ -100,6 +100,10 @@ def end_wait(root: Path, ref: Ref, *, for_good: bool = False) -> None:
             return
         # That the agent is started again does not show that it is available again.
         since = wake.failing_since if wake.waiting is Wait.AGENT_UNAVAILABLE else None
-        calm = Wake(wake.since) if for_good else Wake(wake.since, delays=wake.delays, failing_since=since)
+        calm = (
+            DispatchNote(wake.since)
+            if for_good
+            else DispatchNote(wake.since, delays=wake.delays, failing_since=since)
+        )
         if wake != calm:
             WAKE.write(root, calm, ref.slug)

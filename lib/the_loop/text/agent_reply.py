@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 
 _OPENING = re.compile(r"""<(pull-request|findings|question|answer)(?: to=["']?([0-9]{1,20})["']?)?>""")
 _FENCE = re.compile(r"\s*(`{3,}(?![^`]*`)|~{3,})")
 _BULLET = re.compile(r"(?:[-*+]|[0-9]+[.)])\s+")
 
 
-class Reply(Shape, frozen=True):
+class Reply(JsonStruct, frozen=True):
     text: str
     title: str | None = None
     description: str = ""

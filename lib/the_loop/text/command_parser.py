@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.rules.branch_policy import is_branch_name
 from the_loop.text.keywords import (
     LOGIN_PATTERN,
@@ -24,7 +24,7 @@ _BRAKES = (Command.STOP, Command.PAUSE)  # what follows these is a reason, and n
 _DOUBT = f"{NOTHING_RAN} If you meant {{%s}}, put it on a line of its own. Otherwise leave it out."
 
 
-class Parsed(Shape, frozen=True):
+class ParsedComment(JsonStruct, frozen=True):
     commands: tuple[Command, ...] = ()  # two or more: ambiguous
     message: str = ""
     addresses: tuple[str, ...] = ()  # malformed ones too
@@ -81,10 +81,10 @@ def keywords(overrides: Mapping[str, str]) -> Keywords:
     return _keywords(tuple(overrides.items()))
 
 
-def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
+def parse(body: str, overrides: Mapping[str, str]) -> ParsedComment:
     words = keywords(overrides)
     if not words.occur_in(body):
-        return Parsed(message=body)
+        return ParsedComment(message=body)
     from the_loop.text.author_lines import own_lines
 
     commands: list[Command] = []
@@ -118,7 +118,7 @@ def parse(body: str, overrides: Mapping[str, str]) -> Parsed:
         addresses = tuple(
             dict.fromkeys(_bare(each).lower() for each in re.findall(_LATE_ADDRESS, as_typed(line)))
         )
-        return Parsed((), body, addresses, problem=problem, has_prose=prose)
+        return ParsedComment((), body, addresses, problem=problem, has_prose=prose)
     # Blank lines go, but not the first line's indentation, which may make it code.
     message = ("".join(kept) + body[done:]).removeprefix("\ufeff").rstrip()
     blank = message[: len(message) - len(message.lstrip())]
@@ -183,15 +183,17 @@ def _token_name(token: re.Match[str], command: Command) -> str | None:
     return "instance" if SequenceMatcher(None, word, "instance").ratio() > 0.85 else None
 
 
-def _judge(commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str, prose: bool) -> Parsed:
+def _judge(
+    commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str, prose: bool
+) -> ParsedComment:
     values: dict[str, list[str]] = defaultdict(list)
     for name, typed in tokens:
         values[name].append(_bare(typed) if name == "base" else _bare(typed).lower())
     values = defaultdict(list, {name: list(dict.fromkeys(each)) for name, each in values.items()})
     addresses = tuple(values["instance"])
     if problem := next(_problems(commands[0], values), None):
-        return Parsed(commands, message, addresses, problem=problem)
-    return Parsed(
+        return ParsedComment(commands, message, addresses, problem=problem)
+    return ParsedComment(
         commands,
         message,
         addresses,

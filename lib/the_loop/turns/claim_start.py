@@ -14,7 +14,7 @@ from the_loop.model.outbox_entry import Sent
 from the_loop.model.record import Claim
 from the_loop.model.writes import STATUS_KEY
 from the_loop.rules.instance_claims import PostedClaim, claim_in, ranked, settle_claim, with_claim
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.trust import is_status
 from the_loop.state.items import change
 from the_loop.state.paths import SENT
@@ -25,13 +25,13 @@ from the_loop.text.sanitize_outgoing import marker
 def claim_start(
     config: Config,
     forge: Forge,
-    ledger: Ledger,
+    update: ItemUpdate,
     claim: Claim,
     text: str,
     create: Callable[[Callable[[], Posted]], Posted],
 ) -> None:
     """Call it under the outbox lock. `text` is the status, and `create` sends a post just once."""
-    root, ref = config.root, ledger.ref
+    root, ref = config.root, update.ref
     sent = SENT.read(root, ref.slug) or Sent()
     if not sent.claimant:
         SENT.write(root, sent := replace(sent, claimant=os.urandom(8).hex()), ref.slug)
@@ -42,7 +42,7 @@ def claim_start(
     @cache
     def counts(login: str) -> bool:
         """Anyone can type a claim."""
-        return ledger.policy.admits(login) or is_ours(login) or forge.can_write(ref.repo, login)
+        return update.policy.admits(login) or is_ours(login) or forge.can_write(ref.repo, login)
 
     def read() -> tuple[list[Message], PostedClaim | None]:
         statuses = forge.comments(ref, lambda thread: [_head(each) for each in thread if is_status(each)])
@@ -63,8 +63,8 @@ def claim_start(
                 forge.delete_comment(ref, old.number)
     number, shown = (winner.comment, shown) if winner.by == sent.claimant else (None, "")
     SENT.write(root, replace(sent, status_comment=number, status_digest=shown), ref.slug)
-    with change(config, ref) as ledger:
-        settle_claim(ledger, claim, winner, sent.claimant)
+    with change(config, ref) as update:
+        settle_claim(update, claim, winner, sent.claimant)
 
 
 def _head(message: Message) -> Message:

@@ -10,7 +10,7 @@ from the_loop.model.refs import Ref
 from the_loop.rules.desired_state import release_cause
 from the_loop.sandbox.process.supervise import end_survivors
 from the_loop.state import log
-from the_loop.state.items import change, peek
+from the_loop.state.items import change, load_item
 from the_loop.state.paths import SESSION
 from the_loop.state.sessions import open_session
 from the_loop.state.transcripts import prune_transcripts
@@ -18,7 +18,7 @@ from the_loop.state.transcripts import prune_transcripts
 
 def release(config: Config, ref: Ref) -> None:
     """Call it under the turn lock. A checkout that holds work which the forge lacks stays."""
-    root, checkout, before = config.root, Checkout(config, ref), peek(config, ref)
+    root, checkout, before = config.root, Checkout(config, ref), load_item(config, ref)
     cause = release_cause(before)
     if cause is None:
         return
@@ -29,7 +29,7 @@ def release(config: Config, ref: Ref) -> None:
         prune_transcripts(root)
         log.note(root, Log.SESSION_RELEASED, ref=ref, reason=cause.partition("-")[0])
         return
-    with change(config, ref) as ledger:
-        if ledger.is_mine:
-            ledger.notify(Notice.WORK_KEPT, cause)
-    SESSION.write(root, replace(open_session(root, ref, before.facts.turns), kept_for=cause), ref.slug)
+    with change(config, ref) as update:
+        if update.is_mine:
+            update.notify(Notice.WORK_KEPT, cause)
+    SESSION.write(root, replace(open_session(root, ref, before.record.turns), kept_for=cause), ref.slug)

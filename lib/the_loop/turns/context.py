@@ -19,14 +19,14 @@ from the_loop.git.branch import Branch
 from the_loop.git.mirror import Offline
 from the_loop.model.outcomes import Wait
 from the_loop.model.refs import Ref
-from the_loop.model.triggers import Cue, cue_of
+from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.model.usage import Usage
 from the_loop.rules.desired_state import is_wanted
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import note_pull
 from the_loop.rules.revoked_access import revoke_access
 from the_loop.sandbox.workspace import NoSandbox
-from the_loop.state.items import change, peek
+from the_loop.state.items import change, load_item
 from the_loop.state.paths import RECORD, SESSION, THREAD
 from the_loop.state.sessions import open_session
 
@@ -39,11 +39,11 @@ class Delay(Exception):
         self.why, self.detail, self.until = why, detail, until
 
 
-class Desk:
+class TurnContext:
     def __init__(self, config: Config, ref: Ref) -> None:
         self.config, self.ref = config, ref
         self._config_stamp: object = None
-        self.session = open_session(config.root, ref, peek(config, ref).facts.turns)
+        self.session = open_session(config.root, ref, load_item(config, ref).record.turns)
 
     @cached_property
     def forge(self) -> Forge:
@@ -59,26 +59,26 @@ class Desk:
         """The next turn begins a new conversation, with the thread."""
         self.save(conversation=None, told=(), spent=Usage(), **changes)
 
-    def branch(self, ledger: Ledger, *, afresh: bool = False) -> Branch:
+    def branch(self, update: ItemUpdate, *, afresh: bool = False) -> Branch:
         """What was last heard of the repository and the account will do for a follow-up."""
-        is_new_run = any(cue_of(id) is Cue.START for id in ledger.unparked) and not self.session.turn
+        is_new_run = any(trigger_of(id) is Trigger.START for id in update.unparked) and not self.session.turn
         repository = self.session.repository
         if repository is None or is_new_run or afresh:
             self.save(repository=(repository := self.forge.repository(self.ref.repo)))
         if self.session.author is None or is_new_run:
             self.save(author=self.forge.author(self.ref.repo))
-        item = self.forge.item(self.ref)[0] if ledger.item and ledger.item.is_pull else None
-        return Branch(self.config, ledger.facts, repository, item.pull if item else None)
+        item = self.forge.item(self.ref)[0] if update.item and update.item.is_pull else None
+        return Branch(self.config, update.record, repository, item.pull if item else None)
 
-    def refresh_pull(self) -> Ledger:
+    def refresh_pull(self) -> ItemUpdate:
         """The item as it is now. During a turn, a person may merge its pull request or change its base."""
-        ledger = peek(self.config, self.ref)
-        if link := ledger.facts.open_pull:
+        update = load_item(self.config, self.ref)
+        if link := update.record.open_pull:
             with suppress(Gone):
                 if pull := self.forge.item(self.ref.sibling(link.number))[0]:
-                    with change(self.config, self.ref) as ledger:
-                        note_pull(ledger, pull)
-        return ledger
+                    with change(self.config, self.ref) as update:
+                        note_pull(update, pull)
+        return update
 
     def follow_config(self) -> None:
         """Take up a change of who and what the config admits. Its other keys wait for the next `run-turn`."""
@@ -89,8 +89,8 @@ class Desk:
             self.config = replace(self.config, repositories=new.repositories, routing=new.routing)
         except (OSError, LoopError):
             return  # it is half edited, and the last good one stands
-        with change(self.config, self.ref) as ledger:
-            revoke_access(ledger, self.session.turn.inputs if self.session.turn else ())
+        with change(self.config, self.ref) as update:
+            revoke_access(update, self.session.turn.inputs if self.session.turn else ())
 
     @property
     def is_watched(self) -> bool:
@@ -108,7 +108,7 @@ class Desk:
                 self.follow_config()
                 stamps = list(map(_stamp, paths))
                 if stamps != seen:
-                    seen, unwanted = stamps, not is_wanted(run, peek(self.config, self.ref))
+                    seen, unwanted = stamps, not is_wanted(run, load_item(self.config, self.ref))
             except (OSError, LoopError):
                 return False  # as in the middle of a `git pull`
             return unwanted or not self.is_watched

@@ -12,25 +12,25 @@ from the_loop.git.branch import Branch
 from the_loop.text.sanitize_incoming import digest
 from the_loop.turns.repo_checks import LONGEST_OUTPUT, Checks
 from the_loop.workflow.gates import LONGEST_ARTIFACT, Problem, artifacts_digest, artifacts_of
-from the_loop.workflow.interpreter import Walk
+from the_loop.workflow.interpreter import Interpreter
 from the_loop.workflow.messages import LOG_FILE
 from the_loop.workflow.phase_prompt import spec_folder
 
 
 class Commit:
-    def __init__(self, branch: Branch, sha: str, walk: Walk, checks: Checks) -> None:
+    def __init__(self, branch: Branch, sha: str, interpreter: Interpreter, checks: Checks) -> None:
         self.sha = sha
         self.spec = spec_folder(branch.harness, branch.checkout.space.ref)
         self.findings: Sequence[str] | None = None
-        self._branch, self._walk, self._checks = branch, walk, checks
+        self._branch, self._walk, self._checks = branch, interpreter, checks
 
     def read(self, name: str) -> str | None:
-        data = self._branch.cache.file(self.sha, f"{self.spec}/{name}")
+        data = self._branch.mirror.file(self.sha, f"{self.spec}/{name}")
         return None if data is None else data[:LONGEST_ARTIFACT].decode("utf-8-sig", "replace")
 
     @cached_property
     def _changed(self) -> list[str]:
-        cache = self._branch.cache
+        cache = self._branch.mirror
         return [
             file.path
             for file in cache.changes(cache.fork_point(self._branch.tips().base, self.sha), self.sha)
@@ -41,41 +41,45 @@ class Commit:
 
     def digest(self, node: str) -> str:
         """Of what a person is shown there: the artifacts that the gate names, else everything."""
-        walk = self._walk
-        if walk.graph.nodes[node].approves:
-            return artifacts_digest(walk.graph, node, walk.position.skipped, self.read)
+        interpreter = self._walk
+        if interpreter.graph.nodes[node].approves:
+            return artifacts_digest(interpreter.graph, node, interpreter.position.skipped, self.read)
         return self.files
 
     @cached_property
     def files(self) -> str:
         """A digest of every file but our own log."""
-        files = self._branch.cache.git("ls-tree", "-r", "-z", self.sha).split("\0")
+        files = self._branch.mirror.git("ls-tree", "-r", "-z", self.sha).split("\0")
         return digest("\0".join(file for file in files if not file.endswith(f"\t{self.spec}/{LOG_FILE}")))
 
     def links(self, item_url: str) -> list[str]:
         """To what there is to read at the node: its artifacts, or for the whole change all of them."""
-        walk, site = self._walk, item_url.rsplit("/", 2)[0]
-        whole = walk.node.actor == "human" and not walk.node.approves
-        nodes = walk.graph.nodes if whole else [walk.position.node]
-        choices = (each for node in nodes for each in artifacts_of(walk.graph, node, walk.position.skipped))
+        interpreter, site = self._walk, item_url.rsplit("/", 2)[0]
+        whole = interpreter.node.actor == "human" and not interpreter.node.approves
+        nodes = interpreter.graph.nodes if whole else [interpreter.position.node]
+        choices = (
+            each
+            for node in nodes
+            for each in artifacts_of(interpreter.graph, node, interpreter.position.skipped)
+        )
         files = dict.fromkeys([*(file for each in choices for file in each), *[LOG_FILE] * whole])
         return [f"[{file}]({site}/blob/{self.sha}/{self.spec}/{file})" for file in files if self.read(file)]
 
     def run_checks(self) -> Problem | None:
-        commands, walk = self._branch.harness.checks, self._walk
-        if commands and walk.position.checked != self.files:
+        commands, interpreter = self._branch.harness.checks, self._walk
+        if commands and interpreter.position.checked != self.files:
             if problem := self._checks.verify(self.sha):
-                walk.note("checks", f"FAILED at {self.sha[:12]}: {problem.summary}")
+                interpreter.note("checks", f"FAILED at {self.sha[:12]}: {problem.summary}")
                 return problem
-            walk.note("checks", f"passed at {self.sha[:12]}: {'; '.join(commands)}")
-            walk.set(checked=self.files)
+            interpreter.note("checks", f"passed at {self.sha[:12]}: {'; '.join(commands)}")
+            interpreter.set(checked=self.files)
         words = {word.removeprefix("./") for command in commands for word in command.split()}
         words |= {"Makefile"} if "make" in words else set()
         edited = ", ".join(name for name in self._changed if name in words)
         doubt = f"The change edits a file that a check names: {edited}" if edited else ""
         doubt = doubt if commands else "The repository names no check commands, so none ran."
-        if doubt and all(fact.text != doubt for fact in walk.position.facts):
-            walk.note("deviation", doubt)
+        if doubt and all(fact.text != doubt for fact in interpreter.position.facts):
+            interpreter.note("deviation", doubt)
         return None
 
     def run_hooks(self, stage: Literal["entry", "exit"]) -> tuple[Problem | None, str]:

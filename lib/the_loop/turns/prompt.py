@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
-from the_loop.git.mirror import Cache, GitError
+from the_loop.git.mirror import GitError, RepoMirror
 from the_loop.model.forge_objects import Note
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
-from the_loop.model.thread import Said, Ticket, Voice
-from the_loop.model.triggers import Cue, cue_of
+from the_loop.model.thread import AuthorRole, StoredComment, Ticket
+from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.rules.failed_check_report import report
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.prompt_context import Context, Input, Phase, context_of
 from the_loop.rules.pull_template import FOLDERS, template_paths
 from the_loop.text.keywords import Command
@@ -30,21 +30,21 @@ _LONGEST_FILE = 100_000  # bytes
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
-def next_context(config: Config, ledger: Ledger, session: Session | None) -> Context:
+def next_context(config: Config, update: ItemUpdate, session: Session | None) -> Context:
     """An interrupted turn goes on with its own input; anything newer waits for the turn after."""
-    cache, turn = Cache(config, ledger.ref), session.turn if session else None
-    phase = current_phase(config, ledger.facts, session)
-    ids = [id for id in ledger.pending if cue_of(id) is not Cue.EXECUTE]
-    unfinished = [id for id in turn.inputs if id in ledger.pending] if turn else []
+    cache, turn = RepoMirror(config, update.ref), session.turn if session else None
+    phase = current_phase(config, update.record, session)
+    ids = [id for id in update.pending if trigger_of(id) is not Trigger.EXECUTE]
+    unfinished = [id for id in turn.inputs if id in update.pending] if turn else []
     # An agent that keeps no conversation has been told nothing.
-    told = session.told if session and session.conversation and session.continues(ledger.facts) else ()
+    told = session.told if session and session.conversation and session.continues(update.record) else ()
     if phase and phase.critic:
-        ids, told = [id for id in ids if cue_of(id) is Cue.PHASE], ()
-    is_pull = ledger.item is not None and ledger.item.is_pull
+        ids, told = [id for id in ids if trigger_of(id) is Trigger.PHASE], ()
+    is_pull = update.item is not None and update.item.is_pull
     notes = "" if told else guidance(cache)
-    template = "" if told or is_pull else pull_template(cache, ledger.ref.forge)
+    template = "" if told or is_pull else pull_template(cache, update.ref.forge)
     taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
-    context = context_of(ledger, unfinished or ids, told, interrupted=bool(unfinished), taken=taken)
+    context = context_of(update, unfinished or ids, told, interrupted=bool(unfinished), taken=taken)
     return replace(context, phase=phase, guidance=notes, pull_template=template)
 
 
@@ -52,15 +52,15 @@ def current_phase(config: Config, record: Record, session: Session | None) -> Ph
     if record.run.mode not in WORKFLOWS:
         return None
     graph, notes = graph_of(config, record.run.mode), session.notes if session else ""
-    return phase_of(graph, record.graph, Cache(config, record.ref).harness(), record.ref, notes)
+    return phase_of(graph, record.graph, RepoMirror(config, record.ref).harness(), record.ref, notes)
 
 
-def guidance(cache: Cache) -> str:
+def guidance(cache: RepoMirror) -> str:
     """The default branch's copy, since the agent's own settings are off and the checkout's is untrusted."""
     return "\n\n".join(_texts(cache, _GUIDANCE_FILES))
 
 
-def pull_template(cache: Cache, forge: str) -> str:
+def pull_template(cache: RepoMirror, forge: str) -> str:
     places = (f":(icase){folder}pull_request_template*" for folder in FOLDERS[forge])
     try:
         listing = cache.git("diff-tree", "-r", "-z", "--name-only", _EMPTY_TREE, "HEAD", "--", *places)
@@ -69,7 +69,7 @@ def pull_template(cache: Cache, forge: str) -> str:
     return "\n\n".join(map(block, _texts(cache, template_paths(forge, listing.split("\0")))))
 
 
-def _texts(cache: Cache, paths: Sequence[str]) -> list[str]:
+def _texts(cache: RepoMirror, paths: Sequence[str]) -> list[str]:
     files = (cache.file("HEAD", path) or b"" for path in paths)
     texts = (data[:_LONGEST_FILE].decode("utf-8-sig", "replace").strip() for data in files)
     return list(dict.fromkeys(filter(None, texts)))
@@ -101,7 +101,7 @@ class Prompts:
             ) from None
 
     def render(self, context: Context) -> str:
-        starts = context.fresh or any(cue_of(each.id) is Cue.START for each in context.inputs)
+        starts = context.fresh or any(trigger_of(each.id) is Trigger.START for each in context.inputs)
         phase = context.phase
         task = "task-review" if context.mode is Command.REVIEW else "task"
         if phase:
@@ -145,11 +145,13 @@ class Prompts:
             "ticket", author=ticket.author, text=text if ticket.trusted else quote(text, "the ticket")
         )
 
-    def _said(self, said: Said) -> str:
+    def _said(self, said: StoredComment) -> str:
         message = said.message
         text = _joined([message.body, *map(self._note, message.notes)])
-        if said.voice not in (Voice.MAINTAINER, Voice.COLLABORATOR):
-            text = quote(text, "an earlier reply of the agent" if said.voice is Voice.OWN else message.author)
+        if said.voice not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+            text = quote(
+                text, "an earlier reply of the agent" if said.voice is AuthorRole.OWN else message.author
+            )
         kind = f"review ({message.verdict})" if message.verdict else "comment"
         time = f"{message.created_at:%Y-%m-%d %H:%M}"
         return self.fill(
@@ -175,10 +177,10 @@ class Prompts:
     def _input(self, each: Input) -> str:
         if each.said:
             text = self._said(each.said)
-        elif cue_of(each.id) is Cue.MERGE:
+        elif trigger_of(each.id) is Trigger.MERGE:
             text = self.fill("merge", branch=f"forge/{each.id.split(':')[1]}")
         else:
-            text = self.fill("resume") if cue_of(each.id) is Cue.RESUME else ""
+            text = self.fill("resume") if trigger_of(each.id) is Trigger.RESUME else ""
         return self.fill("again", input=text) if text and each.again else text
 
 

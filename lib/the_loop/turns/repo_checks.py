@@ -48,12 +48,12 @@ class Checks:
     def _fails_without_change(self, sha: str) -> bool | None:
         """None unless the change touches both tests and other files, and the checks come to an end."""
         branch, harness = self._branch, self._branch.harness
-        base = branch.cache.fork_point(branch.tips().base, sha)
+        base = branch.mirror.fork_point(branch.tips().base, sha)
         documents = f":(exclude,literal){harness.spec_dir}"
         # As in .gitignore, a glob without a slash matches at any depth.
         patterns = [f":(glob){glob if '/' in glob else f'**/{glob}'}" for glob in harness.tests]
-        tests = branch.cache.changes(base, sha, *patterns, documents) if patterns else []
-        if not 0 < len(tests) < len(branch.cache.changes(base, sha, documents)):
+        tests = branch.mirror.changes(base, sha, *patterns, documents) if patterns else []
+        if not 0 < len(tests) < len(branch.mirror.changes(base, sha, documents)):
             return None
         entries = [f"{file.mode} {file.blob}\t{file.path}" for file in tests]
         failure = self._first_failure(branch.history.with_entries(base, entries, "Only the changed tests"))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from the_loop.agents.protocol import Ending
 from the_loop.auth.token import find_token
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import ForgeError
 from the_loop.git.checkout import Checkout
@@ -22,29 +22,29 @@ from the_loop.model.outcomes import Notice, Wait
 from the_loop.model.refs import Ref
 from the_loop.model.session import Turn
 from the_loop.model.usage import Usage
-from the_loop.outbox.sender import Courier
+from the_loop.outbox.sender import OutboxSender
 from the_loop.rules.desired_state import is_wanted, wants_push, wants_release, wants_turn
 from the_loop.rules.instance_claims import ask_to_claim
 from the_loop.sandbox.process.supervise import end_survivors
 from the_loop.sandbox.workspace import workspace
 from the_loop.state.files import lock
-from the_loop.state.items import ask_reread, change, peek
+from the_loop.state.items import ask_reread, change, load_item
 from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock
 from the_loop.turns.cleanup import release
-from the_loop.turns.context import Delay, Desk
+from the_loop.turns.context import Delay, TurnContext
 from the_loop.turns.finish_turn import conclude, push_again
 from the_loop.turns.prompt import Prompts
 from the_loop.turns.start_turn import take_turn
 
 
-class TurnReport(Report, frozen=True):
+class TurnReport(OutputStruct, frozen=True):
     id: str
     ending: Ending
     inputs: tuple[str, ...]
     usage: Usage
 
 
-class RunReport(Report, frozen=True):
+class RunReport(OutputStruct, frozen=True):
     ref: Ref
     turns: tuple[TurnReport, ...] = ()
     waiting: Wait | None = None
@@ -58,14 +58,14 @@ def run_turns(config: Config, ref: Ref) -> RunReport:
         # With a little patience, since `dispatch` takes each of these for an instant to see if it is free.
         if not locks.enter_context(lock(turn_lock(root, ref), patience=0.2)):
             return RunReport(ref, waiting=Wait.SESSION_OCCUPIED)
-        ledger, session = peek(config, ref), read_session(root, ref)
-        if not wants_turn(ledger, session):
-            return _release(config, ref) if wants_release(ledger, session) else RunReport(ref)
+        update, session = load_item(config, ref), read_session(root, ref)
+        if not wants_turn(update, session):
+            return _release(config, ref) if wants_release(update, session) else RunReport(ref)
         find_token(config)
         slots = (lock(slot, patience=wait) for wait in (0, 0.02) for slot in slot_locks(config))
         if not any(map(locks.enter_context, slots)):
             return RunReport(ref, waiting=Wait.MACHINE_FULL)
-        return Runner(Desk(config, ref)).run()
+        return Runner(TurnContext(config, ref)).run()
 
 
 def _release(config: Config, ref: Ref) -> RunReport:
@@ -78,19 +78,19 @@ def _release(config: Config, ref: Ref) -> RunReport:
 
 
 class Runner:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, ctx: TurnContext) -> None:
+        self._ctx = ctx
         self._reports: list[TurnReport] = []
 
     def run(self) -> RunReport:
-        desk, delay = self._desk, None
+        ctx, delay = self._ctx, None
         try:
-            end_survivors(workspace(desk.config, desk.ref))
-            prompts = Prompts(desk.config.agent.templates)
+            end_survivors(workspace(ctx.config, ctx.ref))
+            prompts = Prompts(ctx.config.agent.templates)
             while self._step(prompts):
                 self._send()
         except (Offline, ForgeError) as error:
-            desk.save(repository=None)  # it may have moved
+            ctx.save(repository=None)  # it may have moved
             delay = Delay(Wait.FORGE_UNAVAILABLE, str(error))
         except (LoopError, OSError) as error:  # no sandbox, no git, a full disk: the operator's to mend
             delay = Delay(Wait.AGENT_UNAVAILABLE, str(error))
@@ -99,7 +99,7 @@ class Runner:
         except Exception as error:  # a fault of ours must not be met afresh on every cycle, unseen
             traceback.print_exc()
             delay = Delay(Wait.AGENT_UNAVAILABLE, f"a fault in the-loop itself: {error!r}")
-        report = RunReport(desk.ref, tuple(self._reports))
+        report = RunReport(ctx.ref, tuple(self._reports))
         if delay:
             self._wait(delay)
             report = replace(report, waiting=delay.why, error=delay.detail)
@@ -107,62 +107,62 @@ class Runner:
         return report
 
     def _wait(self, delay: Delay) -> None:
-        desk = self._desk
-        back_off(desk.config, desk.ref, delay.why, delay.detail, delay.until)
+        ctx = self._ctx
+        back_off(ctx.config, ctx.ref, delay.why, delay.detail, delay.until)
         if delay.why is Wait.AGENT_UNAVAILABLE:
-            with change(desk.config, desk.ref) as ledger:
-                if ledger.is_running:
-                    ledger.set(notice=Notice.DELAYED)
+            with change(ctx.config, ctx.ref) as update:
+                if update.is_running:
+                    update.set(notice=Notice.DELAYED)
 
     def _send(self) -> None:
-        if self._desk.is_watched:
-            list(Courier(self._desk.config, self._desk.forge, self._desk.ref).deliver(patient=True))
+        if self._ctx.is_watched:
+            list(OutboxSender(self._ctx.config, self._ctx.forge, self._ctx.ref).deliver(patient=True))
 
     def _claim(self) -> None:
         """The cycle has asked for it too, but that write may have been parked, or left on another machine."""
-        config, ref = self._desk.config, self._desk.ref
-        with change(config, ref) as ledger:
-            ask_to_claim(ledger)
+        config, ref = self._ctx.config, self._ctx.ref
+        with change(config, ref) as update:
+            ask_to_claim(update)
         self._send()
-        if ledger.facts.open_claim and peek(config, ref).facts.open_claim == ledger.facts.open_claim:
+        if update.record.open_claim and load_item(config, ref).record.open_claim == update.record.open_claim:
             raise Delay(
                 Wait.FORGE_UNAVAILABLE, "the status comment that claims the start could not be posted"
             )
 
     def _step(self, prompts: Prompts) -> bool:
         """Move the journal on by one; False when there is nothing left to do."""
-        desk = self._desk
-        desk.follow_config()
-        ledger, turn = peek(desk.config, desk.ref), desk.session.turn
-        if turn and turn.number <= ledger.facts.turns:
+        ctx = self._ctx
+        ctx.follow_config()
+        update, turn = load_item(ctx.config, ctx.ref), ctx.session.turn
+        if turn and turn.number <= update.record.turns:
             self._close_journal(turn)
         elif turn and turn.ending:
-            if ending := conclude(desk, ledger, turn):
+            if ending := conclude(ctx, update, turn):
                 self._reports.append(TurnReport(turn.id, ending, turn.inputs, turn.usage))
-                self._close_journal(desk.session.turn or turn)
+                self._close_journal(ctx.session.turn or turn)
             if ending in (Ending.FAILED, Ending.FORGOTTEN):
                 raise Delay(Wait.BACKING_OFF, turn.text[-2000:])
-            end_wait(desk.config.root, desk.ref, for_good=True)
-        elif not desk.is_watched:
+            end_wait(ctx.config.root, ctx.ref, for_good=True)
+        elif not ctx.is_watched:
             return False
-        elif turn and not (is_wanted(turn.run, ledger) and set(turn.inputs) & set(ledger.unparked)):
+        elif turn and not (is_wanted(turn.run, update) and set(turn.inputs) & set(update.unparked)):
             # A turn that was to be reminded of its uncommitted work has its answer already.
-            desk.save(turn=replace(turn, ending=Ending.STOPPED if turn.reminder is None else Ending.ANSWERED))
-        elif not wants_turn(ledger, desk.session):
+            ctx.save(turn=replace(turn, ending=Ending.STOPPED if turn.reminder is None else Ending.ANSWERED))
+        elif not wants_turn(update, ctx.session):
             return False
-        elif ledger.facts.open_claim:
+        elif update.record.open_claim:
             self._claim()
-        elif ledger.is_unread:
-            ask_reread(desk.config.root, desk.ref)
+        elif update.is_unread:
+            ask_reread(ctx.config.root, ctx.ref)
             raise Delay(Wait.THREAD_UNREAD, "the next cycle reads the thread")
-        elif not turn and wants_push(ledger):
-            push_again(desk, ledger)
+        elif not turn and wants_push(update):
+            push_again(ctx, update)
         else:
-            take_turn(desk, ledger, prompts)
+            take_turn(ctx, update, prompts)
         return True
 
     def _close_journal(self, turn: Turn) -> None:
-        checkout = Checkout(self._desk.config, self._desk.ref)
+        checkout = Checkout(self._ctx.config, self._ctx.ref)
         if (
             turn.ending == Ending.ANSWERED
             and checkout.state.unfinished
@@ -171,5 +171,5 @@ class Runner:
         ):
             checkout.save(replace(checkout.state, for_thread=()))
             Worktree(checkout).finish_work()
-        told = self._desk.session.told + (turn.shown if turn.ending == Ending.ANSWERED else ())
-        self._desk.save(turn=None, turns=turn.number, told=tuple(dict.fromkeys(told)))
+        told = self._ctx.session.told + (turn.shown if turn.ending == Ending.ANSWERED else ())
+        self._ctx.save(turn=None, turns=turn.number, told=tuple(dict.fromkeys(told)))

@@ -25,10 +25,10 @@ from the_loop.model.outcomes import Log
 from the_loop.model.record import STARTS, Record
 from the_loop.model.refs import Ref
 from the_loop.model.usage import Usage
-from the_loop.rules.item_update import Ledger
+from the_loop.rules.item_update import ItemUpdate
 from the_loop.state import log_search
 from the_loop.state.files import lock, write_whole
-from the_loop.state.items import owner_of, peek
+from the_loop.state.items import load_item, owner_of
 from the_loop.state.paths import LOCK
 from the_loop.state.transcripts import transcripts
 from the_loop.text.keywords import Command
@@ -106,7 +106,9 @@ def board(config: Config, ask: schemas.Search) -> schemas.Board:
         if ask.index:
             index.append(schemas.Listing(row.ref, row.next, row.ownership, row.started_at, matches))
     status = replace(status, items=tuple(rows))
-    return schemas.Board(status, dict(counts), tuple(index), config.repositories, policy.word(HOW_TO_START))
+    return schemas.Board(
+        status, dict(counts), tuple(index), config.repositories, policy.fill_in(HOW_TO_START)
+    )
 
 
 def _mentions(row: Row, words: list[str]) -> bool:
@@ -118,24 +120,24 @@ def _mentions(row: Row, words: list[str]) -> bool:
 def work_item(config: Config, ask: schemas.One) -> schemas.Detail:
     """One item: what `status REF` shows, its place on the graph, and the agent's latest output."""
     status = explain(config, _ours(config, ask.ref))
-    ledger = peek(config, status.item.ref)
+    update = load_item(config, status.item.ref)
     return schemas.Detail(
         status=status,
-        record=clocked_record(config, ledger.ref),
-        controls=_controls(ledger),
-        budget=ledger.standing.budget,
-        steps=_steps(config, ledger.facts),
+        record=clocked_record(config, update.ref),
+        controls=_controls(update),
+        budget=update.standing.budget,
+        steps=_steps(config, update.record),
         timeline=tuple(timeline(status.events, status.comments)),
-        output=_output(config, ledger.facts),
+        output=_output(config, update.record),
     )
 
 
-def _controls(ledger: Ledger) -> tuple[Command, ...]:
+def _controls(update: ItemUpdate) -> tuple[Command, ...]:
     """A first start and an approval are left to the thread, where what they vouch for can be read."""
-    goes_on = ledger.standing.command
-    if not (ledger.is_mine and goes_on in (*STARTS, Command.RESUME)):
-        goes_on = Command.PAUSE if ledger.is_running else None
-    return tuple(filter(None, (goes_on, Command.STOP if ledger.is_active else None)))
+    goes_on = update.standing.command
+    if not (update.is_mine and goes_on in (*STARTS, Command.RESUME)):
+        goes_on = Command.PAUSE if update.is_running else None
+    return tuple(filter(None, (goes_on, Command.STOP if update.is_active else None)))
 
 
 def _steps(config: Config, record: Record) -> tuple[schemas.Step, ...]:

@@ -11,7 +11,7 @@ import msgspec
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
-from the_loop.admin.run_command import NotSteered
+from the_loop.admin.run_command import CommandRefused
 from the_loop.admin.status import overview
 from the_loop.base.errors import InputError, LoopError
 from the_loop.base.structs import decode, encode
@@ -25,7 +25,7 @@ from the_loop.web.api import PREFIX, ROUTES, Refusal, Route
 from the_loop.web.metrics import metrics
 from the_loop.web.openapi import description
 from the_loop.web.remote_instances import Other
-from the_loop.web.schemas import Failure, Others, Rung
+from the_loop.web.schemas import Failure, Others, WebhookAck
 
 LONGEST_BODY = 2**16
 LONGEST_WEBHOOK = 25 * 2**20  # GitHub's own cap
@@ -39,7 +39,7 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_STATUS = {NotSteered: 409, ForgeError: 502, InputError: 400}
+_STATUS = {CommandRefused: 409, ForgeError: 502, InputError: 400}
 
 
 def host_name(host: str) -> str:
@@ -89,15 +89,15 @@ def make_app(
         request.max_content_length = LONGEST_WEBHOOK
         try:
             settings = config()
-            ref = connect(settings).doorbell(dict(request.headers), request.get_data(), secret)
+            ref = connect(settings).parse_webhook(dict(request.headers), request.get_data(), secret)
         except Refused as error:
             raise Refusal(403, str(error)) from None
         except LoopError:  # the caller is a stranger as yet
             raise Refusal(503, "this instance is not set up right; run `the-loop doctor` there") from None
         if ref and settings.owns(ref):
             ring(ref)
-            return _json(Rung(ref), 202)
-        return _json(Rung(None), 202)
+            return _json(WebhookAck(ref), 202)
+        return _json(WebhookAck(None), 202)
 
     def answer(route: Route, number: int | None = None) -> Response:
         if number is None:

@@ -8,11 +8,16 @@ from the_loop import __version__
 from the_loop.base.structs import Json
 from the_loop.model.refs import REF_PATTERN
 from the_loop.web.api import PREFIX, ROUTES
-from the_loop.web.schemas import Failure, Others, Rung
+from the_loop.web.schemas import Failure, Others, WebhookAck
 
 
 def description() -> Json:
-    shapes = [Failure, Others, Rung, *(shape for route in ROUTES for shape in (route.ask, route.answer))]
+    shapes = [
+        Failure,
+        Others,
+        WebhookAck,
+        *(shape for route in ROUTES for shape in (route.ask, route.answer)),
+    ]
     references, schemas = msgspec.json.schema_components(
         shapes,
         schema_hook=lambda _: {"type": "string", "pattern": f"^{REF_PATTERN}$"},
@@ -26,7 +31,7 @@ def description() -> Json:
     def operation(summary: str | None, answer: Any, status: str = "200") -> Json:
         return {"summary": summary, "responses": {status: json_of(answer), "default": json_of(Failure)}}
 
-    webhook = operation("Ring for a cycle. The forge's signature stands for the token.", Rung, "202")
+    webhook = operation("Ring for a cycle. The forge's signature stands for the token.", WebhookAck, "202")
     paths: Json = {
         "/webhook": {"post": webhook | {"security": []}},
         f"{PREFIX}/instances": {"get": operation("The other instances that this one shows.", Others)},

@@ -9,7 +9,7 @@ from the_loop.admin.log_text import Moment
 from the_loop.admin.status import Explanation, Overview
 from the_loop.admin.status_row import Ownership
 from the_loop.admin.views import ClockedRecord
-from the_loop.base.structs import Report, Shape, Time
+from the_loop.base.structs import JsonStruct, OutputStruct, Time
 from the_loop.model.log_entry import Decision, Level
 from the_loop.model.refs import Ref
 from the_loop.rules.instance_scope import Mode
@@ -20,26 +20,26 @@ TypedRef = Annotated[str, Meta(max_length=500, description="`github:octo/repo#15
 Refs = Annotated[tuple[TypedRef, ...], Meta(max_length=20)]
 
 
-class Nothing(Shape, frozen=True):
+class Nothing(JsonStruct, frozen=True):
     pass
 
 
-class One(Shape, frozen=True):
+class One(JsonStruct, frozen=True):
     ref: TypedRef
 
 
-class Paging(Shape, frozen=True):
+class Paging(JsonStruct, frozen=True):
     offset: Annotated[int, Meta(ge=0)] = 0
     limit: Limit = 1000
 
 
-class Search(Shape, frozen=True):
+class Search(JsonStruct, frozen=True):
     text: Annotated[str, Meta(max_length=200)] = ""
     limit: Limit = 50
     index: bool = False
 
 
-class Filter(Shape, frozen=True):
+class Filter(JsonStruct, frozen=True):
     ref: TypedRef | None = None
     event: Annotated[str, Meta(max_length=100)] | None = None
     level: Level | None = None
@@ -47,37 +47,37 @@ class Filter(Shape, frozen=True):
     limit: Limit = 100
 
 
-class Period(Shape, frozen=True):
+class Period(JsonStruct, frozen=True):
     days: Annotated[int, Meta(ge=1, le=366)] = 30
 
 
-class Steering(Shape, frozen=True):
+class Steering(JsonStruct, frozen=True):
     ref: TypedRef
     command: Literal["start", "do", "contribute", "review", "stop", "pause", "resume", "cleanup"]
     budget: float | None = None  # a new total, in USD
 
 
-class ScopeChange(Shape, frozen=True):
+class ScopeChange(JsonStruct, frozen=True):
     mode: Mode | None = None
     add: Refs = ()
     remove: Refs = ()
 
 
-class Failure(Report, frozen=True):
+class Failure(OutputStruct, frozen=True):
     error: str
 
 
-class Rung(Report, frozen=True):
+class WebhookAck(OutputStruct, frozen=True):
     ref: Ref | None  # None: the event names no item of a watched repository
 
 
-class WorkItems(Report, frozen=True):
+class WorkItems(OutputStruct, frozen=True):
     total: int
     items: tuple[ClockedRecord, ...]
     errors: tuple[str, ...]  # one for each unreadable record
 
 
-class Listing(Report, frozen=True):
+class Listing(OutputStruct, frozen=True):
     """What a client of several instances needs to show each item once."""
 
     ref: Ref
@@ -87,7 +87,7 @@ class Listing(Report, frozen=True):
     matches: bool
 
 
-class Board(Report, frozen=True):
+class Board(OutputStruct, frozen=True):
     status: Overview  # its items are the first of each group that match
     matching: dict[str, int]  # by who must act
     index: tuple[Listing, ...]  # every item, if it was asked for
@@ -95,13 +95,13 @@ class Board(Report, frozen=True):
     how_to_start: str
 
 
-class Step(Report, frozen=True):
+class Step(OutputStruct, frozen=True):
     node: str
     human: bool
     state: Literal["passed", "current", "ahead", "skipped"]
 
 
-class Detail(Report, frozen=True):
+class Detail(OutputStruct, frozen=True):
     status: Explanation
     record: ClockedRecord | None
     controls: tuple[Command, ...]  # the commands that make sense now
@@ -111,20 +111,20 @@ class Detail(Report, frozen=True):
     output: str  # the end of what the agent printed in its latest turn
 
 
-class Events(Report, frozen=True):
+class Events(OutputStruct, frozen=True):
     events: tuple[Decision, ...]
 
 
-class Day(Report, frozen=True):
+class Day(OutputStruct, frozen=True):
     day: date
     usd: float
     tokens: int
     turns: int
 
 
-class Spend(Report, frozen=True):
+class Spend(OutputStruct, frozen=True):
     days: tuple[Day, ...]
 
 
-class Others(Report, frozen=True):
+class Others(OutputStruct, frozen=True):
     urls: tuple[str, ...]  # the first answers under /api/v1/instances/0/, and so on

@@ -28,7 +28,7 @@ ITEMS_A_CYCLE = 10
 MOST_WAITING = 200
 
 
-class Bell:
+class WebhookTrigger:
     def __init__(self, file: Path, complain: Callable[[Iterable[str]], object]) -> None:
         self._file, self._complain = file, complain
         self._changed = threading.Condition()

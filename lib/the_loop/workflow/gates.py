@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.model.workflow_position import Position
 from the_loop.text.sanitize_incoming import digest
 from the_loop.workflow.documents import boxes, risk_tier, section, unticked
@@ -14,7 +14,7 @@ Read = Callable[[str], str | None]
 """The text of a file in the item's spec folder."""
 
 
-class Problem(Shape, frozen=True):
+class Problem(JsonStruct, frozen=True):
     summary: str  # fit for the record
     output: str = ""
 

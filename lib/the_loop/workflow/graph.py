@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from the_loop.base.errors import InputError
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.config.settings import Config
 from the_loop.config.validation import validate
 from the_loop.config.yaml_file import read_yaml
@@ -23,12 +23,12 @@ ExitHook = Literal[
 ]
 
 
-class Edges(Shape, frozen=True):
+class Edges(JsonStruct, frozen=True):
     passed: Name | None = None
     changed: Name | None = None  # from a human gate, when feedback has changed what it shows
 
 
-class Node(Shape, frozen=True):
+class Node(JsonStruct, frozen=True):
     actor: Literal["agent", "human", "nobody"]
     summary: str = ""  # for the checklist
     optional: bool = False
@@ -40,7 +40,7 @@ class Node(Shape, frozen=True):
     edges: Edges = Edges()
 
 
-class Graph(Shape, frozen=True):
+class Graph(JsonStruct, frozen=True):
     """A workflow file. The first node is the start."""
 
     name: Name

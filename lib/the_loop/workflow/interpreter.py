@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from the_loop.base.structs import Shape
+from the_loop.base.structs import JsonStruct
 from the_loop.config.repo_config import Reviews
-from the_loop.model.workflow_position import Fact, FactKind, Position
+from the_loop.model.workflow_position import Position, WorkflowLogEntry, WorkflowLogKind
 from the_loop.text.sanitize_incoming import digest
 from the_loop.workflow.gates import Problem
 from the_loop.workflow.graph import Graph, Node
@@ -16,7 +16,7 @@ from the_loop.workflow.graph import Graph, Node
 _LONGEST_FACT = 1500
 
 
-class Setting(Shape, frozen=True):
+class Setting(JsonStruct, frozen=True):
     """What the walk goes by, beyond the graph."""
 
     now: datetime
@@ -30,7 +30,7 @@ def unplaced(graph: Graph) -> Position:
     return Position(graph.name, graph.start, "working")
 
 
-class Walk:
+class Interpreter:
     def __init__(self, graph: Graph, position: Position, setting: Setting) -> None:
         self.graph, self.position, self._setting = graph, position, setting
         self.entered = False  # a node was entered, so its entry hooks are due
@@ -44,8 +44,10 @@ class Walk:
     def set(self, **changes: Any) -> None:
         self.position = replace(self.position, **changes)
 
-    def note(self, kind: FactKind, text: str) -> None:
-        fact = Fact(self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_FACT])
+    def note(self, kind: WorkflowLogKind, text: str) -> None:
+        fact = WorkflowLogEntry(
+            self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_FACT]
+        )
         self.set(facts=(*self.position.facts, fact))
 
     def enter(self, name: str) -> None:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from the_loop.model.record import PullLink, Record
-from the_loop.model.workflow_position import Fact, FactKind, Position
+from the_loop.model.workflow_position import Position, WorkflowLogEntry, WorkflowLogKind
 from the_loop.text.sanitize_outgoing import block, code
 from the_loop.workflow.graph import Graph
-from the_loop.workflow.interpreter import Walk
+from the_loop.workflow.interpreter import Interpreter
 
 LOG_FILE = "execution-log.md"
 Word = Callable[[str], str]
-"""Fills in the keywords, as `Policy.word` does."""
+"""Fills in the keywords, as `Policy.fill_in` does."""
 
 
 def _checklist(graph: Graph, word: Word, clicks_count: bool) -> str:
@@ -41,22 +41,22 @@ def choice(graph: Graph, position: Position, actor: str) -> str:
 
 
 def request(
-    walk: Walk, links: Sequence[str], output: str, word: Word, known: int, *, clicks_count: bool
+    interpreter: Interpreter, links: Sequence[str], output: str, word: Word, known: int, *, clicks_count: bool
 ) -> str:
     """What a person is asked, at a gate or on an escalation. `known` facts were in an earlier briefing."""
-    position, entry = walk.position, walk.node.entry
+    position, entry = interpreter.position, interpreter.node.entry
     as_of = f"as of {position.shown.commit[:12]}" if position.shown else ""
     feedback = "Any other comment goes to the agent as feedback."
     if position.status == "escalated":
         go_on = "to sign off in your name" if position.signing_off else "to go on as it stands"
         parts = [
-            f"**`{position.node}` needs you.** {walk.why}",
+            f"**`{position.node}` needs you.** {interpreter.why}",
             output and block(output[-3000:]),
             _bullets(links),
         ]
         parts.append(word(f"Comment to guide the agent, or say {{execute}} {go_on}."))
     elif "checklist" in entry:
-        parts = [_checklist(walk.graph, word, clicks_count)]
+        parts = [_checklist(interpreter.graph, word, clicks_count)]
     elif "goal" in entry:
         example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
         parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
@@ -66,12 +66,12 @@ def request(
             for fact in position.facts[known:]
             if fact.kind in ("checks", "approved")
         )
-        parts = [f"**Ready for review again**, {as_of}. {walk.why}".strip(), _bullets(news)]
+        parts = [f"**Ready for review again**, {as_of}. {interpreter.why}".strip(), _bullets(news)]
     elif "briefing" in entry:
-        parts = [f"**Ready for review**, {as_of}. {walk.why}".strip(), _briefing(position, links)]
+        parts = [f"**Ready for review**, {as_of}. {interpreter.why}".strip(), _briefing(position, links)]
         parts.append(word(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
     else:
-        parts = [f"**Ready for your approval**, {as_of}. {walk.why}".strip(), _bullets(links)]
+        parts = [f"**Ready for your approval**, {as_of}. {interpreter.why}".strip(), _bullets(links)]
         parts.append(
             word(f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}")
         )
@@ -85,7 +85,7 @@ def see_pull(link: PullLink | None) -> str:
 
 
 def _briefing(position: Position, links: Sequence[str]) -> str:
-    def listed(kind: FactKind, last: int = 20, none: str = "none") -> str:
+    def listed(kind: WorkflowLogKind, last: int = 20, none: str = "none") -> str:
         facts = [fact for fact in position.facts if fact.kind == kind][-last:]
         if last == 1 or not facts:
             return f" {_line(facts[0]) if facts else none}"
@@ -122,14 +122,14 @@ def execution_log(record: Record, position: Position) -> str:
     )
 
 
-def _line(fact: Fact) -> str:
+def _line(fact: WorkflowLogEntry) -> str:
     # Findings are an agent's words, and check commands a repository's: as code, they stay text.
     lead, colon, rest = fact.text.partition(": ")
     quoted = colon and fact.kind in ("review", "checks", "deviation") and rest != "no findings"
     return f"{lead}: {code(rest)}" if quoted else code(fact.text) if fact.kind == "failed" else fact.text
 
 
-def _cell(fact: Fact) -> str:
+def _cell(fact: WorkflowLogEntry) -> str:
     return _line(fact).replace("|", "\\|")
 
 

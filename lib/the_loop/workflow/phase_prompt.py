@@ -2,7 +2,7 @@
 
 from string import Template
 
-from the_loop.config.repo_config import Harness
+from the_loop.config.repo_config import RepoConfig
 from the_loop.model.refs import Ref
 from the_loop.model.workflow_position import Position
 from the_loop.rules.prompt_context import Phase
@@ -20,7 +20,7 @@ _CONDITIONS = {
 }
 
 
-def spec_folder(harness: Harness, ref: Ref) -> str:
+def spec_folder(harness: RepoConfig, ref: Ref) -> str:
     return f"{harness.spec_dir.rstrip('/')}/issue-{ref.number}"
 
 
@@ -35,7 +35,9 @@ def is_planning(graph: Graph, position: Position) -> bool:
     return name is not None
 
 
-def phase_of(graph: Graph, position: Position | None, harness: Harness, ref: Ref, notes: str = "") -> Phase:
+def phase_of(
+    graph: Graph, position: Position | None, harness: RepoConfig, ref: Ref, notes: str = ""
+) -> Phase:
     """An unplaced item is at the start node, pending."""
     spec = spec_folder(harness, ref)
     if position is None or position.node not in graph.nodes:

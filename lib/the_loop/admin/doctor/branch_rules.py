@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from the_loop.admin.doctor.finding import Finding
 from the_loop.base.errors import LoopError
-from the_loop.config.repo_config import HARNESS_FILE, parse_harness
+from the_loop.config.repo_config import HARNESS_FILE, parse_repo_config
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import Forge
 from the_loop.git.make_commits import History
-from the_loop.git.mirror import Cache
+from the_loop.git.mirror import RepoMirror
 from the_loop.model.forge_objects import Protection
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
@@ -20,7 +20,7 @@ from the_loop.state.files import make_folder
 
 def branch_findings(config: Config, forge: Forge, repo: str) -> Iterator[Finding]:
     try:
-        base = parse_harness(forge.file(repo, HARNESS_FILE)).base or forge.repository(repo).default_branch
+        base = parse_repo_config(forge.file(repo, HARNESS_FILE)).base or forge.repository(repo).default_branch
         email = git_identity(config, forge.author(repo))["GIT_AUTHOR_EMAIL"]
         own = branch_of(Record(Ref.of(config.forge.kind, repo, 1)))
         of_base, of_own = forge.protection(repo, base), forge.protection(repo, own)
@@ -48,7 +48,7 @@ def _judge(check: str, rules: Protection, commits: Commits, pushed_branch: str |
 
 def sign_a_commit(config: Config, ref: Ref) -> str:
     """As a push would. `config` has a scratch folder for its state root."""
-    cache = Cache(config, ref)
+    cache = RepoMirror(config, ref)
     make_folder(cache.path)
     cache.git("init", "--quiet", "--bare")
     history = History(cache, config.commits, git_identity(config, None))

@@ -17,13 +17,13 @@ from the_loop.admin.doctor.trial_turn import trial_problem
 from the_loop.admin.install_schedule import cron_setting, read_crontab, schedule
 from the_loop.agents.registry import adapter
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import Report, decode
+from the_loop.base.structs import OutputStruct, decode
 from the_loop.config.load import load_config
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import AgentSpec, Config
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Forge
-from the_loop.git.mirror import Cache, remote_of
+from the_loop.git.mirror import RepoMirror, remote_of
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.environment import PROXIES, Token, environment, search_path
 from the_loop.sandbox.run import sandbox_problem
@@ -36,7 +36,7 @@ from the_loop.workflow.graph import graph_of
 _RIGHTS = "The token must be allowed to write code, issues and pull requests."
 
 
-class Checkup(Report, frozen=True):
+class Doctor(OutputStruct, frozen=True):
     ok: bool
     findings: tuple[Finding, ...]
 
@@ -138,7 +138,7 @@ def _in_scratch(space: Workspace) -> Config:
 def _push(space: Workspace, forge: Forge, repo: str) -> str:
     config = _in_scratch(space)
     remote = remote_of(config, forge.repository(repo).clone_url)
-    Cache(config, Ref.of(config.forge.kind, repo, 1)).rehearse_push(remote)
+    RepoMirror(config, Ref.of(config.forge.kind, repo, 1)).rehearse_push(remote)
     return f"a dry run to {remote.url} was accepted"
 
 
@@ -208,7 +208,7 @@ def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:
     done = subprocess.run(argv, env=env, cwd=env["HOME"], input=b"", capture_output=True)
     fix = "Run `the-loop init` again, in a shell where these checks pass, and do as it says."
     try:
-        faults = decode(done.stdout.rstrip().rpartition(b"\n")[2], Checkup).findings
+        faults = decode(done.stdout.rstrip().rpartition(b"\n")[2], Doctor).findings
     except ValueError:
         faults = (Finding("job", "failed", done.stderr.decode(errors="replace").strip()[-500:]),)
     faults = tuple(each for each in faults if each.result == "failed" and each.check not in failed_here)

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from the_loop.base.structs import Report
+from the_loop.base.structs import OutputStruct
 
 
-class Finding(Report, frozen=True):
+class Finding(OutputStruct, frozen=True):
     check: str
     result: Literal["ok", "warning", "failed"]
     detail: str

@@ -10,7 +10,7 @@ from the_loop.model.events import Event, MessageEvent
 from the_loop.model.forge_objects import Message
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
-from the_loop.rules.stop_commands import brakes_among
+from the_loop.rules.stop_commands import stop_commands_among
 from the_loop.state.files import is_locked
 from the_loop.state.items import read_record
 from the_loop.state.path_kind import Unreadable
@@ -25,13 +25,13 @@ def active_record(config: Config, ref: Ref) -> Record | None:
     return None
 
 
-def brake_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[Event]:
+def stop_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[Event]:
     record = active_record(config, ref) if comments else None
     if record is None:
         return []
     heard = {*record.poll.seen_comments, *record.pending} if record.poll else ()
     unheard = [comment for comment in comments if comment.id not in heard]
-    return [MessageEvent(ref, comment) for comment in brakes_among(unheard, policy_of(config))]
+    return [MessageEvent(ref, comment) for comment in stop_commands_among(unheard, policy_of(config))]
 
 
 def items_at_work(config: Config, repo: str) -> list[Ref]:
@@ -41,10 +41,10 @@ def items_at_work(config: Config, repo: str) -> list[Ref]:
     return awake[: 2 * config.agent.max_concurrent]
 
 
-def ask_for_brakes(config: Config, forge: Forge, ref: Ref) -> list[Event]:
+def ask_for_stops(config: Config, forge: Forge, ref: Ref) -> list[Event]:
     record, comments = active_record(config, ref), []
     if record:
         for number in [ref.number, *([record.open_pull.number] if record.open_pull else [])]:
             with suppress(ForgeError):  # the failure of the lists is reported already
                 comments += forge.comments(ref.sibling(number))
-    return brake_events(config, ref, comments)
+    return stop_events(config, ref, comments)

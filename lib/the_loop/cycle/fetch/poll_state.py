@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.model.events import Checkpoint, Clock
+from the_loop.model.events import Checkpoint, ItemPollState
 from the_loop.model.poll_status import PollStatus
 from the_loop.model.refs import Ref
 from the_loop.state.files import now
@@ -19,15 +19,15 @@ from the_loop.state.paths import CLOCKS, POLL_STATUS
 SWEEP_SIZE = 20
 
 
-def _heard_at(clock: Clock) -> datetime:
+def _heard_at(clock: ItemPollState) -> datetime:
     return max(clock.last_polled_at, clock.closure_checked_at or clock.last_polled_at)
 
 
-def _due_at(clock: Clock) -> datetime:
+def _due_at(clock: ItemPollState) -> datetime:
     return _heard_at(clock) + (timedelta(hours=1) if clock.running else timedelta(days=1))
 
 
-class Clocks:
+class PollStateStore:
     """Opens the file only if the cycle needs it."""
 
     def __init__(self, root: Path) -> None:
@@ -40,11 +40,11 @@ class Clocks:
         return path.stat().st_mtime_ns if path.exists() else 0
 
     @cached_property
-    def _stored(self) -> dict[Ref, Clock] | None:
+    def _stored(self) -> dict[Ref, ItemPollState] | None:
         return CLOCKS.read(self._root)
 
     @property
-    def all(self) -> Mapping[Ref, Clock]:
+    def all(self) -> Mapping[Ref, ItemPollState]:
         return self._stored or {}
 
     @property
@@ -73,7 +73,7 @@ class Clocks:
         status = replace(status, interval_seconds=interval, earlier_interval_seconds=status.interval_seconds)
         POLL_STATUS.write(self._root, replace(status, last_cycle_at=now(), errors=errors))
 
-    def _with_pace(self, ref: Ref, clock: Clock) -> Clock:
+    def _with_pace(self, ref: Ref, clock: ItemPollState) -> ItemPollState:
         try:
             record = read_record(self._root, owner_of(self._root, ref))
         except Unreadable:

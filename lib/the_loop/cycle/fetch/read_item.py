@@ -12,7 +12,15 @@ from msgspec.structs import replace
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import ChecksIncomplete, Forge, ForgeError, Gone, Refused
-from the_loop.model.events import CheckEvent, Clock, Event, GoneEvent, ItemEvent, MessageEvent, PullGoneEvent
+from the_loop.model.events import (
+    CheckEvent,
+    Event,
+    GoneEvent,
+    ItemEvent,
+    ItemPollState,
+    MessageEvent,
+    PullGoneEvent,
+)
 from the_loop.model.forge_objects import Check, Item, Message
 from the_loop.model.record import Poll, Record
 from the_loop.model.refs import Ref
@@ -37,7 +45,7 @@ class Priority(IntEnum):
 
 
 @dataclass
-class News:
+class ItemChanges:
     """What the lists say of one item and of its pull requests, and what to ask beyond that."""
 
     ref: Ref
@@ -49,10 +57,12 @@ class News:
     priority: Priority = Priority.BACKLOG
 
 
-class Reading:
-    def __init__(self, config: Config, forge: Forge, ref: Ref, clocks: Mapping[Ref, Clock], now: datetime):
+class ItemReader:
+    def __init__(
+        self, config: Config, forge: Forge, ref: Ref, clocks: Mapping[Ref, ItemPollState], now: datetime
+    ):
         self.events: list[Event] = []
-        self.clocks: dict[Ref, Clock | None] = {}  # only those that changed
+        self.clocks: dict[Ref, ItemPollState | None] = {}  # only those that changed
         self.read_whole = False
         self.errors: list[str] = []
         self.refused: Refused | None = None  # the thread of its open pull request, which is still to read
@@ -67,7 +77,7 @@ class Reading:
         self.ref, self._record = ref, read_record(self._config.root, ref) or Record(ref)
         self._outsiders = Outsiders(self._record, self._policy, self._forge.whoami)
 
-    def read(self, news: News) -> "Reading":
+    def read(self, news: ItemChanges) -> "ItemReader":
         try:
             if news.whole or not self._read_changes(news):
                 self._whole(news)
@@ -80,16 +90,16 @@ class Reading:
             self.read_whole = True
         return self
 
-    def _read_changes(self, news: News) -> bool:
+    def _read_changes(self, news: ItemChanges) -> bool:
         """False if that is not enough, and the thread must be read whole."""
         try:
             return not (news.swept and self._has_changed()) and self._latest(news)
         except Gone:  # the item, or only a pull request of it
             return False
 
-    def _clock(self, number: int) -> Clock:
+    def _clock(self, number: int) -> ItemPollState:
         ref = self.ref.sibling(number)
-        return self.clocks.get(ref) or self._old_clocks.get(ref) or Clock(self._now)
+        return self.clocks.get(ref) or self._old_clocks.get(ref) or ItemPollState(self._now)
 
     def _wind(self, number: int, **changes: Any) -> None:
         clock = replace(self._clock(number), **changes)
@@ -107,7 +117,7 @@ class Reading:
             self._wind(number, closure_checked_at=self._now)
         return False
 
-    def _latest(self, news: News) -> bool:
+    def _latest(self, news: ItemChanges) -> bool:
         items, messages, pulls = dict(news.items), list(news.comments), set(news.pulls)
         if news.swept:
             pulls |= {n for n in [self.ref.number, *self._open_pulls()] if self._clock(n).head}
@@ -133,10 +143,10 @@ class Reading:
             self._heard(items)
         return True
 
-    def _whole(self, news: News) -> None:
+    def _whole(self, news: ItemChanges) -> None:
         threads = {self.ref.number: self._thread(self.ref.number, news)}
         if (issue := self._issue_delivered_by(threads[self.ref.number][0])) is not None:
-            news = News(issue, news.items, news.comments, pulls={self.ref.number})
+            news = ItemChanges(issue, news.items, news.comments, pulls={self.ref.number})
             self._turn_to(issue)
             threads = {number: self._thread(number, news) for number in (*threads, issue.number)}
         is_complete = True
@@ -189,7 +199,7 @@ class Reading:
         self._wind(item.number, closure_checked_at=self._now, head=head, pull_tag=tag)
         return item
 
-    def _thread(self, number: int, news: News) -> tuple[Item, list[Message]]:
+    def _thread(self, number: int, news: ItemChanges) -> tuple[Item, list[Message]]:
         # Comments first, so that a label which was added before one of them is seen.
         listed = [message for message in news.comments if message.on == number]
         ref = self.ref.sibling(number)

@@ -7,11 +7,11 @@ from the_loop.base.structs import encode
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.cycle.fetch.find_stops import active_record
-from the_loop.cycle.fetch.poll_state import Clocks
-from the_loop.cycle.fetch.read_item import News, Priority
+from the_loop.cycle.fetch.poll_state import PollStateStore
+from the_loop.cycle.fetch.read_item import ItemChanges, Priority
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.forge.protocol import Forge
-from the_loop.model.events import Advance, Cursor
+from the_loop.model.events import Cursor, CursorUpdate
 from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref, repository_slug
@@ -35,8 +35,8 @@ def cursor_digest(cursor: Cursor | None) -> str:
     return digest(encode(cursor).decode())
 
 
-class Survey:
-    def __init__(self, config: Config, forge: Forge, repo: str, clocks: Clocks) -> None:
+class RepoScan:
+    def __init__(self, config: Config, forge: Forge, repo: str, clocks: PollStateStore) -> None:
         """Asks the lists, and on first sight for the backlog."""
         self.repo = repo
         self._config, self._policy, self._clocks = config, policy_of(config), clocks
@@ -79,14 +79,14 @@ class Survey:
 
         return list(filter(is_unended, self._ours(RECORD.keys(self._config.root))))
 
-    def news(self) -> tuple[list[News], list[News]]:
+    def news(self) -> tuple[list[ItemChanges], list[ItemChanges]]:
         """Of items that we watch, and of strangers."""
         root = self._config.root
-        found: dict[Ref, News] = {}
+        found: dict[Ref, ItemChanges] = {}
 
-        def of(number: int) -> News:
+        def of(number: int) -> ItemChanges:
             owner = owner_of(root, self._ref(number))
-            return found.setdefault(owner, News(owner))
+            return found.setdefault(owner, ItemChanges(owner))
 
         backing_off = {number for number, retry in self.urgent.items() if not retry.is_due(self.now)}
         for ref in self._ours(REREAD.keys(root)):
@@ -98,8 +98,8 @@ class Survey:
             of(item.number).items[item.number] = item
         for number in [*self._scan.reviewed, *(item.number for item in self._scan.items if item.is_pull)]:
             of(number).pulls.add(number)
-        watched: list[News] = []
-        strangers: list[News] = []
+        watched: list[ItemChanges] = []
+        strangers: list[ItemChanges] = []
         for news in found.values():
             (watched if self._judge(news) else strangers).append(news)
         for news in watched:
@@ -125,7 +125,7 @@ class Survey:
             news.priority = self._priority(news, has_changed=news.ref in changed)
         return watched, [news for news in strangers if news.ref in passed_over]
 
-    def _priority(self, news: News, *, has_changed: bool) -> Priority:
+    def _priority(self, news: ItemChanges, *, has_changed: bool) -> Priority:
         if any(is_command(comment, self._policy) for comment in news.comments):
             return Priority.COMMAND
         if news.ref.number in self.urgent or (
@@ -134,7 +134,7 @@ class Survey:
             return Priority.LIVE
         return Priority.CHANGED if has_changed else Priority.BACKLOG
 
-    def _judge(self, news: News) -> bool:
+    def _judge(self, news: ItemChanges) -> bool:
         """Whether the item is watched; and if so, whether this machine has yet to read its thread."""
         root, ref = self._config.root, news.ref
         has_thread, item = THREAD.path(root, ref.slug).exists(), news.items.get(ref.number)
@@ -155,7 +155,7 @@ class Survey:
         clock = self._clocks.all.get(self._ref(number))
         return clock is not None and quiet < (LONGEST_CHECK if clock.checks_running else LINGER)
 
-    def advance(self) -> Advance | None:
+    def advance(self) -> CursorUpdate | None:
         """None if the cursor has not moved."""
         first = self._old.first_polled_at if self._old else self.now
         cursor = Cursor(
@@ -169,4 +169,4 @@ class Survey:
         )
         # Compared as JSON, since the forge's part comes back from the file with lists for tuples.
         base = cursor_digest(self._old)
-        return None if cursor_digest(cursor) == base else Advance(base, cursor)
+        return None if cursor_digest(cursor) == base else CursorUpdate(base, cursor)

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import Config
-from the_loop.cycle.fetch.find_stops import active_record, ask_for_brakes, brake_events, items_at_work
-from the_loop.cycle.fetch.poll_state import Clocks
-from the_loop.cycle.fetch.read_item import News, Priority, Reading
-from the_loop.cycle.fetch.scan_repository import Survey
+from the_loop.cycle.fetch.find_stops import active_record, ask_for_stops, items_at_work, stop_events
+from the_loop.cycle.fetch.poll_state import PollStateStore
+from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader, Priority
+from the_loop.cycle.fetch.scan_repository import RepoScan
 from the_loop.cycle.renamed_repositories import Renamed
 from the_loop.forge.protocol import Forge, Refused
-from the_loop.model.events import Checkpoint, Clock, Event, ItemEvent, MessageEvent
+from the_loop.model.events import Checkpoint, Event, ItemEvent, ItemPollState, MessageEvent
 from the_loop.model.refs import Ref
 from the_loop.rules.retry_backoff import Retry, retry_after
 from the_loop.state.files import now
@@ -50,13 +50,13 @@ class Fetch:
         self._config, self._forge, self._progress = config, forge, progress
         self.backlog = 0
         self._allowance = THREADS_READ_A_CYCLE
-        self._wound: dict[Ref, Clock | None] = {}
+        self._wound: dict[Ref, ItemPollState | None] = {}
         self._read_whole: list[Ref] = []
         self._errors: list[str] = []
 
     def stream(self) -> Iterator[Event | Checkpoint]:
         count, surveys, unlisted, renamed = 0, [], [], {}
-        self._clocks = Clocks(self._config.root)  # not before now, when the cycle lock may be held
+        self._clocks = PollStateStore(self._config.root)  # not before now, when the cycle lock may be held
         with ThreadPoolExecutor(THREADS) as pool:
             repos = self._config.repositories
             for repo, survey in zip(repos, pool.map(self._survey, repos), strict=True):
@@ -67,7 +67,7 @@ class Fetch:
                     unlisted += items_at_work(self._config, repo)
                 else:
                     surveys.append(survey)
-            brakes = pool.map(partial(ask_for_brakes, self._config, self._forge), unlisted)
+            brakes = pool.map(partial(ask_for_stops, self._config, self._forge), unlisted)
             for event in chain(self._read_all(pool, surveys), *brakes):
                 count += 1
                 yield event
@@ -79,8 +79,8 @@ class Fetch:
             count, advances, self._wound, tuple(self._read_whole), tuple(dict.fromkeys(self._errors)), renamed
         )
 
-    def _read_all(self, pool: ThreadPoolExecutor, surveys: list[Survey]) -> Iterator[Event]:
-        wanted: list[tuple[Survey, News]] = []
+    def _read_all(self, pool: ThreadPoolExecutor, surveys: list[RepoScan]) -> Iterator[Event]:
+        wanted: list[tuple[RepoScan, ItemChanges]] = []
         for survey in surveys:
             watched, strangers = survey.news()
             wanted += [(survey, news) for news in watched]
@@ -98,8 +98,8 @@ class Fetch:
             if left := sum(len(survey.backlog) for survey in surveys):
                 self._progress(f"{done} of {len(jobs)} items this cycle; {left} threads are yet to be read")
 
-    def _survey(self, repo: str) -> Survey | LoopError:
-        return _attempt(lambda: Survey(self._config, self._forge, repo, self._clocks))
+    def _survey(self, repo: str) -> RepoScan | LoopError:
+        return _attempt(lambda: RepoScan(self._config, self._forge, repo, self._clocks))
 
     def _is_short_of_requests(self) -> bool:
         limit = RATE_LIMIT.read(self._config.root)
@@ -107,34 +107,36 @@ class Fetch:
             return False
         return limit.remaining < RESERVE and limit.resets_at > now()
 
-    def _admits(self, news: News, is_short: bool) -> bool:
+    def _admits(self, news: ItemChanges, is_short: bool) -> bool:
         can_wait = news.priority is Priority.BACKLOG or (news.priority is Priority.CHANGED and news.whole)
         if is_short and can_wait:
             return False
         self._allowance -= news.whole
         return not news.whole or self._allowance >= 0
 
-    def _read(self, job: tuple[Survey, News]) -> Reading | LoopError | None:
+    def _read(self, job: tuple[RepoScan, ItemChanges]) -> ItemReader | LoopError | None:
         """None if the cycle has no time left for it."""
         survey, news = job
         if time.monotonic() > self._deadline:
             return None
         clocks = self._clocks.all
-        return _attempt(lambda: Reading(self._config, self._forge, news.ref, clocks, survey.now).read(news))
+        return _attempt(
+            lambda: ItemReader(self._config, self._forge, news.ref, clocks, survey.now).read(news)
+        )
 
-    def _put_off(self, survey: Survey, news: News) -> list[Event]:
+    def _put_off(self, survey: RepoScan, news: ItemChanges) -> list[Event]:
         """A later cycle reads it whole, so all its events are held back but for a `stop` or the like."""
         if news.whole or news.priority is not Priority.BACKLOG:  # a sweep stays due by itself
             survey.backlog[news.ref.number] = None
         if news.priority <= Priority.LIVE:
             survey.urgent.setdefault(news.ref.number, Retry(survey.now, survey.now))
-        return brake_events(self._config, news.ref, news.comments)
+        return stop_events(self._config, news.ref, news.comments)
 
-    def _take(self, survey: Survey, news: News, reading: Reading | LoopError) -> list[Event]:
+    def _take(self, survey: RepoScan, news: ItemChanges, reading: ItemReader | LoopError) -> list[Event]:
         ref = news.ref
         if isinstance(reading, LoopError):
             self._note_failure(survey, news, reading)
-            return brake_events(self._config, ref, news.comments)
+            return stop_events(self._config, ref, news.comments)
         # A due clock that the reading did not touch is of a pull request that is no longer followed.
         self._wound |= dict.fromkeys(news.swept) | reading.clocks
         self._errors += reading.errors
@@ -142,12 +144,12 @@ class Fetch:
         if reading.refused:
             self._note_failure(survey, news, reading.refused)
             unread = [each for each in news.comments if each.on != ref.number]
-            return reading.events + brake_events(self._config, ref, unread)
+            return reading.events + stop_events(self._config, ref, unread)
         if reading.read_whole:
             self._leave_backlog(survey, ref)
         return reading.events
 
-    def _note_failure(self, survey: Survey, news: News, error: LoopError) -> None:
+    def _note_failure(self, survey: RepoScan, news: ItemChanges, error: LoopError) -> None:
         ref, is_refused = news.ref, isinstance(error, Refused)
         retry = retry_after(survey.urgent.pop(ref.number, None), survey.now, f"{ref}: {error}")
         self._errors.append(retry.error)
@@ -161,15 +163,15 @@ class Fetch:
             # Twice now, and nobody waits for it. Without its tag, the sweep reads it whole.
             self._leave_backlog(survey, ref)
             for each in {ref, *news.swept}:
-                old = self._clocks.all.get(each) or Clock(survey.now)
+                old = self._clocks.all.get(each) or ItemPollState(survey.now)
                 self._wound[each] = replace(old, closure_checked_at=survey.now, item_tag="")
 
-    def _leave_backlog(self, survey: Survey, ref: Ref) -> None:
+    def _leave_backlog(self, survey: RepoScan, ref: Ref) -> None:
         survey.backlog.pop(ref.number, None)
         survey.urgent.pop(ref.number, None)
         self._read_whole.append(ref)
 
 
-def _as_listed(news: News) -> Iterator[Event]:
+def _as_listed(news: ItemChanges) -> Iterator[Event]:
     yield from (ItemEvent(news.ref, item) for item in news.items.values())
     yield from (MessageEvent(news.ref, comment) for comment in news.comments)

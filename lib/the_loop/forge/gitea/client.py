@@ -11,7 +11,7 @@ from urllib.parse import quote, urljoin, urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.base.structs import Json, Shape, convert, to_data
+from the_loop.base.structs import Json, JsonStruct, convert, to_data
 from the_loop.forge.gitea import payloads
 from the_loop.forge.gitea.lists import Mark, is_null, read_all, read_changes, read_pages, read_shifting, stamp
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
@@ -36,7 +36,7 @@ RECENT_PAST = timedelta(minutes=16)
 LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
 
 
-class Cursor(Shape, frozen=True):
+class Cursor(JsonStruct, frozen=True):
     source: str
     issues: Mark
     comments: Mark

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 from the_loop.forge.github_like.payloads import Entry, digest
 from the_loop.forge.http import MOST_PAGES, Answer, Http
 from the_loop.forge.protocol import Unavailable
@@ -59,7 +59,7 @@ def read_shifting(http: Http, path: str, shape: type[list[E]], **query: str) -> 
     return list({entry.id: entry for entry in entries}.values()), dates[0]
 
 
-class Mark(Shape, frozen=True):
+class Mark(JsonStruct, frozen=True):
     """Everything changed before `floor` has been returned, and so has what is in `seen`."""
 
     floor: Time

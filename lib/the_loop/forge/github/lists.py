@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from the_loop.base.structs import Shape, Time
+from the_loop.base.structs import JsonStruct, Time
 from the_loop.forge.github.payloads import Event
 from the_loop.forge.github_like.payloads import Entry
 from the_loop.forge.http import MOST_PAGES, Answer, Http
@@ -82,7 +82,7 @@ def read_since(
     raise Unavailable(f"{path} has more than {MOST_PAGES} pages")
 
 
-class Closure(Shape, frozen=True):
+class Closure(JsonStruct, frozen=True):
     at: Time | None = None
     tag: str = ""
 

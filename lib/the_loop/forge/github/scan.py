@@ -18,7 +18,7 @@ from typing import Generic
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.base.structs import Json, Shape, Time, convert, to_data
+from the_loop.base.structs import Json, JsonStruct, Time, convert, to_data
 from the_loop.forge.github import payloads
 from the_loop.forge.github.lists import PAGE, SECOND, Closure, E, last_closure, read_since
 from the_loop.forge.github_like.payloads import digest, parent
@@ -32,7 +32,7 @@ MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
 MOST_CLOSURES = 30
 
 
-class Mark(Shape, frozen=True):
+class Mark(JsonStruct, frozen=True):
     """How far one list has been read."""
 
     floor: Time
@@ -42,7 +42,7 @@ class Mark(Shape, frozen=True):
     seen: dict[str, str] = {}  # id to digest, for the newest entries that were returned
 
 
-class Cursor(Shape, frozen=True):
+class Cursor(JsonStruct, frozen=True):
     source: str
     issues: Mark
     comments: Mark

@@ -40,8 +40,8 @@ class Rest(Http):
         changes = {key: text for key, text in (("title", title), ("body", body)) if text is not None}
         self._send("PATCH", pull_path(ref), changes)
 
-    def doorbell(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
-        return webhook.doorbell(self.kind, headers, body, secret)
+    def parse_webhook(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+        return webhook.parse_webhook(self.kind, headers, body, secret)
 
     def _get(self, path: str, etag: str = "") -> Answer:
         return self.get(self.url(path), etag)

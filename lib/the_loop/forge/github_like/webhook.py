@@ -38,7 +38,7 @@ def _payload(body: bytes) -> bytes:
     return unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" ")) if is_form else body
 
 
-def doorbell(kind: str, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+def parse_webhook(kind: str, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
     given = next((value for name, value in headers.items() if name.lower() == "x-hub-signature-256"), "")
 
     def is_signed(data: bytes) -> bool:

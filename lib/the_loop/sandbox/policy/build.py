@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from the_loop.agents.protocol import Walls
+from the_loop.agents.protocol import SandboxPolicy
 from the_loop.agents.registry import adapter
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import Config
@@ -17,7 +17,7 @@ from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 
 
-def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Walls:
+def build_policy(space: Workspace, command: Sequence[str], read_only: bool) -> SandboxPolicy:
     config = space.config
     own = checkout, *scratch = own_folders(space)
     environ = _with_logins(config)
@@ -50,7 +50,7 @@ def build_walls(space: Workspace, command: Sequence[str], read_only: bool) -> Wa
 
     linked = [name for name in real if real[name] != name]
     folders = filter(Path.exists, (Path.home(), space.checkout, space.scratch))
-    return Walls(
+    return SandboxPolicy(
         checkout=Path(checkout),
         writable=tuple(map(Path, scratch if read_only else own)),
         readable=_paths([*readable, checkout] if read_only else readable),

@@ -18,7 +18,7 @@ from typing import Literal, TypedDict
 import the_loop
 from the_loop.agents.protocol import Ending
 from the_loop.base.errors import LoopError
-from the_loop.base.tail_buffer import Tail
+from the_loop.base.tail_buffer import TailBuffer
 from the_loop.sandbox.policy.environment import Token, search_path
 from the_loop.sandbox.process import watchdog
 from the_loop.sandbox.process.pipes import follow
@@ -29,7 +29,7 @@ from the_loop.state.files import make_folder
 Network = Literal["none", "allowed", "open"]
 Hear = Callable[[str], None]
 
-KEEPER = [
+WATCHDOG = [
     *watchdog.PYTHON,
     "-c",
     "import sys; sys.path.append(sys.argv[1]); from the_loop.sandbox.process.watchdog import main; main()",
@@ -101,7 +101,7 @@ def supervise(
     # The monotonic clock stands still while the machine sleeps.
     began = heard = math.inf if launched else time.monotonic()
     program, job["argv"] = job["argv"][0], [*ANNOUNCE, *job["argv"]]
-    announced, launcher_said = "", Tail(2000)
+    announced, launcher_said = "", TailBuffer(2000)
     status: int | None = None  # as the node's keeper gives it
     cut: Ending | None = None
     with _marked_run(space, job) as (env, note):
@@ -109,7 +109,7 @@ def supervise(
         if direct and cell:
             argv, env, data = bubblewrap.command(cell, job["cwd"]) + job["argv"], job["env"], job["stdin"]
         else:
-            argv, data = [*KEEPER, "0"], _pack(_under_launcher(space, job, env, note) if launched else job)
+            argv, data = [*WATCHDOG, "0"], _pack(_under_launcher(space, job, env, note) if launched else job)
         with _started(argv, env) as process:
             for stream, lines in follow(process, data or b"", hold_stdin=not direct):
                 now = time.monotonic()
@@ -158,7 +158,7 @@ def attend(space: Workspace, job: Job) -> int:
     """Run the job on our terminal."""
     theirs, ours = os.pipe()
     with _marked_run(space, job) as (env, _), open(ours, "wb") as lifeline:
-        process = subprocess.Popen([*KEEPER, str(theirs)], env=env, pass_fds=[theirs])
+        process = subprocess.Popen([*WATCHDOG, str(theirs)], env=env, pass_fds=[theirs])
         os.close(theirs)
         lifeline.write(_pack(job))
         lifeline.flush()
@@ -198,7 +198,7 @@ def _marked_run(space: Workspace, job: Job) -> Iterator[tuple[dict[str, str], Pa
 def _under_launcher(space: Workspace, job: Job, env: dict[str, str], note: Path) -> Job:
     """The job travels on the launcher's stdin, so that no queue's records hold its prompt or variables."""
     words = (word.replace("{ref}", space.ref) for word in space.config.agent.launcher)
-    argv = [*(word.replace("{checkout}", str(space.checkout)) for word in words), *KEEPER, "0"]
+    argv = [*(word.replace("{checkout}", str(space.checkout)) for word in words), *WATCHDOG, "0"]
     # Not in the checkout, since a launcher runs outside the sandbox.
     cwd = str(space.config.file.parent)
     return {

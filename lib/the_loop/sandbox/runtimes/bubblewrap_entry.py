@@ -1,4 +1,4 @@
-"""The first program in a Linux sandbox that has a network: `bubblewrap_entry.py (allowed FD PORT | open) -- ARGV…`.
+"""The first program in a Linux sandbox with a network. Arguments: `(allowed FD PORT | open) -- ARGV…`.
 
 The C modules stand in for `socket` and `signal`, whose imports would double the time that this takes.
 """
