@@ -23,7 +23,7 @@ run: setup ## Set up and watch a real repository: make run REPO=owner/name
 	@bin/watch
 
 demo: setup ## From a comment to a pull request, with no account or key; FORGE=gitea for a real forge
-	@$(BIN)/python -m tests.demo$(if $(filter gitea,$(FORGE)),_gitea)
+	@$(BIN)/python -m demo.$(if $(filter gitea,$(FORGE)),gitea,github)
 
 poll: setup ## One cycle
 	@bin/poll-once
@@ -75,4 +75,4 @@ test-long: setup ## Every crash point, the soak, the model and ten breakages; ab
 	$(BIN)/python -m tests.faults.breakages
 
 bench: setup $(TOOLS)/peer/ready ## Time whole commands, beside the peer
-	tests/real/isolated $(BIN)/python -m tests.bench $(ONLY)
+	tests/real/isolated $(BIN)/python -m bench $(ONLY)

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.loop import LABEL, Loop
-from tests.standin import GitHub
+from tests.support.loop import LABEL, Loop
+from tests.support.standin import GitHub
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.loop import AGENT, ROOT, replies
+from tests.support.loop import AGENT, ROOT, replies
 
 
 def run(*argv, **options):

@@ -2,7 +2,7 @@
 
 import ast
 
-from tests.loop import ROOT
+from tests.support.loop import ROOT
 
 PACKAGE = ROOT / "lib/the_loop"
 LAYERS = ["commands", "web", "cycle", "turns", "workflow", "forge", "agents", "state", "config", "rules"]

@@ -10,8 +10,8 @@ from email.utils import parsedate_to_datetime
 import pytest
 import requests
 
-from tests.standin import GitHub
-from tests.standin.git import environment
+from tests.support.standin import GitHub
+from tests.support.standin.git import environment
 
 
 @pytest.fixture

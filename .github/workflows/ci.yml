@@ -31,7 +31,7 @@ jobs:
           python-version: "3.11"
       - run: make setup .tools/npm-ready
       - name: The sandbox, ending a turn, and the main job
-        run: .venv/bin/pytest --quiet tests/turns/test_sandbox.py tests/turns/test_macos.py tests/e2e/test_main_job.py
+        run: .venv/bin/pytest --quiet tests/sandbox/test_sandbox.py tests/sandbox/test_macos.py tests/e2e/test_main_job.py
       - name: A turn of each real agent in its own sandbox
         if: ${{ !cancelled() }}
         run: PATH="$PWD/.tools/node_modules/.bin:$PATH" .venv/bin/pytest --quiet tests/real/test_doctor.py

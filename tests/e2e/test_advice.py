@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.advice import Advice
-from tests.loop import replies, status
+from tests.support.advice import Advice
+from tests.support.loop import replies, status
 
 
 def follow_the_advice(loop, issue):

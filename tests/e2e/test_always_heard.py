@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.loop import LABEL, eventually, replies
+from tests.support.loop import LABEL, eventually, replies
 
 HOUR = 3601
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from the_loop.rules.prompt_context import PROMPT_CHARACTERS
 
-from tests.loop import replies
+from tests.support.loop import replies
 
 
 @pytest.fixture

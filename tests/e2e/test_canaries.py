@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.turns import canaries
+from tests.support import canaries
 
 
 def test_neither_setup_nor_the_agent_nor_a_check_reads_a_canary_and_each_runs_the_tools(loop, repo, issue):

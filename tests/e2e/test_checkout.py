@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.loop import AGENT, eventually, replies
+from tests.support.loop import AGENT, eventually, replies
 
 
 @pytest.fixture

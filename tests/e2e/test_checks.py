@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.loop import AGENT, eventually, replies, status
+from tests.support.loop import AGENT, eventually, replies, status
 
 BRANCH = "the-loop/issue-1"
 

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.loop import replies, status
+from tests.support.loop import replies, status
 
 
 @pytest.fixture

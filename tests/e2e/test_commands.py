@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from the_loop.commands.main import command_names
 
-from tests.loop import LABEL, ROOT, checked, eventually, replies
+from tests.support.loop import LABEL, ROOT, checked, eventually, replies
 
 
 def files(folder):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.e2e.test_workflow import PLANNING, Flow
-from tests.loop import replies, status
+from tests.support.loop import replies, status
 
 COMMIT = "$ echo more >> work.txt; git add .; git commit -qm 'Add work'"
 BREAK = "$ touch broken; git add .; git commit -qm Break; echo Broken."

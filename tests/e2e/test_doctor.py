@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.loop import LABEL
+from tests.support.loop import LABEL
 
 CLAUDE = """if [ "$*" = "auth status" ]; then test -n "$ANTHROPIC_API_KEY"; exit; fi
 touch file && git add file && git commit -qm trial

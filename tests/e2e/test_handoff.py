@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.e2e.tracked import commit, git, track
-from tests.loop import LABEL, replies
+from tests.support.loop import LABEL, replies
 
 
 @pytest.fixture

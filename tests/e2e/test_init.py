@@ -11,8 +11,8 @@ import pytest
 import yaml
 from the_loop.admin.init_config import find_repository
 
-from tests.loop import LABEL, validator
-from tests.standin import GitHub
+from tests.support.loop import LABEL, validator
+from tests.support.standin import GitHub
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.loop import LABEL, eventually, replies, status
+from tests.support.loop import LABEL, eventually, replies, status
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 from tests.faults.machine import INPUT, WORD
-from tests.loop import LABEL, eventually, replies
+from tests.support.loop import LABEL, eventually, replies
 
 
 def test_120_comments_on_four_items_survive_random_kills_and_overlapping_cycles(loop, hub, repo):

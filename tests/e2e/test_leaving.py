@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.loop import LABEL, eventually, replies
+from tests.support.loop import LABEL, eventually, replies
 
 COMMIT_AND_HANG = "$ touch a; git add a; git commit -qm Add; touch .git/ready; exec sleep 1000"
 

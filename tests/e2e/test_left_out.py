@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.loop import AGENT, eventually, replies
+from tests.support.loop import AGENT, eventually, replies
 
 BRANCH = "the-loop/issue-1"
 HARNESS = ".the-loop/harness-config.yaml"

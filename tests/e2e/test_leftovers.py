@@ -7,7 +7,7 @@ import sys
 import pytest
 from the_loop.state.files import is_locked, lock
 
-from tests.loop import AGENT, LABEL
+from tests.support.loop import AGENT, LABEL
 
 COUNTER = """
 import os, sys

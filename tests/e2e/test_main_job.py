@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.loop import AGENT, replies, status
+from tests.support.loop import AGENT, replies, status
 
 WORK = """the-loop do
 $ echo hello > greeting.txt && git add . && git commit -qm 'Add a greeting'

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from the_loop.config.load import load_config
 
-from tests.loop import LABEL, merged, replies
+from tests.support.loop import LABEL, merged, replies
 
 OPEN = {"spawnOnUnmatched": "labeled", "authorizedUsers": ["alice"]}
 PEER = {"version": "0.12.0", "repositories": ["octo/repo"], "routing": OPEN}

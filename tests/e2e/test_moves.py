@@ -10,7 +10,7 @@ import pytest
 from the_loop.config.load import load_config
 from the_loop.state.rename_repository import rename_repository
 
-from tests.loop import LABEL, eventually, replies, status
+from tests.support.loop import LABEL, eventually, replies, status
 
 HOUR = 3600
 

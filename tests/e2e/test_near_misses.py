@@ -1,6 +1,6 @@
 """Attempts at a command, through the forge: each is answered once, and none buys a turn."""
 
-from tests.loop import replies
+from tests.support.loop import replies
 
 
 def test_a_typo_and_a_command_in_the_description_are_answered_without_the_label(loop, repo):

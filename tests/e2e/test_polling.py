@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from tests.loop import LABEL
+from tests.support.loop import LABEL
 
 
 def stamps(folder):

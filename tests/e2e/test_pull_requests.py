@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.loop import LABEL, eventually, replies, status
+from tests.support.loop import LABEL, eventually, replies, status
 
 BRANCH = "the-loop/issue-1"
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.loop import eventually, replies, status
+from tests.support.loop import eventually, replies, status
 
 BRANCH = "the-loop/issue-1"
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.loop import eventually, replies, status
+from tests.support.loop import eventually, replies, status
 
 
 def say(loop, issue, *bodies):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.loop import AGENT, replies
+from tests.support.loop import AGENT, replies
 
 BRANCH = "the-loop/issue-1"
 VALUE = "7c1f09be-of-no-known-shape"

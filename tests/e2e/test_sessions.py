@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.loop import eventually, replies, status
+from tests.support.loop import eventually, replies, status
 
 
 def sessions(loop, action, issue):

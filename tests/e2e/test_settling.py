@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.loop import LABEL, eventually, replies, status
+from tests.support.loop import LABEL, eventually, replies, status
 
 
 def age(loop, issue):

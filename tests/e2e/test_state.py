@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.e2e.tracked import commit, git, track
-from tests.loop import LABEL, ROOT
+from tests.support.loop import LABEL, ROOT
 
 
 def classes(loop, *args, **options):

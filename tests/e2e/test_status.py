@@ -13,7 +13,7 @@ from datetime import timedelta
 
 from the_loop.state.files import lock, now
 
-from tests.loop import LABEL, eventually
+from tests.support.loop import LABEL, eventually
 
 
 def overview(loop, code=0):

@@ -8,8 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.colleague import Colleague
-from tests.loop import AGENT, eventually, replies
+from tests.support.colleague import Colleague
+from tests.support.loop import AGENT, eventually, replies
 
 BRANCH = "the-loop/issue-1"
 COMMIT = "git add -A; git commit -qm Work; echo Done."

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.loop import LABEL
+from tests.support.loop import LABEL
 
 HOUR, DAY = 3601, 86401
 

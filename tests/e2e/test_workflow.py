@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.loop import ROOT, eventually, replies, status
-from tests.phases import NO_FINDINGS, STEPS
+from tests.support.loop import ROOT, eventually, replies, status
+from tests.support.workflow_agent import NO_FINDINGS, STEPS
 
 SPEC = "docs/specs/issue-1"
 BRANCH = "the-loop/issue-1"
@@ -22,7 +22,7 @@ class Flow:
         command = [
             sys.executable,
             "-IS",
-            str(ROOT / "tests/phases.py"),
+            str(ROOT / "tests/support/workflow_agent.py"),
             str(loop.diary),
             str(loop.folder / "plan.json"),
         ]

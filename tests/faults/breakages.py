@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.loop import ROOT
+from tests.support.loop import ROOT
 
 
 class Breakage(NamedTuple):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.loop import Loop, eventually
+from tests.support.loop import Loop, eventually
 
 LONG = os.environ.get("THE_LOOP_TESTS") == "long"
 WORD = re.compile(r"\[say-\d+\]")

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from tests.loop import LABEL, ROOT, replies
+from tests.support.loop import LABEL, ROOT, replies
 
 
 def pull_request(machine, repo):
@@ -61,7 +61,9 @@ def description(machine, repo):
 
 def workflow(machine, repo):
     machine.configure(
-        agent={"command": [sys.executable, "-IS", f"{ROOT}/tests/phases.py", str(machine.diary)]}
+        agent={
+            "command": [sys.executable, "-IS", f"{ROOT}/tests/support/workflow_agent.py", str(machine.diary)]
+        }
     )
     repo.commit(
         "main", {".the-loop/harness-config.yaml": json.dumps({"checks": ["grep hello greeting.txt"]})}

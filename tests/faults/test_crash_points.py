@@ -17,8 +17,8 @@ import pytest
 
 from tests.faults import scenarios
 from tests.faults.machine import LONG, Machine, assert_no_post_is_doubled
-from tests.loop import eventually, validator
-from tests.standin import GitHub
+from tests.support.loop import eventually, validator
+from tests.support.standin import GitHub
 
 DELAYS, TIMERS = itertools.cycle([0.002, 0.02, 0.04, 0.06]), []
 

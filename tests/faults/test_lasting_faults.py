@@ -12,8 +12,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.faults.machine import LONG, Machine, assert_no_post_is_doubled
-from tests.loop import AGENT, LABEL, ROOT, eventually, replies, status
-from tests.standin import GitHub
+from tests.support.loop import AGENT, LABEL, ROOT, eventually, replies, status
+from tests.support.standin import GitHub
 
 CYCLES = 3
 FAULTS = {

@@ -13,11 +13,11 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from tests.advice import Advice
 from tests.faults.machine import LONG, WORD, Machine, assert_no_post_is_doubled
 from tests.faults.model import Item, StoredComment
-from tests.loop import LABEL, replies, status
-from tests.standin import GitHub
+from tests.support.advice import Advice
+from tests.support.loop import LABEL, replies, status
+from tests.support.standin import GitHub
 
 # Answers with the words that are new to it, unless its first argument names a file that exists.
 AGENT = """

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.loop import eventually
-from tests.standin import git
+from tests.support.loop import eventually
+from tests.support.standin import git
 
 LONG = os.environ.get("THE_LOOP_TESTS") == "long"
 ACTS = ["commit", "commit", "stray", "stash", "switch"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.faults.machine import assert_no_post_is_doubled
-from tests.loop import replies, status
+from tests.support.loop import replies, status
 
 MINUTE, HOUR = 61, 3601
 COMMIT = "the-loop do\n$ touch a; git add a; git commit -qm Add; echo Added."

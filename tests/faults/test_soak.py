@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 
 from tests.faults.machine import LONG, assert_no_post_is_doubled
-from tests.loop import LABEL, replies
+from tests.support.loop import LABEL, replies
 
 COMMENTS, ITEMS, BURST = (10_000, 200, 100) if LONG else (120, 4, 8)
 LOG_BYTES = 2**18 if LONG else 2**13  # in place of 16 MB, so that the log is rotated many times

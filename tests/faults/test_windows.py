@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.loop import eventually, replies
+from tests.support.loop import eventually, replies
 
 
 @pytest.fixture

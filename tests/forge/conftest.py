@@ -1,7 +1,7 @@
 import pytest
 
-from tests.forge.world import GitHubWorld
-from tests.standin import GitHub
+from tests.support.standin import GitHub
+from tests.support.world import GitHubWorld
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from the_loop.forge.github_like.webhook import parse_webhook
 from the_loop.forge.protocol import Gone, Refused, Unavailable
 from the_loop.model.forge_objects import GHOST
 
-from tests.forge.world import GitHubWorld
-from tests.standin import GitHub
+from tests.support.standin import GitHub
+from tests.support.world import GitHubWorld
 
 REPO = "octo/repo"
 

@@ -16,8 +16,8 @@ from the_loop.model.rate_limit import RateLimit
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 
-from tests.forge.world import connect_to
-from tests.standin import GitHub
+from tests.support.standin import GitHub
+from tests.support.world import connect_to
 
 REPO = "octo/repo"
 

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 from the_loop.forge.protocol import Unavailable
 
-from tests.forge.world import GitHubWorld
-from tests.standin import GitHub
+from tests.support.standin import GitHub
+from tests.support.world import GitHubWorld
 
 MINUTE = 60
 DAY = 86_400

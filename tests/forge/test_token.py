@@ -9,7 +9,7 @@ from the_loop.auth.token import find_token
 from the_loop.base.errors import InputError
 from the_loop.config.load import config_from
 
-from tests.forge.world import config_for
+from tests.support.world import config_for
 
 
 @pytest.fixture(autouse=True)

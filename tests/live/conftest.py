@@ -9,8 +9,8 @@ from the_loop.auth.token import find_token
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import ForgeSettings
 
-from tests.forge.world import config_for
 from tests.live.world import LiveWorld
+from tests.support.world import config_for
 
 collect_ignore_glob = [] if os.environ.get("THE_LOOP_LIVE_REPO") else ["test_*.py"]
 

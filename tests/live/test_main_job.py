@@ -6,7 +6,7 @@ from contextlib import closing
 
 from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES
 
-from tests.loop import AGENT, LABEL, Loop, eventually
+from tests.support.loop import AGENT, LABEL, Loop, eventually
 
 LONGEST_LAG = 600  # seconds for which a forge's lists may lack a comment
 

@@ -1,4 +1,4 @@
-"""What one person does in their scratch repository, on a live forge. See tests/forge/world.py."""
+"""What one person does in their scratch repository, on a live forge. See tests/support/world.py."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ import requests
 from the_loop.auth.token import git_header
 from the_loop.model.refs import Ref
 
-from tests.forge.world import connect_to
+from tests.support.world import connect_to
 
 
 class LiveWorld:

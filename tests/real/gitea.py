@@ -13,8 +13,8 @@ from pathlib import Path
 import requests
 from the_loop.model.refs import Ref
 
-from tests.forge.world import connect_to
-from tests.loop import eventually
+from tests.support.loop import eventually
+from tests.support.world import connect_to
 
 BOT = "the-loop"
 PASSWORD = secrets.token_hex(6)  # everyone's
@@ -151,7 +151,7 @@ class Gitea:
 
 
 class GiteaWorld:
-    """The private repository octo/repo, which alice owns and mallory may read. See tests/forge/world.py."""
+    """The private repository octo/repo, which alice owns and mallory may read. See tests/support/world.py."""
 
     repo = "octo/repo"
     names_editors = False

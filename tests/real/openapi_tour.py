@@ -8,7 +8,7 @@ from the_loop.forge.protocol import Gone, Refused, Unavailable
 from the_loop.model.forge_objects import GHOST
 from the_loop.model.refs import Ref
 
-from tests.forge.world import connect_to
+from tests.support.world import connect_to
 
 NAME = "octo/repo"
 LABEL = "the-loop: auto-execute"

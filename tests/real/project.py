@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.colleague import Colleague
-from tests.loop import AGENT, LABEL, Loop
 from tests.real.gitea import BOT, PASSWORD, GiteaWorld
+from tests.support.colleague import Colleague
+from tests.support.loop import AGENT, LABEL, Loop
 
 BRANCH = "the-loop/issue-1"
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import psutil
 
-from tests.loop import eventually
+from tests.support.loop import eventually
 
 NODES = ("n1", "n2")
 # Each daemon has a process namespace of its own, in which all dies with the first process, this shell.

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.loop import replies, status
 from tests.real.model import Fail, Model, Run, Say
+from tests.support.loop import replies, status
 
 
 @pytest.fixture

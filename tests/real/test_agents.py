@@ -31,7 +31,7 @@ from the_loop.sandbox.runtimes.bubblewrap import within
 from the_loop.sandbox.workspace import Workspace
 
 from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Model, Run, Say
-from tests.turns import canaries
+from tests.support import canaries
 
 SECRET = "not-for-the-agent"
 IDENTITY = {

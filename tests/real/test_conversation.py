@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.loop import replies
 from tests.real.gitea import BOT, Gitea
 from tests.real.model import Model, Run, Say
 from tests.real.test_gitea import Scene
+from tests.support.loop import replies
 
 AGENTS = pytest.mark.parametrize("kind", ["claude", "codex"])
 

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from tests.loop import LABEL, ROOT
+from tests.support.loop import LABEL, ROOT
 
 RECIPE = r"(?ms)^## ([^\n]+)\n.*?^```\w+\n(.*?)^```"
 

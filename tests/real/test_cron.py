@@ -5,8 +5,8 @@ import os
 import shutil
 import subprocess
 
-from tests.loop import LABEL, ROOT, eventually, replies
 from tests.real.model import KEY, Model, Run, Say
+from tests.support.loop import LABEL, ROOT, eventually, replies
 
 # The spool, the run folder, the system's jobs and root's home are all this namespace's own.
 NEWCOMER = r"""

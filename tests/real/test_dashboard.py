@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from tests.loop import LABEL
 from tests.real.browser import press, refreshed, visit
+from tests.support.loop import LABEL
 from tests.web.serving import plant
 
 MARKUP = "<img src=x onerror=alert(1)> <b>bold</b>"

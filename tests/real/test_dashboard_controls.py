@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.loop import LABEL, eventually, replies
 from tests.real.browser import button, press, visit
 from tests.real.model import Model, Run, Say
+from tests.support.loop import LABEL, eventually, replies
 
 
 def show(page, server, issue):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from tests.loop import LABEL
 from tests.real.browser import button, press, refreshed, visit
+from tests.support.loop import LABEL
 from tests.web.serving import plant
 
 PHONE = {"width": 360, "height": 740}

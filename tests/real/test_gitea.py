@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.demo_agent import step
-from tests.demo_gitea import set_up
-from tests.loop import AGENT, LABEL, Loop, eventually
+from demo.agent import step
+from demo.gitea import set_up
 from tests.real.gitea import BOT, PASSWORD, SCOPES, Gitea
 from tests.real.model import Model, Run, Say
+from tests.support.loop import AGENT, LABEL, Loop, eventually
 
 
 class Scene:

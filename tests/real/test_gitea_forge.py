@@ -12,8 +12,8 @@ from the_loop.forge.protocol import Gone, Refused, Unavailable
 from the_loop.model.forge_objects import GHOST
 
 from tests.forge.test_contract import *  # noqa: F403
-from tests.loop import eventually
 from tests.real.gitea import PASSWORD, Gitea, GiteaWorld
+from tests.support.loop import eventually
 
 
 @pytest.fixture(scope="module")

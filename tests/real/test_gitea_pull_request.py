@@ -7,9 +7,9 @@ import pytest
 
 from tests.e2e.test_description import BREAK, COMMIT, MEND, described
 from tests.e2e.test_doctor_branches import BASE, HARNESS, OWN, findings
-from tests.loop import eventually
 from tests.real.gitea import BOT, Gitea
 from tests.real.test_gitea import Scene
+from tests.support.loop import eventually
 
 
 @pytest.fixture

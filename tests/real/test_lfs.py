@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from the_loop.text.redact import Redactor
 
-from tests.loop import LABEL
 from tests.real.gitea import BOT, Gitea
 from tests.real.model import Model, Run, Say
 from tests.real.project import BRANCH, Project
+from tests.support.loop import LABEL
 
 COMMIT = "git add -A; git commit -qm Work; echo Done."
 TRACK = "git lfs track '*.bin' >&2"

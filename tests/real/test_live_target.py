@@ -3,9 +3,9 @@
 import os
 import subprocess
 
-from tests.loop import ROOT
 from tests.real.gitea import Gitea, GiteaWorld
-from tests.standin import api, rest_people
+from tests.support.loop import ROOT
+from tests.support.standin import api, rest_people
 
 
 def make_test_live(*variables, **env):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.loop import eventually, replies, status
 from tests.real.model import Hang, Model, Run, Say
+from tests.support.loop import eventually, replies, status
 
 TEST = "from greet import greet\nassert greet() == 'Hello'\nprint('the test passed')\n"
 

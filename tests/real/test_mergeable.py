@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from tests.loop import ROOT, eventually, replies, status
 from tests.real.model import Fail, Model, Run, Say
+from tests.support.loop import ROOT, eventually, replies, status
 
 AGENTS = pytest.mark.parametrize("kind", ["claude", "codex"])
 

@@ -14,9 +14,9 @@ from the_loop.forge.protocol import Forge
 
 from tests.real.openapi_check import Description, graphql_faults, graphql_types
 from tests.real.openapi_tour import NAME, tour
-from tests.standin import GitHub
-from tests.standin.api import ROUTES
-from tests.standin.graphql_types import TYPES
+from tests.support.standin import GitHub
+from tests.support.standin.api import ROUTES
+from tests.support.standin.graphql_types import TYPES
 
 OPERATIONS = {(route.method, route.template) for route in ROUTES}
 

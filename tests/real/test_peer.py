@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from tests.loop import LABEL, ROOT, replies
+from tests.support.loop import LABEL, ROOT, replies
 
 
 @pytest.fixture

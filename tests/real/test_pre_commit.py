@@ -7,7 +7,7 @@ import sys
 import yaml
 
 from tests.e2e.tracked import git
-from tests.loop import ROOT
+from tests.support.loop import ROOT
 
 
 def test_pre_commit_fails_on_each_fault_and_passes_once_it_is_mended(loop):

@@ -9,9 +9,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.loop import AGENT, LABEL, ROOT, eventually, replies
 from tests.real.model import Hang, Model, Run, Say
 from tests.real.slurm import NODES, Slurm
+from tests.support.loop import AGENT, LABEL, ROOT, eventually, replies
 
 # The line that the manual gives, but for the memory, of which these nodes declare none.
 (DOCUMENTED,) = re.findall(r"launcher: \[(srun.*)\]", (ROOT / "docs/cluster.md").read_text())

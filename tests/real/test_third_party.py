@@ -6,10 +6,10 @@ The project is inflection 0.5.1, whose `camelize("", False)` raises IndexError. 
 import sys
 from contextlib import closing
 
-from tests.loop import ROOT
 from tests.real.gitea import Gitea
 from tests.real.model import Model, Run, Say
 from tests.real.project import BRANCH, Project
+from tests.support.loop import ROOT
 
 SDIST = ROOT / ".tools/inflection-0.5.1.tar.gz"
 RELEASE = "release/0.5"

@@ -3,7 +3,7 @@
 import json
 from urllib.parse import urlencode
 
-from tests.loop import ROOT
+from tests.support.loop import ROOT
 from tests.web.serving import serving
 
 EXAMPLES = ROOT / ".tools/node_modules/@octokit/webhooks-examples/api.github.com/index.json"

@@ -1,8 +1,8 @@
 """The whole workflow, with Claude Code as the author and Codex as its critic."""
 
-from tests.loop import replies
-from tests.phases import STEPS, in_spec, phase_of
 from tests.real.model import Model, Run, Say
+from tests.support.loop import replies
+from tests.support.workflow_agent import STEPS, in_spec, phase_of
 
 
 def script(conversation):

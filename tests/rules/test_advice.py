@@ -14,8 +14,8 @@ from the_loop.rules.instance_scope import Instance
 from the_loop.rules.item_status import status_comment
 from the_loop.rules.lifecycle import bind
 
-from tests.advice import Advice
-from tests.rules.conversation import Conversation
+from tests.support.advice import Advice
+from tests.support.conversation import Conversation
 
 
 def turn(effect):

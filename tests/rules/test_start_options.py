@@ -1,7 +1,7 @@
 from the_loop.model.record import PullLink
 from the_loop.rules.lifecycle import bind
 
-from tests.rules.conversation import Conversation
+from tests.support.conversation import Conversation
 
 
 def options(talk):

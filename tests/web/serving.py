@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 import requests
 
-from tests.loop import checked
+from tests.support.loop import checked
 
 SECRET = "a secret that both sides know"
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from openapi_spec_validator import validate
 
-from tests.loop import eventually, replies
+from tests.support.loop import eventually, replies
 from tests.web.serving import plant
 
 

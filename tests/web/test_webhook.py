@@ -8,7 +8,7 @@ import pytest
 from the_loop.state.files import lock
 from the_loop.web.webhook_trigger import BURST, WebhookTrigger
 
-from tests.loop import LABEL, eventually, replies
+from tests.support.loop import LABEL, eventually, replies
 
 
 def settle(hub):

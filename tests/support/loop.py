@@ -11,9 +11,9 @@ from pathlib import Path
 import jsonschema
 import psutil
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 LABEL = "the-loop: auto-execute"
-AGENT = [sys.executable, "-I", "-S", str(ROOT / "tests/agent.py")]
+AGENT = [sys.executable, "-I", "-S", str(ROOT / "tests/support/agent.py")]
 SCHEMAS = {
     "fetch-events": "event",
     "route-events": "decision",

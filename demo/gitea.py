@@ -7,9 +7,9 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tests.demo import AGENT, FILES, SANDBOXED
-from tests.loop import LABEL, ROOT, Loop
+from demo.github import AGENT, FILES, SANDBOXED
 from tests.real.gitea import BOT, PASSWORD, Gitea, GiteaWorld
+from tests.support.loop import LABEL, ROOT, Loop
 
 HARNESS = {".the-loop/harness-config.yaml": 'checks: ["python3 -B test_greet.py"]\n'}
 

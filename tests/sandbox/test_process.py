@@ -21,7 +21,17 @@ from the_loop.sandbox.run import (
 )
 from the_loop.state.files import is_locked
 
-from tests.turns.spaces import TOKEN, agent, new_home, put, running_in, shell, transcript, until, workspace
+from tests.support.workspaces import (
+    TOKEN,
+    agent,
+    new_home,
+    put,
+    running_in,
+    shell,
+    transcript,
+    until,
+    workspace,
+)
 
 either_way = pytest.mark.parametrize("sandbox", [True, False], ids=["sandboxed", "bare"])
 # A child in a session of its own, which holds stdout and has dropped its environment.
@@ -30,7 +40,7 @@ until [ -e stray ]; do sleep 0.01; done"""
 POLITE = f"trap 'touch told; exit 1' TERM; {STRAY}; touch ready; sleep 600 & wait"
 CALLER = """
 import sys
-from tests.turns.spaces import *
+from tests.support.workspaces import *
 from the_loop.state.files import lock
 space = workspace(sandbox=sys.argv[1] == "True", launcher=tuple(sys.argv[3:]))
 with lock(Path.home() / "lock"):
@@ -300,7 +310,7 @@ def test_an_interactive_agent_has_the_terminal_and_its_ctrl_c_but_not_the_token(
         while :; do sleep 0.02; done"""
     code = """if True:
         import os, signal, sys
-        from tests.turns.spaces import AgentSpec, workspace
+        from tests.support.workspaces import AgentSpec, workspace
         from the_loop.sandbox.run import run_interactive
         os.login_tty(0)
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored

@@ -12,15 +12,15 @@ from the_loop.admin.log_text import narrate
 from the_loop.base.structs import decode
 from the_loop.model.log_entry import Decision
 
-from tests.loop import LABEL, ROOT, Loop
-from tests.standin import GitHub
+from tests.support.loop import LABEL, ROOT, Loop
+from tests.support.standin import GitHub
 
 FILES = {
     "greet.py": 'def greet(name):\n    return "Hello"\n',
     "test_greet.py": 'from greet import greet\n\nassert greet("Ada") == "Hello, Ada!"\n',
     ".gitignore": "__pycache__/\n",
 }
-AGENT = [sys.executable, "-I", "-S", str(ROOT / "tests/demo_agent.py")]
+AGENT = [sys.executable, "-I", "-S", str(ROOT / "demo/agent.py")]
 # This agent is our own few lines, so the demo may go on where there is no sandbox.
 SANDBOXED = subprocess.getstatusoutput("bwrap --unshare-all --ro-bind / / true")[0] == 0
 

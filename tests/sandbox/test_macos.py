@@ -9,7 +9,7 @@ import pytest
 from the_loop.agents.protocol import Ending
 from the_loop.sandbox.process import supervise
 
-from tests.turns.spaces import agent, new_home, running_in, workspace
+from tests.support.workspaces import agent, new_home, running_in, workspace
 
 AS_MACOS = f"""
 import sys

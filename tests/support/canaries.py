@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.turns.spaces import put
+from tests.support.workspaces import put
 
 CANARY = "canary-0f3a9c"
 # Prints what each tool says, then every file in the folder that gives the canary away.

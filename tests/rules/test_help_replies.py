@@ -8,7 +8,7 @@ from the_loop.rules.instance_scope import Instance, Mode
 from the_loop.text.command_parser import parse
 from the_loop.text.keywords import Command
 
-from tests.rules.conversation import Conversation
+from tests.support.conversation import Conversation
 
 SENTENCES = [
     "the-loop do not write any code yet",

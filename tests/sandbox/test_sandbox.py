@@ -20,8 +20,8 @@ from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, exp
 from the_loop.sandbox.run import run_agent, run_confined, sandbox_problem
 from the_loop.sandbox.runtimes.bubblewrap import within
 
-from tests.turns import canaries
-from tests.turns.spaces import TOKEN, agent, new_home, put, shell, transcript, until, workspace
+from tests.support import canaries
+from tests.support.workspaces import TOKEN, agent, new_home, put, shell, transcript, until, workspace
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="about bubblewrap")
 every_network = pytest.mark.parametrize("network", ["none", "allowed", "open"])

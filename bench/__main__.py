@@ -6,8 +6,8 @@ import subprocess
 import sys
 import time
 
-from tests.bench.rig import rig
-from tests.loop import LABEL, eventually, replies
+from bench.rig import rig
+from tests.support.loop import LABEL, eventually, replies
 from tests.web.serving import serving
 
 LATENCY = 0.05

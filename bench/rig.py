@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from tests.loop import LABEL, ROOT, Loop
 from tests.real.test_peer import peer_config
-from tests.standin import GitHub
+from tests.support.loop import LABEL, ROOT, Loop
+from tests.support.standin import GitHub
 
 PEER = [ROOT / ".tools/peer/bin/python", "-I", "-m"]
 

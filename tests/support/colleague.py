@@ -4,7 +4,7 @@ import subprocess
 
 from the_loop.auth.token import git_header
 
-from tests.standin.git import environment
+from tests.support.standin.git import environment
 
 
 class Colleague:
