@@ -10,7 +10,7 @@ from the_loop.state.items import load_item
 
 update = load_item(load_config(Path(sys.argv[1])), Ref(sys.argv[2]))
 if position := update.record.graph:
-    passed = [fact.node for fact in position.facts if fact.kind == "entered" and fact.node != position.node]
+    passed = [fact.node for fact in position.log if fact.kind == "entered" and fact.node != position.node]
     text = (
         f"the-loop: {update.ref} stands at the phase {position.node} ({position.status}). "
         f"Phases entered before: {', '.join(dict.fromkeys(passed)) or 'none'}. "

@@ -96,7 +96,7 @@ def kind_of(talk):
     """Two histories that agree in this are taken for one state."""
     record, item = talk.record, talk.item
     return (
-        talk.update.standing.state,
+        talk.update.status.state,
         (record.control and record.control.command, record.run.mode, record.notice, bool(record.ended)),
         (bool(record.pending), record.gave_up, record.recovered, record.usage.usd >= talk.update.budget_usd),
         (record.graph and record.graph.status, record.last_pull_state, bool(record.held), record.turns),
@@ -131,7 +131,7 @@ def assert_it_works(origin, text):
     for typed in advice.commands:
         talk, command = prepared(origin, advice), typed.split()[1]
         assert talk.say(typed) == [], text
-        after, state = talk.record, talk.update.standing.state
+        after, state = talk.record, talk.update.status.state
         if command in (*STARTS, "resume"):
             assert after.is_running, text
             assert after.usage.usd < talk.update.budget_usd, text
@@ -152,11 +152,11 @@ def assert_it_works(origin, text):
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_status_comment_s_advice_works_in_every_state(world):
-    states = [talk for talk in reachable(WORLDS[world]) if talk.update.standing.state != "Elsewhere"]
+    states = [talk for talk in reachable(WORLDS[world]) if talk.update.status.state != "Elsewhere"]
     assert len(states) > 30
     for talk in states:
         text = status_comment(talk.record, talk.update.policy, talk.item)
-        if talk.update.standing.next == "person":
+        if talk.update.status.next == "person":
             assert Advice(text).commands or Advice(text).invites_a_comment or "Merge" in text, text
         assert_it_works(talk, text)
 
@@ -190,7 +190,7 @@ def test_a_merged_pull_request_is_done_and_nobody_is_told_to_reopen_it():
     on_a_pull_request(talk)
     talk.say("the-loop do")
     talk.change_item(is_closed=True, closed_at=talk.tick(), pull=Pull("topic", "sha", "main", merged=True))
-    assert talk.update.standing.state == "Done"
+    assert talk.update.status.state == "Done"
     (reply,) = talk.say("the-loop do")
     assert "reopen" not in reply
 
@@ -200,7 +200,7 @@ def test_nobody_is_told_to_merge_a_pull_request_that_was_closed():
     talk.say("the-loop start")
     answer(talk.update, "done")
     bind(talk.update, PullLink(2, "url", "closed"))
-    assert talk.update.standing.state == "The pull request was closed"
+    assert talk.update.status.state == "The pull request was closed"
 
 
 def held_later(talk):

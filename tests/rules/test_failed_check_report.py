@@ -1,6 +1,6 @@
 import pytest
 from the_loop.model.forge_objects import Check
-from the_loop.model.thread import Failure
+from the_loop.model.thread import FailedCheck
 from the_loop.rules.failed_check_report import REPORT_CHARACTERS, excerpt, report
 
 NOISE = "noise\n" * 100
@@ -25,7 +25,7 @@ def test_an_excerpt_holds_what_led_to_the_failure(log, kept):
 
 
 def failure(name, log="", summary=""):
-    return Failure(2, Check(name, name, "abc", "failed", summary=summary), log)
+    return FailedCheck(2, Check(name, name, "abc", "failed", summary=summary), log)
 
 
 def test_checks_with_the_same_output_share_a_section():

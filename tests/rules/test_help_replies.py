@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from the_loop.model.forge_objects import Note
+from the_loop.model.forge_objects import ReviewComment
 from the_loop.rules.instance_scope import Instance, Mode
 from the_loop.text.command_parser import parse
 from the_loop.text.keywords import Command
@@ -68,7 +68,7 @@ def test_a_sentence_goes_to_the_agent_whole_and_changes_nothing(body):
     before = talk.record
     assert talk.say(body) == []
     assert (talk.record.control, talk.record.run) == (before.control, before.run)
-    assert [talk.update.said[id].message.body for id in talk.record.pending] == [body]
+    assert [talk.update.comments[id].message.body for id in talk.record.pending] == [body]
 
 
 def test_a_sentence_with_a_keyword_is_answered_where_no_agent_would_hear_it():
@@ -96,7 +96,7 @@ def test_a_sentence_with_a_keyword_is_answered_where_no_agent_would_hear_it():
 def test_a_stop_is_obeyed_with_or_without_a_reason(rest):
     talk = running()
     talk.say(f"the-loop stop{rest}")
-    assert talk.update.standing.state == "Stopped"
+    assert talk.update.status.state == "Stopped"
 
 
 @pytest.mark.parametrize("form", ["/the-loop {}", "@the-loop {}", "the-loop: {}", "@the-loop, {} please"])
@@ -142,7 +142,7 @@ def test_an_option_that_would_have_no_effect_starts_nothing(rest):
 def test_a_task_on_the_line_still_starts_an_item(rest):
     talk = Conversation()
     assert talk.say(f"the-loop do {rest}") == []
-    assert talk.update.said["c1"].message.body == rest
+    assert talk.update.comments["c1"].message.body == rest
 
 
 @pytest.mark.parametrize(("first", "second"), [("start", "do"), ("start", "contribute"), ("do", "start")])
@@ -202,7 +202,7 @@ def test_an_edit_does_nothing_and_gets_one_note(before, after, advice):
 
 def test_a_review_that_was_heard_in_part_is_not_taken_for_an_edited_one():
     talk = running()
-    notes = (Note(1, "a", "Stands."), Note(2, "a", "Outdated.", touched=True))
+    notes = (ReviewComment(1, "a", "Stands."), ReviewComment(2, "a", "Outdated.", touched=True))
     (ignored,) = talk.say("Nearly.", verdict="commented", notes=notes, editors=("bob",))
     assert "was ignored" in ignored
     assert talk.hear(talk.messages[-1]) == []
@@ -218,7 +218,7 @@ def test_an_edit_before_the_start_needs_no_note_since_the_prompt_has_it():
     talk = Conversation()
     talk.say("Make it blue.")
     assert talk.edit(talk.messages[-1], "Make it red.") == []
-    assert talk.update.said["c1"].message.body == "Make it red."
+    assert talk.update.comments["c1"].message.body == "Make it red."
 
 
 @pytest.mark.parametrize(

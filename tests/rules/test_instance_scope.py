@@ -51,11 +51,11 @@ def ledger_of(instance, owner=None):
 
 def hear(update, body, *, has_session=False, at=NOW):
     """The refusal, or None if the comment was taken."""
-    number = len(update.said) + 1
+    number = len(update.comments) + 1
     message = Message(f"IC_{number}", number, 1, "url", "alice", at, at, body)
     route(update, [ItemEvent(REF, ITEM), MessageEvent(REF, message)], NOW, has_session=has_session)
     assert update.knows(message.id)
-    return fate if (fate := update.fates.get(message.id)) in REFUSALS else None
+    return fate if (fate := update.outcomes.get(message.id)) in REFUSALS else None
 
 
 @pytest.mark.parametrize("command", Command)

@@ -24,7 +24,7 @@ def folder_reader(tree: Path, spec: str) -> Read:
 def inspect(graph: Graph, position: Position | None, read: Read) -> dict[str, list[str]]:
     """The faults of each node that was entered; without a position, of each whose artifact is there."""
     if position:
-        names = [fact.node for fact in position.facts if fact.kind == "entered" and fact.node in graph.nodes]
+        names = [fact.node for fact in position.log if fact.kind == "entered" and fact.node in graph.nodes]
     else:
         names = [
             name

@@ -103,13 +103,15 @@ def fates(update: ItemUpdate, events: Sequence[Decision]) -> list[CommentOutcome
     for decision in events:
         if decision.comment_id and comes_from_forge(decision.comment_id):
             logged.setdefault(decision.comment_id, []).append(decision)
-    found = [_fate(update, id, logged.get(id, [])) for id in {**logged, **update.said}]
+    found = [_fate(update, id, logged.get(id, [])) for id in {**logged, **update.comments}]
     return sorted((each for each in found if each.fate != Drop.SELF_COMMENT), key=lambda each: each.at)
 
 
 def _fate(update: ItemUpdate, id: str, lines: Sequence[Decision]) -> CommentOutcome:
     reason = lines[-1].reason if lines else None
-    fate = "pending" if id in update.pending else "gave-up" if id in update.gave_up else update.fates.get(id)
+    fate = (
+        "pending" if id in update.pending else "gave-up" if id in update.gave_up else update.outcomes.get(id)
+    )
     fate = fate or (reason if reason in _REASONS else None) or "resolved"
     why = _FATES.get(fate, "")
     if fate == Outcome.CONTROL_REJECTED and reason:
@@ -119,11 +121,11 @@ def _fate(update: ItemUpdate, id: str, lines: Sequence[Decision]) -> CommentOutc
     if id in update.attempts:
         why += f" {update.attempts[id]} of {update.policy.max_retries} attempts have failed."
     why = update.fill_in(why)
-    if said := update.said.get(id):
+    if said := update.comments.get(id):
         message = said.message
         text = said.typed or message.body or " ".join(note.body for note in message.notes)
         return CommentOutcome(id, message.created_at, message.author, message.url, _excerpt(text), fate, why)
-    if failure := update.failures.get(id):
+    if failure := update.failed_checks.get(id):
         return CommentOutcome(
             id, lines[0].ts, None, failure.check.url, _excerpt(failure.check.name), fate, why
         )

@@ -129,7 +129,7 @@ def _lacks_budget(update: ItemUpdate, command: Command, budget: float | None) ->
 def _why_not(update: ItemUpdate, command: Command, has_session: bool) -> str | None:
     instance, control = update.policy.instance, update.record.control
     owner = instance.other_owner(control, update.elsewhere)
-    if command is Command.CLEANUP and has_session and not update.is_anothers:
+    if command is Command.CLEANUP and has_session and not update.belongs_to_other:
         return None  # even if it has moved on: what it left here is ours to release
     if owner and command not in STARTS:
         return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"

@@ -47,7 +47,7 @@ def _ids(config: Config, update: ItemUpdate, asked: Ref, names: list[str]) -> li
     def index(messages: Sequence[Message]) -> dict[str, str]:
         return {name: each.id for each in messages for name in (each.id, str(each.number))}
 
-    known = index([said.message for said in update.said.values()])
+    known = index([said.message for said in update.comments.values()])
     known |= {name: name for name in names if update.knows(name) or name in update.attempts}
     if not known.keys() >= set(names):
         # Not polled yet, or a typo, which must not pass for done.

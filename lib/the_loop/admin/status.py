@@ -151,7 +151,7 @@ def _unsent(config: Config, unreadable: list[str]) -> list[Unsent]:
                 unreadable.append(str(error))
                 continue
             if entry and config.owns(entry.ref) and (place is PARKED or entry.queued_at < long_ago):
-                kind, file = type(entry.write).__name__.lower(), str(place.path(root, key))
+                kind, file = entry.write.kind, str(place.path(root, key))
                 found.append(Unsent(entry.ref, kind, file, entry.refused if place is PARKED else None))
     return found
 

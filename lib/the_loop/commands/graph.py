@@ -98,7 +98,7 @@ def _status(arguments: Namespace) -> int:
     record, graph = _item(config_of(arguments), arguments)
     status = GraphStatus(record.ref, graph.name, graph.start, "pending")
     if at := record.graph:
-        status = GraphStatus(record.ref, at.workflow, at.node, at.status, at.skipped, at.facts)
+        status = GraphStatus(record.ref, at.workflow, at.node, at.status, at.skipped, at.log)
     if wants_json(arguments):
         emit(status)
     else:

@@ -43,7 +43,7 @@ class Item(JsonStruct, frozen=True):
     edits: tuple[Edit, ...] = ()  # the last of the title and of the body; Forge.with_edits fills it in
 
 
-class Note(JsonStruct, frozen=True):
+class ReviewComment(JsonStruct, frozen=True):
     """One inline comment of a review."""
 
     number: int  # what Forge.post takes as `in_reply_to` to answer in this comment's thread
@@ -72,7 +72,7 @@ class Message(JsonStruct, frozen=True):
     by_writer: bool = False  # its author is not authorized, but is known to have write access
     verdict: Literal["approved", "changes-requested", "commented"] | None = None  # None: not a review
     commit: str | None = None  # the head that was reviewed
-    notes: tuple[Note, ...] = ()
+    notes: tuple[ReviewComment, ...] = ()
 
 
 class Check(JsonStruct, frozen=True):

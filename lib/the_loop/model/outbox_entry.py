@@ -7,23 +7,23 @@ from msgspec.structs import replace
 
 from the_loop.base.structs import JsonStruct, OutputStruct, Time
 from the_loop.model.refs import Ref
-from the_loop.model.writes import Describe, Post, Propose, React, Write
+from the_loop.model.writes import EditPull, OpenPull, Post, React, Write
 from the_loop.rules.retry_backoff import MINUTE, Retry, retry_after
 
 # A refusal that names no reason in the write, such as an IP allow list's, holds later replies back this long.
 LONGEST_REFUSAL = timedelta(hours=1)
-IN_ORDER = (Post, Propose)  # a reply may be meant for the pull request that is opened before it
+IN_ORDER = (Post, OpenPull)  # a reply may be meant for the pull request that is opened before it
 
 
 def queue_of(write: Write) -> str:
     """A write that fails holds back only those in its own queue: no reply waits for a reaction."""
-    return "thread" if isinstance(write, IN_ORDER) else type(write).__name__
+    return "thread" if isinstance(write, IN_ORDER) else write.kind
 
 
 def supersedes(write: Write, earlier: Write) -> bool:
     """Whether `earlier` would at best do nothing if it were sent after `write`."""
-    if isinstance(write, Describe) and write.title is None:
-        return isinstance(earlier, Describe) and earlier.title is None
+    if isinstance(write, EditPull) and write.title is None:
+        return isinstance(earlier, EditPull) and earlier.title is None
     return type(write) is type(earlier) and not isinstance(write, Post | React)
 
 

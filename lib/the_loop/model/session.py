@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.forge_objects import Author, Repository
 from the_loop.model.outcomes import Wait
@@ -17,7 +19,7 @@ class Turn(JsonStruct, frozen=True):
     number: int
     run: str
     inputs: tuple[str, ...]
-    shown: tuple[str, ...] = ()  # joins the session's `told` if the agent answers
+    shown: tuple[str, ...] = ()  # joins the session's `sent_to_agent` if the agent answers
     critic: str | None = None  # if it is another agent's turn, in a conversation of its own
     usage: Usage = Usage()
     interruptions: int = 0
@@ -37,7 +39,7 @@ class Session(JsonStruct, frozen=True):
     agent: str | None = None
     conversation: str | None = None
     spent: Usage = Usage()  # by this conversation
-    told: tuple[str, ...] = ()  # what of the thread this conversation has been given
+    sent_to_agent: tuple[str, ...] = field(default=(), name="told")  # ids of what it has read of the thread
     repository: Repository | None = None
     author: Author | None = None  # the token's account, as of the last start
     set_up: bool = False

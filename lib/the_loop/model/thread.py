@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
+from msgspec import field
+
 from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.forge_objects import Check, Item, Message
 from the_loop.text.sanitize_incoming import digest
@@ -26,7 +28,7 @@ def text_digests(message: Message) -> tuple[str, ...]:
 
 class StoredComment(JsonStruct, frozen=True):
     message: Message
-    voice: AuthorRole
+    role: AuthorRole = field(name="voice")
     typed: str = ""  # how a comment with a command begins; `message` has the command taken out
     first_heard: tuple[str, ...] = ()  # `text_digests` of the text that was acted on, to tell an edit by
 
@@ -36,7 +38,7 @@ class StoredComment(JsonStruct, frozen=True):
 
     def is_readable(self, snapshot: Mapping[str, str]) -> bool:
         """Whether an agent may read it: an outsider's text only as a start has vouched for it."""
-        if self.voice is not AuthorRole.OUTSIDER:
+        if self.role is not AuthorRole.OUTSIDER:
             return True
         return self.message.id in snapshot and snapshot[self.message.id] == self.digest
 
@@ -52,7 +54,7 @@ class Ticket(JsonStruct, frozen=True):
         return digest(f"{self.title}\0{self.body}")
 
 
-class Failure(JsonStruct, frozen=True):
+class FailedCheck(JsonStruct, frozen=True):
     on: int
     check: Check
     log: str
@@ -67,7 +69,8 @@ class Elsewhere(JsonStruct, frozen=True):
 class Thread(JsonStruct, frozen=True):
     item: Item | None = None
     ticket: Ticket | None = None
-    said: dict[str, StoredComment] = {}
-    failures: dict[str, Failure] = {}
-    fates: dict[str, str] = {}  # id to outcome or reason; drops and refusals are kept nowhere else
+    comments: dict[str, StoredComment] = field(default={}, name="said")
+    failed_checks: dict[str, FailedCheck] = field(default={}, name="failures")
+    # By comment id. Drops and refusals are stored nowhere else.
+    outcomes: dict[str, str] = field(default={}, name="fates")
     elsewhere: Elsewhere | None = None  # another instance has taken the last start

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from the_loop.base.structs import JsonStruct, Time
 
 LABEL_PREFIX = "loop:"
@@ -40,12 +42,12 @@ class Position(JsonStruct, frozen=True):
     unsigned_tier: int | None = None  # a risk that awaits a person's sign-off; no later rating lowers it
     checked: str = ""  # a digest of the files on which the checks last passed, or were waived
     ends_at: str | None = None  # at the last gate, the node to which a merge leads
-    shown: ApprovalRequest | None = None
+    request: ApprovalRequest | None = field(default=None, name="shown")
     approvals: dict[str, str] = {}  # gate to the digest of what was approved
     back_to: str | None = None  # the node at which an approval lapsed
     parked: tuple[str, ...] = ()  # pending input that waits for the next agent's turn, and starts none
     criteria: int = 0  # how many success criteria were stated
-    facts: tuple[WorkflowLogEntry, ...] = ()
+    log: tuple[WorkflowLogEntry, ...] = field(default=(), name="facts")
 
     @property
     def signing_off(self) -> bool:

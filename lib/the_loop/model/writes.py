@@ -7,13 +7,17 @@ STATUS_KEY = "status"
 REPLY_PREFIX = "reply-"
 
 
-def is_agents(body: str) -> bool:
+def is_agent_reply(body: str) -> bool:
     """Whether one of our posts is an agent's reply, rather than the toolkit's own words."""
     return body.startswith(marker(REPLY_PREFIX).removesuffix(" -->"))
 
 
 class Keyed(JsonStruct, frozen=True, tag_field="kind"):
     key: str
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
 
 
 class Post(Keyed, frozen=True, tag="post"):
@@ -28,7 +32,7 @@ class React(Keyed, frozen=True, tag="react"):
     comment: int
 
 
-class Propose(Keyed, frozen=True, tag="propose"):
+class OpenPull(Keyed, frozen=True, tag="propose"):
     """Open the item's pull request, unless the branch has one."""
 
     branch: str
@@ -37,7 +41,7 @@ class Propose(Keyed, frozen=True, tag="propose"):
     body: str
 
 
-class Describe(Keyed, frozen=True, tag="describe"):
+class EditPull(Keyed, frozen=True, tag="describe"):
     """Bring the pull request up to date with the record, and with the agent's new text if there is one."""
 
     on: int
@@ -57,4 +61,4 @@ class Waiting(Keyed, frozen=True, tag="waiting"):
     """Tell the thread that the item has waited long on a fault, unless that has passed by then."""
 
 
-Write = Waiting | Post | React | Propose | Describe | Status | Label
+Write = Waiting | Post | React | OpenPull | EditPull | Status | Label

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import Forge, Posted
 from the_loop.model.record import Described, PullLink, Record
-from the_loop.model.writes import Describe, Propose
+from the_loop.model.writes import EditPull, OpenPull
 from the_loop.rules import pull_description
 from the_loop.rules.lifecycle import bind, remember_described
 from the_loop.state.items import change
@@ -24,7 +24,7 @@ class PullWriter:
         self._config, self._forge, self._record, self._ref = config, forge, record, record.ref
         self._clean, self._attempted = clean, attempted
 
-    def open(self, write: Propose, create: Callable[[Callable[[], Posted]], Posted]) -> None:
+    def open(self, write: OpenPull, create: Callable[[Callable[[], Posted]], Posted]) -> None:
         forge, ref = self._forge, self._ref
         wanted = self._wanted(write, write.base)
         sent = pull_description.described(
@@ -49,7 +49,7 @@ class PullWriter:
         with change(self._config, ref) as update:
             bind(update, link)
 
-    def update(self, write: Describe, mark_attempted: Callable[[], None]) -> None:
+    def update(self, write: EditPull, mark_attempted: Callable[[], None]) -> None:
         link = self._record.open_pull
         if link is None or link.number != write.on:
             return
@@ -80,7 +80,7 @@ class PullWriter:
             with change(self._config, self._ref) as update:
                 remember_described(update, write.on, sent)
 
-    def _wanted(self, write: Propose | Describe, base: str | None) -> pull_description.Wanted:
+    def _wanted(self, write: OpenPull | EditPull, base: str | None) -> pull_description.Wanted:
         wanted = pull_description.wanted_by(self._record)
         return replace(
             wanted,

@@ -18,7 +18,7 @@ from the_loop.model.outbox_entry import Delivery, OutboxEntry, Sent, queue_of
 from the_loop.model.outcomes import Log, Notice
 from the_loop.model.refs import Ref
 from the_loop.model.workflow_position import LABEL_PREFIX
-from the_loop.model.writes import STATUS_KEY, Describe, Label, Post, Propose, React, Status, Waiting
+from the_loop.model.writes import STATUS_KEY, EditPull, Label, OpenPull, Post, React, Status, Waiting
 from the_loop.outbox.pull_writer import PullWriter
 from the_loop.rules.instance_claims import with_claim
 from the_loop.rules.item_status import status_comment
@@ -72,7 +72,7 @@ class OutboxSender:
 
     def _try(self, entry: OutboxEntry) -> Delivery | None:
         root, ref, key = self._root, self._ref, entry_key(self._ref, entry.write)
-        kind = type(entry.write).__name__.lower()
+        kind = entry.write.kind
         try:
             if entry.write.key not in self._sent().keys:
                 self._send(entry)
@@ -89,7 +89,7 @@ class OutboxSender:
             OUTBOX.write(root, entry.delayed(str(error), now()), key)
             log.note(root, Log.WRITE_DELAYED, "warning", ref=ref, reason=kind, detail=str(error))
             return Delivery(ref, kind, "delayed", str(error))
-        if isinstance(entry.write, Post | Propose | Waiting):
+        if isinstance(entry.write, Post | OpenPull | Waiting):
             sent = self._sent()
             SENT.write(root, replace(sent, keys=(*sent.keys, entry.write.key)[-KEYS_KEPT:]), ref.slug)
         drop_parked(root, entry)
@@ -99,7 +99,7 @@ class OutboxSender:
 
     def _park(self, entry: OutboxEntry, error: str) -> None:
         key = entry_key(self._ref, entry.write)
-        if isinstance(entry.write, Propose) and not entry.refused:
+        if isinstance(entry.write, OpenPull) and not entry.refused:
             with change(self._config, self._ref) as update:
                 update.notify(Notice.PULL_REFUSED, entry.write.key, block(f"{entry.write.branch}: {error}"))
         drop_parked(self._root, entry)
@@ -118,14 +118,14 @@ class OutboxSender:
             case React(on=on, comment=comment):
                 with suppress(Gone):
                     forge.react(ref.sibling(on), comment)
-            case Describe() as describe:
+            case EditPull() as describe:
                 attempted, key = replace(entry, attempted=True), entry_key(ref, describe)
                 self._pull_writer(entry).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
             case Post() as post:
                 self._post(entry, post, look_first=entry.attempted)
-            case Propose() if entry.refused and self._committed().record.ended:
+            case OpenPull() if entry.refused and self._committed().record.ended:
                 pass  # nobody wants it any more
-            case Propose() as propose:
+            case OpenPull() as propose:
                 self._pull_writer(entry).open(propose, lambda send: self._create(entry, send))
             case Waiting(key=key):
                 if fault := long_fault(self._root, ref):

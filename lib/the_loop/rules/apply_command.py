@@ -68,72 +68,78 @@ def reply_to(update: ItemUpdate, rejection: Rejection) -> str | None:
     if rejection is Rejection.SUPERSEDED:
         return None
     by_state = rejection in (Rejection.NOT_A_PULL, Rejection.NOT_RUNNING, Rejection.NO_GATE, Rejection.PAUSED)
-    return update.fill_in(rejection.meaning) + (f" {update.standing.advice}" if by_state else "")
+    return update.fill_in(rejection.meaning) + (f" {update.status.advice}" if by_state else "")
 
 
-def apply_command(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+def apply_command(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     """Carry the order out, or leave the ledger as it is and say why not."""
     control = update.record.control
     standing = [control and control.requested_at, update.elsewhere and update.elsewhere.at]
-    sets_state = order.command not in (Command.ADD_COLLABORATOR, Command.REMOVE_COLLABORATOR)
-    if sets_state and any(at and order.at < at for at in standing):
+    sets_state = request.command not in (Command.ADD_COLLABORATOR, Command.REMOVE_COLLABORATOR)
+    if sets_state and any(at and request.at < at for at in standing):
         return Rejection.SUPERSEDED
-    if rejection := _EFFECTS[order.command](update, order):
+    if rejection := _EFFECTS[request.command](update, request):
         return rejection
-    if order.budget is not None:
-        update.set(budget_usd=order.budget)
-    comment = order.id if order.source == "comment" else None
+    if request.budget is not None:
+        update.set(budget_usd=request.budget)
+    comment = request.id if request.source == "comment" else None
     update.log(
-        Log.COMMAND_RUN, reason=order.command, comment_id=comment, actor=order.actor, detail=order.source
+        Log.COMMAND_RUN,
+        reason=request.command,
+        comment_id=comment,
+        actor=request.actor,
+        detail=request.source,
     )
     return None
 
 
-def _record_command(update: ItemUpdate, order: CommandRequest) -> None:
+def _record_command(update: ItemUpdate, request: CommandRequest) -> None:
     name = update.policy.instance.name
-    update.set(control=Control(order.command, order.source, order.actor, order.at, name), notice=None)
-    if order.command in STARTS:  # nothing else claims an item
+    update.set(control=Control(request.command, request.source, request.actor, request.at, name), notice=None)
+    if request.command in STARTS:  # nothing else claims an item
         update.elsewhere = None
         withdraw_claim(update)
 
 
-def why_not_start(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+def why_not_start(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     item = update.item
-    if item is None or (item.is_closed and order.at >= (item.closed_at or order.at)):
+    if item is None or (item.is_closed and request.at >= (item.closed_at or request.at)):
         return Rejection.MERGED if item and item.pull and item.pull.merged else Rejection.CLOSED
-    if order.command is Command.REVIEW:
+    if request.command is Command.REVIEW:
         if not item.is_pull:
             return Rejection.NOT_A_PULL
         if update.is_active and update.record.run.mode is not Command.REVIEW:
             return Rejection.BUSY
-    elif order.source == "comment" and not update.policy.is_armed(item):
+    elif request.source == "comment" and not update.policy.is_armed(item):
         return Rejection.NO_LABEL
-    if order.agent and order.agent not in update.policy.agents:
+    if request.agent and request.agent not in update.policy.agents:
         return Rejection.NO_SUCH_AGENT
     pull = item.pull or update.record.open_pull
-    if order.base and pull and pull.base not in (None, order.base):
+    if request.base and pull and pull.base not in (None, request.base):
         return Rejection.OTHER_BASE
-    if edited_by_outsider_since(item, order.at, update.policy):
+    if edited_by_outsider_since(item, request.at, update.policy):
         return Rejection.EDITED
     return None
 
 
-def _start(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
-    if rejection := why_not_start(update, order):
+def _start(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
+    if rejection := why_not_start(update, request):
         return rejection
     before, was_running = update.record, update.is_running
     closure = update.item and update.item.closed_at
-    mode = Command.DO if order.command in WORKFLOWS and not update.policy.has_workflow else order.command
+    mode = Command.DO if request.command in WORKFLOWS and not update.policy.has_workflow else request.command
     is_over = before.graph is not None and before.graph.status == "done" and not update.gave_up
     goes_on = mode is before.run.mode and not is_over
     leaves_workflow = before.run.mode in WORKFLOWS and not is_over
-    if order.has_prose and not goes_on and (leaves_workflow or (update.is_active and mode in WORKFLOWS)):
+    if request.has_prose and not goes_on and (leaves_workflow or (update.is_active and mode in WORKFLOWS)):
         return Rejection.IN_PROSE
     if not update.is_mine:
         update.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     if not goes_on:
         update.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
-    id, since = (before.run.id, before.run.since) if update.is_active and goes_on else (order.id, order.at)
+    id, since = (
+        (before.run.id, before.run.since) if update.is_active and goes_on else (request.id, request.at)
+    )
     # A base and `closes:no` are for one piece of work, which its merge ends.
     merged = next((link.number for link in before.pull_requests[-1:] if link.state == "merged"), None)
     kept = before.run if merged in (None, before.run.after_merge) else Run(after_merge=merged)
@@ -141,74 +147,76 @@ def _start(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
         id=id,
         since=since,
         mode=mode,
-        agent=order.agent or before.run.agent,
-        after_closure=closure if closure and closure <= order.at else None,
-        base=order.base or kept.base,
-        closes=kept.closes if order.closes is None else order.closes,
+        agent=request.agent or before.run.agent,
+        after_closure=closure if closure and closure <= request.at else None,
+        base=request.base or kept.base,
+        closes=kept.closes if request.closes is None else request.closes,
         after_merge=kept.after_merge,
     )
-    _record_command(update, order)
+    _record_command(update, request)
     update.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())
-    take_snapshot(update, order.at)
+    take_snapshot(update, request.at)
     update.rearm(list(update.gave_up), "new-start")
     if not goes_on:
         update.withdraw(Trigger.EXECUTE, Trigger.PHASE)
     # Saying `start` twice is no reason to pay for a second turn.
     news = (run, update.record.snapshot) != (before.run, before.snapshot) or mode is Command.REVIEW
     if news or not was_running:
-        update.queue(Trigger.START.id(order.id))
+        update.queue(Trigger.START.id(request.id))
     return None
 
 
-def _pause(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+def _pause(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if not update.is_active:
         return Rejection.NOT_RUNNING
     if not update.record.is_paused:
         update.set(set_aside=())
-    _record_command(update, order)
+    _record_command(update, request)
     update.settle_pending(Outcome.SESSION_PAUSED)
-    if (said := update.said.get(order.id)) and (said.message.body or said.message.notes):
-        update.put_aside(order.id)
+    if (said := update.comments.get(request.id)) and (said.message.body or said.message.notes):
+        update.put_aside(request.id)
     return None
 
 
-def _resume(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+def _resume(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if not update.is_active:
         return Rejection.NOT_RUNNING
     if update.record.is_paused and update.record.has_work_left:
-        update.queue(Trigger.RESUME.id(order.id))
-    _record_command(update, order)
+        update.queue(Trigger.RESUME.id(request.id))
+    _record_command(update, request)
     return None
 
 
-def _stop(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+def _stop(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     # A first control record would make the item a managed one, and so widen the scope.
-    if update.is_anothers or (update.record.control is None and update.policy.instance.mode is not Mode.OPEN):
+    if update.belongs_to_other or (
+        update.record.control is None and update.policy.instance.mode is not Mode.OPEN
+    ):
         return Rejection.NOT_RUNNING
-    _record_command(update, order)
+    _record_command(update, request)
     update.settle_pending(Outcome.AWAITING_START)
     return None
 
 
-def _execute(update: ItemUpdate, order: CommandRequest) -> Rejection | None:
+def _execute(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     held, position = update.record.held, update.record.graph
     if update.is_running and held:
-        if order.at < held.at:
+        if request.at < held.at:
             return Rejection.CHANGED
         update.set(held=replace(held, released=True))
     elif update.is_running and position and position.needs_person:
-        update.queue(Trigger.EXECUTE.id(order.id))  # `run-turn` judges it, since that takes the commits
+        update.queue(Trigger.EXECUTE.id(request.id))  # `run-turn` judges it, since that takes the commits
     else:
         return Rejection.PAUSED if update.is_active and not update.is_running else Rejection.NO_GATE
     return None
 
 
-def _add_collaborators(update: ItemUpdate, order: CommandRequest) -> None:
-    update.set(collaborators=dict.fromkeys(order.logins, order.at) | update.record.collaborators)
+def _add_collaborators(update: ItemUpdate, request: CommandRequest) -> None:
+    update.set(collaborators=dict.fromkeys(request.logins, request.at) | update.record.collaborators)
 
 
-def _remove_collaborators(update: ItemUpdate, order: CommandRequest) -> None:
-    kept = {login: at for login, at in update.record.collaborators.items() if login not in order.logins}
+def _remove_collaborators(update: ItemUpdate, request: CommandRequest) -> None:
+    kept = {login: at for login, at in update.record.collaborators.items() if login not in request.logins}
     update.set(collaborators=kept)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from the_loop.model.thread import Failure
+from the_loop.model.thread import FailedCheck
 
 LOG_CHARACTERS = 16_000
 MOST_LOGS = 20  # that are downloaded for one commit
@@ -27,7 +27,7 @@ def excerpt(log: str, limit: int = LOG_CHARACTERS) -> str:
     return log[:first][-half:] + _GAP + log[:last][-half:]
 
 
-def report(failures: Sequence[Failure]) -> str:
+def report(failures: Sequence[FailedCheck]) -> str:
     """At most REPORT_CHARACTERS. Checks with the same output, as in a matrix, share one section."""
     groups: dict[tuple[str, str], list[str]] = {}
     for each in failures:

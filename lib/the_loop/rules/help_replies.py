@@ -32,7 +32,7 @@ _EFFECTS = {
 
 
 def help_comment(update: ItemUpdate) -> str:
-    stands, item, facts = update.standing, update.item, update.record
+    stands, item, facts = update.status, update.item, update.record
     can_start = not update.is_active and stands.command is not None
     offered = {
         **dict.fromkeys(WORKFLOWS, can_start and update.policy.has_workflow),
@@ -56,10 +56,10 @@ def help_comment(update: ItemUpdate) -> str:
 
 def note_edit(update: ItemUpdate, message: Message) -> None:
     """A comment is consumed once, so whoever edits it is told that the edit did nothing."""
-    old, is_ours = update.said.get(message.id), not (update.is_anothers or update.elsewhere)
+    old, is_ours = update.comments.get(message.id), not (update.belongs_to_other or update.elsewhere)
     if not (old and is_ours and update.item) or update.item.is_closed:
         return
-    if update.fates.get(message.id) in REFUSALS or not _is_edited(update, old, message):
+    if update.outcomes.get(message.id) in REFUSALS or not _is_edited(update, old, message):
         return
     if parse(message.body, update.policy.keywords).is_attempt:
         advice = "An edit runs no command. If you meant one, post it in a new comment."
@@ -72,7 +72,7 @@ def note_edit(update: ItemUpdate, message: Message) -> None:
 
 
 def _is_edited(update: ItemUpdate, old: StoredComment, message: Message) -> bool:
-    if f"{message.id}-touched" in update.fates:  # these were split off, and never heard
+    if f"{message.id}-touched" in update.outcomes:  # these were split off, and never heard
         message = replace(message, notes=tuple(note for note in message.notes if not note.touched))
     is_current = message.updated_at >= old.message.updated_at  # a list may lag
     return bool(old.first_heard) and is_current and not set(text_digests(message)) <= set(old.first_heard)
@@ -101,17 +101,17 @@ def may_need_telling(record: Record, policy: Policy, messages: Sequence[Message]
     return list(dict.fromkeys(logins))[:3]
 
 
-def _told_key(voice: AuthorRole, login: str) -> str:
-    return f"{voice}-{digest(login.lower())}"
+def _told_key(role: AuthorRole, login: str) -> str:
+    return f"{role}-{digest(login.lower())}"
 
 
-def note_unauthorized(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
+def note_unauthorized(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     who = code(message.author)
-    if voice is AuthorRole.COLLABORATOR:
+    if role is AuthorRole.COLLABORATOR:
         text = f"{who} can talk to the agent here, but only those in `routing.authorizedUsers` give commands."
     else:
         text = (
             f"{who} is not in `routing.authorizedUsers`, so their comments do not reach the agent. To let "
             f"them talk to it, someone who is can comment {{add-collaborator}} with their `@login`."
         )
-    update.post_once(_told_key(voice, message.author), update.fill_in(text), message.on)
+    update.post_once(_told_key(role, message.author), update.fill_in(text), message.on)

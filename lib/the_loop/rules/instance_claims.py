@@ -80,6 +80,8 @@ def settle_claim(update: ItemUpdate, claim: Claim, winner: PostedClaim, claimant
 def take_over(update: ItemUpdate) -> None:
     """The winner's record has been carried here, so what was left to the winner is heard after all."""
     lost = update.elsewhere and update.elsewhere.by_claim and not update.record.open_claim
-    if lost and update.record.control and not update.is_anothers:
+    if lost and update.record.control and not update.belongs_to_other:
         update.elsewhere = None
-        update.fates = {id: fate for id, fate in update.fates.items() if fate != Outcome.ADDRESSED_ELSEWHERE}
+        update.outcomes = {
+            id: outcome for id, outcome in update.outcomes.items() if outcome != Outcome.ADDRESSED_ELSEWHERE
+        }

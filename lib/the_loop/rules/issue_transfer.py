@@ -60,7 +60,7 @@ def _heard(source: ItemUpdate, copies: Sequence[Message]) -> list[Message]:
     """A copy keeps its author and its time. What still waited, or was never seen, is left to be heard."""
     resolved = Counter(
         (said.message.author, said.message.created_at)
-        for id, said in source.said.items()
+        for id, said in source.comments.items()
         if id not in source.pending and said.message.on == source.ref.number and not is_own(said.message)
     )
     heard = []

@@ -111,7 +111,7 @@ def _active(record: Record, item: Item | None) -> ItemStatus:
         return ItemStatus("person", "Holding changes to CI files", advice, Command.EXECUTE)
     if position and position.needs_person:
         state = f"{'Waiting for you' if position.status == 'waiting' else 'Needs you'} at `{position.node}`"
-        if position.shown and position.shown.wants_goal:
+        if position.request and position.request.wants_goal:
             return ItemStatus("person", state, "Comment with the goal and the success criteria.")
         return ItemStatus("person", state, "Comment {execute} to go on.", Command.EXECUTE)
     return _idle(record, is_pull=item is not None and item.is_pull)

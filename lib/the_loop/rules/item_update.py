@@ -35,9 +35,9 @@ class ItemUpdate:
         self.seen = dict.fromkeys(poll.seen_comments)
         self.attempts = dict(poll.comment_attempts)
         self.gave_up = dict(poll.gave_up)
-        self.said = dict(thread.said)
-        self.failures = dict(thread.failures)
-        self.fates = dict(thread.fates)
+        self.comments = dict(thread.comments)
+        self.failed_checks = dict(thread.failed_checks)
+        self.outcomes = dict(thread.outcomes)
         self.item = thread.item
         self.ticket = thread.ticket
         self.elsewhere = thread.elsewhere
@@ -50,11 +50,11 @@ class ItemUpdate:
     def to_thread(self) -> Thread:
         # The thread is written ahead of the record, so it keeps what the old record waits for too.
         old = self.record.poll or Poll()
-        needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failures else ()
-        failures = {id: each for id, each in self.failures.items() if id in needed}
+        needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failed_checks else ()
+        failures = {id: each for id, each in self.failed_checks.items() if id in needed}
         # Other text need not be stored: a start, which could vouch for it, reads the thread afresh.
-        said = {id: each for id, each in self.said.items() if each.is_readable(self.record.snapshot)}
-        return Thread(self.item, self.ticket, said, failures, dict(self.fates), self.elsewhere)
+        said = {id: each for id, each in self.comments.items() if each.is_readable(self.record.snapshot)}
+        return Thread(self.item, self.ticket, said, failures, dict(self.outcomes), self.elsewhere)
 
     def set(self, **sections: Any) -> None:
         self.record = replace(self.record, **sections)
@@ -63,13 +63,13 @@ class ItemUpdate:
         self.decisions.append(Decision(self.now, event, level, self.ref, **fields))
 
     @property
-    def is_anothers(self) -> bool:
+    def belongs_to_other(self) -> bool:
         """By the record, which both instances may share."""
         return self.record.control is not None and self.policy.instance.is_other(self.record.control.instance)
 
     @property
     def is_mine(self) -> bool:
-        return self.record.control is not None and not self.is_anothers and not self.elsewhere
+        return self.record.control is not None and not self.belongs_to_other and not self.elsewhere
 
     @property
     def is_running(self) -> bool:
@@ -88,7 +88,7 @@ class ItemUpdate:
         return self.to_record().unparked
 
     @property
-    def standing(self) -> ItemStatus:
+    def status(self) -> ItemStatus:
         return standing(self.to_record(), self.policy, self.item, self.elsewhere)
 
     def fill_in(self, text: str) -> str:
@@ -97,10 +97,10 @@ class ItemUpdate:
     def knows(self, id: str) -> bool:
         """An id is consumed once."""
         recorded = id in self.seen or id in self.pending or id in self.gave_up
-        return recorded or self.fates.get(id) in _RESOLVED_LOCALLY
+        return recorded or self.outcomes.get(id) in _RESOLVED_LOCALLY
 
     def lacks_text(self, id: str) -> bool:
-        return comes_from_forge(id) and id not in self.said and id not in self.failures
+        return comes_from_forge(id) and id not in self.comments and id not in self.failed_checks
 
     @property
     def is_unread(self) -> bool:
@@ -113,13 +113,13 @@ class ItemUpdate:
             self.log(Log.COMMENT_QUEUED, comment_id=id, actor=actor, reason="running")
 
     def drop(self, id: str, why: Drop, actor: str) -> None:
-        self.fates[id] = why
+        self.outcomes[id] = why
         level: Level = "info" if why is Drop.UNAUTHORIZED_ACTOR else "debug"
         self.log(Log.COMMENT_DROPPED, level, comment_id=id, reason=why, actor=actor)
 
     def refuse(self, id: str, outcome: Outcome) -> None:
         """Settle, but leave no mark on the record."""
-        self.fates[id] = outcome
+        self.outcomes[id] = outcome
         self.log(Log.COMMENT_SETTLED, comment_id=id, outcome=outcome, reason=outcome)
 
     def settle(self, id: str, outcome: Outcome, reason: str | None = None) -> None:
@@ -153,14 +153,14 @@ class ItemUpdate:
         for id in [id for id in self.pending if trigger_of(id) in triggers]:
             self._resolve(id, "")
 
-    def _resolve(self, id: str, fate: str) -> bool:
+    def _resolve(self, id: str, outcome: str) -> bool:
         self.pending.pop(id, None)
         self.attempts.pop(id, None)
         self.gave_up.pop(id, None)
         if not comes_from_forge(id):
             return False
         self.seen[id] = None
-        self.fates[id] = fate
+        self.outcomes[id] = outcome
         return True
 
     def fail(self, ids: Iterable[str]) -> list[str]:

@@ -71,14 +71,14 @@ def _put(update: ItemUpdate, link: PullLink) -> None:
 def _complete(update: ItemUpdate) -> None:
     """A merge at the last gate passes it."""
     position = update.record.graph
-    if position and position.ends_at and position.shown:
+    if position and position.ends_at and position.request:
         facts = (
-            *position.facts,
+            *position.log,
             WorkflowLogEntry(update.now, position.node, "approved", "the pull request was merged"),
         )
-        approvals = position.approvals | {position.node: position.shown.digest}
+        approvals = position.approvals | {position.node: position.request.digest}
         done = Position(
-            position.workflow, position.ends_at, "done", position.skipped, approvals=approvals, facts=facts
+            position.workflow, position.ends_at, "done", position.skipped, approvals=approvals, log=facts
         )
         update.set(graph=done)
         update.withdraw(Trigger.EXECUTE, Trigger.PHASE)

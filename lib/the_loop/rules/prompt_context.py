@@ -9,9 +9,9 @@ from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
-from the_loop.model.thread import TICKET, AuthorRole, Failure, StoredComment, Ticket
+from the_loop.model.thread import TICKET, AuthorRole, FailedCheck, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, trigger_of
-from the_loop.model.writes import is_agents
+from the_loop.model.writes import is_agent_reply
 from the_loop.rules.failed_check_report import REPORT_CHARACTERS
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.keywords import Command
@@ -26,7 +26,7 @@ _SHORT_HUNK = 500
 class Input(JsonStruct, frozen=True):
     id: str
     said: StoredComment | None = None
-    failure: Failure | None = None
+    failure: FailedCheck | None = None
     again: bool = False  # an earlier turn failed on it
 
 
@@ -67,25 +67,27 @@ class Context(JsonStruct, frozen=True):
 
 
 def context_of(
-    update: ItemUpdate, ids: Sequence[str], told: Sequence[str], *, interrupted: bool, taken: int = 0
+    update: ItemUpdate, ids: Sequence[str], sent_to_agent: Sequence[str], *, interrupted: bool, taken: int = 0
 ) -> Context:
     """`taken` characters of the prompt go to other text. Input that does not fit is left for a later turn."""
-    fresh, known = not told, set(told)
+    fresh, known = not sent_to_agent, set(sent_to_agent)
     catches_up = fresh or any(trigger_of(id) in (Trigger.START, Trigger.RESUME, Trigger.PHASE) for id in ids)
     unheard = [
         said
-        for id, said in (update.said.items() if catches_up else ())
+        for id, said in (update.comments.items() if catches_up else ())
         if id not in known
         and id not in update.pending
-        and update.fates.get(id) != Outcome.OPERATOR_SETTLED
+        and update.outcomes.get(id) != Outcome.OPERATOR_SETTLED
         and (_has_text(said) or _was_emptied(said))
         and said.is_readable(update.record.snapshot)
-        and (said.voice is not AuthorRole.OWN or (fresh and is_agents(said.message.body)))
+        and (said.role is not AuthorRole.OWN or (fresh and is_agent_reply(said.message.body)))
     ]
     ticket = update.ticket
     if ticket and (not catches_up or f"{TICKET}:{ticket.digest}" in known):
         ticket = None
-    inputs = [Input(id, update.said.get(id), update.failures.get(id), id in update.attempts) for id in ids]
+    inputs = [
+        Input(id, update.comments.get(id), update.failed_checks.get(id), id in update.attempts) for id in ids
+    ]
     room = PROMPT_CHARACTERS - _INSTRUCTIONS - taken - (len(ticket.title + ticket.body) if ticket else 0)
     room -= REPORT_CHARACTERS if any(each.failure for each in inputs) else 0
     history = _newest_that_fit(filter(_has_text, unheard), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
@@ -114,14 +116,14 @@ def _has_text(said: StoredComment) -> bool:
 
 def _was_emptied(said: StoredComment) -> bool:
     """See `Outsiders`. Only a review can be empty of itself."""
-    return said.voice is AuthorRole.OUTSIDER and not said.message.verdict
+    return said.role is AuthorRole.OUTSIDER and not said.message.verdict
 
 
 def _newest_that_fit(thread: Iterable[StoredComment], room: int) -> tuple[StoredComment, ...]:
     """Maintainers first, so that outsiders cannot crowd their words out."""
     kept = []
     for said in sorted(
-        thread, key=lambda said: (said.voice is AuthorRole.MAINTAINER, said.message.created_at), reverse=True
+        thread, key=lambda said: (said.role is AuthorRole.MAINTAINER, said.message.created_at), reverse=True
     ):
         if (size := size_of(said.message)) <= room:
             kept.append(said)

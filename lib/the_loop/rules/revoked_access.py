@@ -17,14 +17,14 @@ def revoke_access(update: ItemUpdate, in_turn: Collection[str] = ()) -> None:
     """Their comments reach no agent any more. `in_turn` is the input of the turn that is under way."""
     if not update.is_mine:
         return
-    for id, said in update.said.items():
+    for id, said in update.comments.items():
         if (
-            said.voice in (AuthorRole.MAINTAINER, AuthorRole.BOT)
+            said.role in (AuthorRole.MAINTAINER, AuthorRole.BOT)
             and role_of(update, said.message) is AuthorRole.OUTSIDER
         ):
-            update.said[id] = replace(said, voice=AuthorRole.OUTSIDER)
+            update.comments[id] = replace(said, role=AuthorRole.OUTSIDER)
     revoked = [
-        id for id in [*update.pending, *update.gave_up] if _voice_behind(update, id) is AuthorRole.OUTSIDER
+        id for id in [*update.pending, *update.gave_up] if _role_behind(update, id) is AuthorRole.OUTSIDER
     ]
     for id in revoked:
         update.settle(id, Outcome.ACCESS_REVOKED)
@@ -34,10 +34,10 @@ def revoke_access(update: ItemUpdate, in_turn: Collection[str] = ()) -> None:
     _stop_if_unwanted(update)
 
 
-def _voice_behind(update: ItemUpdate, id: str) -> AuthorRole | None:
+def _role_behind(update: ItemUpdate, id: str) -> AuthorRole | None:
     """Of a comment, or of the command that queued a start, a resume or an execute."""
-    said = update.said.get(id.partition(":")[2] if trigger_of(id) else id)
-    return said.voice if said else None
+    said = update.comments.get(id.partition(":")[2] if trigger_of(id) else id)
+    return said.role if said else None
 
 
 def _stop_if_unwanted(update: ItemUpdate) -> None:
@@ -48,7 +48,7 @@ def _stop_if_unwanted(update: ItemUpdate) -> None:
     ):
         return
     if not any(
-        _voice_behind(update, id) in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR) for id in update.pending
+        _role_behind(update, id) in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR) for id in update.pending
     ):
         update.set(control=Control(Command.STOP, "cli", "the-loop", control.requested_at, control.instance))
         update.settle_pending(Outcome.ACCESS_REVOKED)

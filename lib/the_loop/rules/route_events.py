@@ -10,7 +10,7 @@ from the_loop.model.events import CheckEvent, Event, GoneEvent, ItemEvent, Messa
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Drop, Log, Notice, Outcome
 from the_loop.model.record import STARTS, Claim, Record
-from the_loop.model.thread import AuthorRole, Elsewhere, Failure, StoredComment, text_digests
+from the_loop.model.thread import AuthorRole, Elsewhere, FailedCheck, StoredComment, text_digests
 from the_loop.model.triggers import Trigger, check_id
 from the_loop.model.writes import Post, React
 from the_loop.rules.apply_command import CommandRequest, Rejection, apply_command, reply_to, why_not_start
@@ -19,7 +19,7 @@ from the_loop.rules.instance_claims import ask_to_claim, withdraw_claim
 from the_loop.rules.instance_scope import judge_scope
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import close, note_item, note_pull, note_pull_gone
-from the_loop.rules.stop_commands import BRAKES
+from the_loop.rules.stop_commands import STOP_COMMANDS
 from the_loop.rules.trust import (
     edited_by_outsider,
     in_description,
@@ -73,7 +73,7 @@ def route(
         _hear_description(update, first_polled_at - OLDEST_COMMAND, has_session)
     for failure in events:
         if isinstance(failure, CheckEvent):
-            hear_failure(update, failure)
+            route_failed_check(update, failure)
     _forget_deleted(update, items, messages)
     if first_sight:
         _keep_final_writes(update)
@@ -89,18 +89,18 @@ def _pass_over(update: ItemUpdate, messages: Sequence[Message]) -> None:
 
 
 def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: bool) -> None:
-    voice = role_of(update, message)
-    speaks = voice in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
+    role = role_of(update, message)
+    speaks = role in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
     parsed = parse(message.body, update.policy.keywords) if speaks else None
     if update.knows(message.id):
         note_edit(update, message)
     if parsed:
         typed = message.body[:200] if parsed.commands else ""
         remember(
-            update, StoredComment(replace(message, body=parsed.message), voice, typed, text_digests(message))
+            update, StoredComment(replace(message, body=parsed.message), role, typed, text_digests(message))
         )
     elif not is_status(message):
-        remember(update, StoredComment(message, voice))
+        remember(update, StoredComment(message, role))
     _lift_early_refusal(update, message)
     if update.knows(message.id):
         return
@@ -108,9 +108,9 @@ def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: 
         update.drop(message.id, Drop.SELF_COMMENT, message.author)
         return
     parsed = parsed or ParsedComment(message=message.body)
-    if voice is AuthorRole.OUTSIDER or (parsed.is_attempt and voice is not AuthorRole.MAINTAINER):
+    if role is AuthorRole.OUTSIDER or (parsed.is_attempt and role is not AuthorRole.MAINTAINER):
         update.drop(message.id, Drop.UNAUTHORIZED_ACTOR, message.author)
-        _say_if_ignored(update, message, voice)
+        _say_if_ignored(update, message, role)
     elif refusal := _judge_scope(update, parsed, has_session):
         update.refuse(message.id, refusal)
         if refusal is Outcome.ADDRESSED_ELSEWHERE:
@@ -118,7 +118,7 @@ def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: 
     elif parsed.is_attempt:
         _command(update, message, parsed, horizon)
     else:
-        _converse(update, message, voice)
+        _converse(update, message, role)
         if parsed.has_prose and not update.is_active and message.created_at >= horizon:
             _reply(
                 update,
@@ -128,7 +128,7 @@ def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: 
 
 
 def _hear_description(update: ItemUpdate, horizon: datetime, has_session: bool) -> None:
-    is_untouched = not update.record.control and not any(said.typed for said in update.said.values())
+    is_untouched = not update.record.control and not any(said.typed for said in update.comments.values())
     if is_untouched and update.item and update.item.updated_at >= horizon:
         parsed = in_description(update.item, update.policy)
         if parsed and not _judge_scope(update, parsed, has_session):
@@ -141,12 +141,12 @@ def _reply(update: ItemUpdate, message: Message, text: str) -> None:
 
 def _lift_early_refusal(update: ItemUpdate, message: Message) -> None:
     """It may have been refused while the item's record was still on its way here."""
-    since, was_refused = update.record.run.since, update.fates.get(message.id) in _NOT_MANAGED
+    since, was_refused = update.record.run.since, update.outcomes.get(message.id) in _NOT_MANAGED
     if was_refused and update.is_mine and since and message.created_at > since:
-        del update.fates[message.id]
+        del update.outcomes[message.id]
 
 
-def _say_if_ignored(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
+def _say_if_ignored(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     """Strangers and bots get nothing."""
     if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
         return
@@ -155,20 +155,20 @@ def _say_if_ignored(update: ItemUpdate, message: Message, voice: AuthorRole) -> 
         what = "Each edited or outdated inline comment [here]" if in_part else "[This comment]"
         why = "was ignored, since someone who is not authorized may have edited it. Please post it again."
         update.post_once(f"ignored-{digest(message.id)}", f"{what}({message.url}) {why}", message.on)
-    elif message.by_writer or voice is AuthorRole.COLLABORATOR:
-        note_unauthorized(update, message, voice)
+    elif message.by_writer or role is AuthorRole.COLLABORATOR:
+        note_unauthorized(update, message, role)
 
 
 def _judge_scope(update: ItemUpdate, parsed: ParsedComment, has_session: bool) -> Outcome | None:
     instance = update.policy.instance
-    live = has_session and not update.is_anothers and not update.elsewhere
+    live = has_session and not update.belongs_to_other and not update.elsewhere
     # A start that went elsewhere does not bar a new one: the name may have been a typo.
     went_elsewhere = update.elsewhere is not None and STARTS.isdisjoint(parsed.commands)
     return judge_scope(
         parsed.addresses,
         instance,
         managed=(update.ref in instance.work_items and not went_elsewhere) or live or update.is_mine,
-        anothers=update.is_anothers or went_elsewhere,
+        anothers=update.belongs_to_other or went_elsewhere,
     )
 
 
@@ -178,8 +178,8 @@ def _let_go(update: ItemUpdate, message: Message, parsed: ParsedComment) -> None
     if not (is_start and parsed.addresses) or parsed.problem:
         return
     control = update.record.control
-    order = CommandRequest(message.id, parsed.commands[0], "comment", message.author, message.created_at)
-    if not (why_not_start(update, order) or (control and order.at < control.requested_at)):
+    request = CommandRequest(message.id, parsed.commands[0], "comment", message.author, message.created_at)
+    if not (why_not_start(update, request) or (control and request.at < control.requested_at)):
         if update.is_active:
             update.log(Log.ITEM_LET_GO, reason=parsed.addresses[0], actor=message.author)
         update.elsewhere = Elsewhere(parsed.addresses[0], message.created_at)
@@ -201,15 +201,15 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizo
         return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(update) if is_recent else None)
     command = parsed.commands[0]
     # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
-    if not (is_recent or (command in BRAKES and update.is_active)):
-        update.set(notice=Notice.TOO_OLD if command not in BRAKES else None)
+    if not (is_recent or (command in STOP_COMMANDS and update.is_active)):
+        update.set(notice=Notice.TOO_OLD if command not in STOP_COMMANDS else None)
         return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
         both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
         return settle(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
     if parsed.problem:
         return settle(Outcome.CONTROL_REJECTED, "bad-argument", word(parsed.problem))
-    order = CommandRequest(
+    request = CommandRequest(
         message.id,
         command,
         "comment",
@@ -222,7 +222,7 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizo
         parsed.closes,
         parsed.has_prose,
     )
-    if rejection := apply_command(update, order):
+    if rejection := apply_command(update, request):
         return settle(Outcome.CONTROL_REJECTED, rejection, reply_to(update, rejection))
     if command in STARTS and not parsed.addresses:
         update.set(claim=Claim(message.created_at, message.number))
@@ -234,12 +234,12 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizo
     return _acknowledge(update, message)
 
 
-def _converse(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
+def _converse(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
         update.settle(message.id, Outcome.AWAITING_START)
     elif not update.is_running:
         update.settle(message.id, Outcome.SESSION_PAUSED)
-    elif _approves(update, message, voice):
+    elif _approves(update, message, role):
         update.queue(Trigger.EXECUTE.id(message.id))
         # A few kind words are not worth a turn; the next phase's prompt carries them.
         if message.notes:
@@ -248,7 +248,7 @@ def _converse(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
             update.settle(message.id, Outcome.CONTROL_EXECUTED)
     elif not (message.body.strip() or message.notes):
         update.settle(message.id, Outcome.NOTHING_TO_SAY)
-    elif voice is AuthorRole.BOT:
+    elif role is AuthorRole.BOT:
         _queue_fix(update, message.id, message.id, message.on)
     else:
         update.set(fixes=(), notice=None)
@@ -256,10 +256,10 @@ def _converse(update: ItemUpdate, message: Message, voice: AuthorRole) -> None:
         _acknowledge(update, message)
 
 
-def _approves(update: ItemUpdate, message: Message, voice: AuthorRole) -> bool:
+def _approves(update: ItemUpdate, message: Message, role: AuthorRole) -> bool:
     """A review passes a human gate. It does not wave a failed one through, or sign off on a risk."""
     waits = update.is_running and update.record.graph is not None and update.record.graph.status == "waiting"
-    return waits and voice is AuthorRole.MAINTAINER and message.verdict == "approved"
+    return waits and role is AuthorRole.MAINTAINER and message.verdict == "approved"
 
 
 def _acknowledge(update: ItemUpdate, message: Message) -> None:
@@ -267,9 +267,9 @@ def _acknowledge(update: ItemUpdate, message: Message) -> None:
         update.writes.append(React(f"react-{message.number}", message.on, message.number))
 
 
-def hear_failure(update: ItemUpdate, event: CheckEvent) -> None:
+def route_failed_check(update: ItemUpdate, event: CheckEvent) -> None:
     id = check_id(event.check)
-    update.failures.setdefault(id, Failure(event.on, event.check, event.log))
+    update.failed_checks.setdefault(id, FailedCheck(event.on, event.check, event.log))
     if update.is_running and update.record.run.mode is not Command.REVIEW and not update.knows(id):
         _queue_fix(update, id, event.check.sha[:12], event.on)
 
@@ -291,7 +291,7 @@ def _forget_deleted(update: ItemUpdate, items: Sequence[ItemEvent], messages: Se
     if not items or any(event.messages != counts[event.item.number] for event in items):
         return
     there = {message.id for message in messages} | update.pending.keys() | update.gave_up.keys()
-    update.said = {id: said for id, said in update.said.items() if id in there}
+    update.comments = {id: said for id, said in update.comments.items() if id in there}
     for id in list(update.pending):
         if update.is_mine and update.lacks_text(id):
             update.settle(id, Outcome.TEXT_GONE)

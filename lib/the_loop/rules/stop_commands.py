@@ -8,7 +8,7 @@ from the_loop.rules.trust import is_command
 from the_loop.text.command_parser import parse
 from the_loop.text.keywords import Command
 
-BRAKES = (Command.STOP, Command.PAUSE, Command.CLEANUP)
+STOP_COMMANDS = (Command.STOP, Command.PAUSE, Command.CLEANUP)
 
 
 def stop_commands_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
@@ -17,11 +17,15 @@ def stop_commands_among(messages: Sequence[Message], policy: Policy) -> list[Mes
     That leaves out an edited one, whose editor is not known yet, and one that follows another command
     within the same second.
     """
-    brakes, last_command_at = [], None
+    stops, last_command_at = [], None
     for message in sorted(messages, key=lambda message: (message.created_at, message.number)):
         if is_command(message, policy) and (commands := parse(message.body, policy.keywords).commands):
             is_in_order = message.created_at != last_command_at
-            if is_in_order and message.updated_at == message.created_at and set(commands) <= set(BRAKES):
-                brakes.append(message)
+            if (
+                is_in_order
+                and message.updated_at == message.created_at
+                and set(commands) <= set(STOP_COMMANDS)
+            ):
+                stops.append(message)
             last_command_at = message.created_at
-    return brakes
+    return stops

@@ -84,12 +84,12 @@ def parts_of(update: ItemUpdate, message: Message) -> list[Message]:
 def remember(update: ItemUpdate, said: StoredComment) -> None:
     """Keep the newest text, except where the old one waits for a turn or an outsider has changed it."""
     id = said.message.id
-    old = update.said.get(id)
+    old = update.comments.get(id)
     if old and (id in update.pending or said.message.updated_at < old.message.updated_at):
         return
-    if old and said.voice is AuthorRole.OUTSIDER and old.is_readable(update.record.snapshot):
+    if old and said.role is AuthorRole.OUTSIDER and old.is_readable(update.record.snapshot):
         return
-    update.said[id] = replace(said, first_heard=old.first_heard) if old and update.knows(id) else said
+    update.comments[id] = replace(said, first_heard=old.first_heard) if old and update.knows(id) else said
 
 
 def _ticket_of(item: Item, policy: Policy) -> Ticket:
@@ -115,10 +115,10 @@ def take_snapshot(update: ItemUpdate, at: datetime) -> None:
     if update.item:
         update.ticket = _ticket_of(update.item, update.policy)
         digests[TICKET] = update.ticket.digest
-    for id, said in update.said.items():
+    for id, said in update.comments.items():
         message = said.message
         # A review does not say when it was edited.
         stood = message.updated_at <= at and not (message.verdict and message.editors)
-        if said.voice is AuthorRole.OUTSIDER and stood and not is_own(message):
+        if said.role is AuthorRole.OUTSIDER and stood and not is_own(message):
             digests[id] = said.digest
     update.set(snapshot=digests)

@@ -21,7 +21,7 @@ from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.model.session import DispatchNote
 from the_loop.model.thread import Thread
-from the_loop.model.writes import Describe, Label, Status
+from the_loop.model.writes import EditPull, Label, Status
 from the_loop.rules.item_status import status_comment
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.state import log, outbox
@@ -71,7 +71,7 @@ def change(config: Config, ref: Ref) -> Iterator[ItemUpdate]:
             from the_loop.rules.pull_description import needs_update
 
             if needs_update(old, record):
-                update.writes.append(Describe(os.urandom(8).hex(), record.open_pull.number))
+                update.writes.append(EditPull(os.urandom(8).hex(), record.open_pull.number))
         if old.phase != record.phase:
             update.writes.append(Label(os.urandom(8).hex()))
         outbox.enqueue(root, ref, update.writes)

@@ -43,7 +43,9 @@ def rename_repository(config: Config, old: str, new: str) -> None:
 
     def updated(value: Any) -> Any:
         if isinstance(value, Session):  # agents and installed programs know a checkout by its path
-            value = replace(value, conversation=None, told=(), spent=Usage(), set_up=False, repository=None)
+            value = replace(
+                value, conversation=None, sent_to_agent=(), spent=Usage(), set_up=False, repository=None
+            )
         if isinstance(value, Ref):
             return renamed(value)
         return replace(value, ref=renamed(value.ref)) if hasattr(value, "ref") else value

@@ -30,7 +30,7 @@ from the_loop.state.items import change, load_item
 from the_loop.state.paths import RECORD, SESSION, THREAD
 from the_loop.state.sessions import open_session
 
-BLAMELESS = (Offline, ForgeError, NoSandbox)
+OUTAGES = (Offline, ForgeError, NoSandbox)
 """Errors that are no fault of the input: the item waits, and spends no attempt."""
 
 
@@ -57,7 +57,7 @@ class TurnContext:
 
     def forget(self, **changes: Any) -> None:
         """The next turn begins a new conversation, with the thread."""
-        self.save(conversation=None, told=(), spent=Usage(), **changes)
+        self.save(conversation=None, sent_to_agent=(), spent=Usage(), **changes)
 
     def branch(self, update: ItemUpdate, *, afresh: bool = False) -> Branch:
         """What was last heard of the repository and the account will do for a follow-up."""

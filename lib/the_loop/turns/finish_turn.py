@@ -15,7 +15,7 @@ from the_loop.state.items import change, forge_now
 from the_loop.text.agent_reply import Reply, read_reply
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_outgoing import block
-from the_loop.turns.context import BLAMELESS, Delay, TurnContext
+from the_loop.turns.context import OUTAGES, Delay, TurnContext
 from the_loop.turns.publish_commits import Work, push_branch
 from the_loop.turns.repo_checks import Checks
 from the_loop.turns.turn_outcome import asked_on, is_spoken_to, note_push, post_answer, reply_of
@@ -46,7 +46,7 @@ def conclude(ctx: TurnContext, update: ItemUpdate, turn: Turn) -> Ending | None:
             if _remind(ctx, update, turn, work.branch, []):
                 return None
             work.judge(reply)
-        except BLAMELESS:
+        except OUTAGES:
             raise
         except LoopError as error:  # such as a harness config that has been broken meanwhile
             ctx.save(turn=replace(turn, ending=Ending.FAILED, text=str(error), critic=None))
@@ -88,7 +88,7 @@ def _post(ctx: TurnContext, update: ItemUpdate, turn: Turn, reply: Reply, work: 
     """The phases run on quietly: the agent speaks when it was spoken to, or when a person should know."""
     remarks = work.remarks() if work else ""
     is_quiet = update.record.graph is not None and not (reply.question or remarks or (work and work.speaks))
-    if not turn.critic and (not is_quiet or is_spoken_to(update, turn, ctx.session.told)):
+    if not turn.critic and (not is_quiet or is_spoken_to(update, turn, ctx.session.sent_to_agent)):
         post_answer(update, turn, reply, remarks)
 
 
@@ -107,7 +107,7 @@ def _account(update: ItemUpdate, turn: Turn, ending: Ending) -> None:
 
 def _fail(update: ItemUpdate, turn: Turn) -> None:
     if update.fail(turn.inputs):
-        stands = update.standing  # it is not `Failed` while newer input waits
+        stands = update.status  # it is not `Failed` while newer input waits
         advice = stands.advice if stands.state == "Failed" else update.fill_in("{again} tries it again.")
         text = f"The turn failed {update.policy.max_retries} times, so the-loop has given up. {advice}"
         update.post(f"gave-up-{turn.id}", f"{text}\n\n{block(turn.text[-1500:])}", asked_on(update, turn))
@@ -147,7 +147,7 @@ def push_again(ctx: TurnContext, update: ItemUpdate) -> None:
         work.collect()
         if record.unpushed != "log":
             work.judge(reply)
-    except BLAMELESS:
+    except OUTAGES:
         raise
     except LoopError as error:
         with change(ctx.config, ctx.ref) as update:

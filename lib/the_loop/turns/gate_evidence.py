@@ -78,7 +78,7 @@ class Commit:
         edited = ", ".join(name for name in self._changed if name in words)
         doubt = f"The change edits a file that a check names: {edited}" if edited else ""
         doubt = doubt if commands else "The repository names no check commands, so none ran."
-        if doubt and all(fact.text != doubt for fact in interpreter.position.facts):
+        if doubt and all(entry.text != doubt for entry in interpreter.position.log):
             interpreter.note("deviation", doubt)
         return None
 

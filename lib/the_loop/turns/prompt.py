@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
 from the_loop.git.mirror import GitError, RepoMirror
-from the_loop.model.forge_objects import Note
+from the_loop.model.forge_objects import ReviewComment
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
 from the_loop.model.thread import AuthorRole, StoredComment, Ticket
@@ -37,14 +37,16 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
     ids = [id for id in update.pending if trigger_of(id) is not Trigger.EXECUTE]
     unfinished = [id for id in turn.inputs if id in update.pending] if turn else []
     # An agent that keeps no conversation has been told nothing.
-    told = session.told if session and session.conversation and session.continues(update.record) else ()
+    sent_to_agent = (
+        session.sent_to_agent if session and session.conversation and session.continues(update.record) else ()
+    )
     if phase and phase.critic:
-        ids, told = [id for id in ids if trigger_of(id) is Trigger.PHASE], ()
+        ids, sent_to_agent = [id for id in ids if trigger_of(id) is Trigger.PHASE], ()
     is_pull = update.item is not None and update.item.is_pull
-    notes = "" if told else guidance(cache)
-    template = "" if told or is_pull else pull_template(cache, update.ref.forge)
+    notes = "" if sent_to_agent else guidance(cache)
+    template = "" if sent_to_agent or is_pull else pull_template(cache, update.ref.forge)
     taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
-    context = context_of(update, unfinished or ids, told, interrupted=bool(unfinished), taken=taken)
+    context = context_of(update, unfinished or ids, sent_to_agent, interrupted=bool(unfinished), taken=taken)
     return replace(context, phase=phase, guidance=notes, pull_template=template)
 
 
@@ -148,17 +150,17 @@ class Prompts:
     def _said(self, said: StoredComment) -> str:
         message = said.message
         text = _joined([message.body, *map(self._note, message.notes)])
-        if said.voice not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+        if said.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
             text = quote(
-                text, "an earlier reply of the agent" if said.voice is AuthorRole.OWN else message.author
+                text, "an earlier reply of the agent" if said.role is AuthorRole.OWN else message.author
             )
         kind = f"review ({message.verdict})" if message.verdict else "comment"
         time = f"{message.created_at:%Y-%m-%d %H:%M}"
         return self.fill(
-            "comment", kind=kind, author=message.author, role=said.voice, on=message.on, time=time, text=text
+            "comment", kind=kind, author=message.author, role=said.role, on=message.on, time=time, text=text
         )
 
-    def _note(self, note: Note) -> str:
+    def _note(self, note: ReviewComment) -> str:
         place = printable(note.path).replace("\n", " ") + (f":{note.line}" if note.line else "")
         return self.fill(
             "note", number=note.number, place=place, hunk=quote(block(note.hunk), "the diff"), text=note.body

@@ -13,11 +13,11 @@ from the_loop.model.forge_objects import Check
 from the_loop.model.left_out import Kind, as_list, describe
 from the_loop.model.session import Turn
 from the_loop.rules.item_update import ItemUpdate
-from the_loop.rules.route_events import hear_failure
+from the_loop.rules.route_events import route_failed_check
 from the_loop.state.items import forge_now
 from the_loop.text.agent_reply import Reply, read_reply
 from the_loop.text.sanitize_outgoing import code
-from the_loop.turns.context import BLAMELESS, TurnContext
+from the_loop.turns.context import OUTAGES, TurnContext
 from the_loop.turns.pull_request import propose
 from the_loop.turns.repo_checks import Checks
 from the_loop.turns.turn_outcome import asked_on, is_released, note_push
@@ -130,7 +130,9 @@ class Work:
             update.set(verification=self._checks.verification)
         if failure := self._failure:
             check = Check(head, "The repository's checks", head, "failed", summary=failure.summary)
-            hear_failure(update, CheckEvent(update.ref, asked_on(update, self._turn), check, failure.output))
+            route_failed_check(
+                update, CheckEvent(update.ref, asked_on(update, self._turn), check, failure.output)
+            )
 
 
 def push_branch(update: ItemUpdate, branch: Branch) -> Push:
@@ -138,7 +140,7 @@ def push_branch(update: ItemUpdate, branch: Branch) -> Push:
         return branch.push(lambda changes: is_released(update, changes))
     except Offline as error:
         return Push("delayed", detail=str(error))
-    except BLAMELESS:
+    except OUTAGES:
         raise
     except LoopError as error:
         return Push("refused", detail=str(error))

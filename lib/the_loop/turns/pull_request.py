@@ -4,7 +4,7 @@ import re
 
 from the_loop.git.branch import Branch, Push
 from the_loop.model.forge_objects import DRAFT_PREFIX
-from the_loop.model.writes import Describe, Propose
+from the_loop.model.writes import EditPull, OpenPull
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.agent_reply import Reply
 from the_loop.text.sanitize_outgoing import title
@@ -25,10 +25,10 @@ def propose(update: ItemUpdate, branch: Branch, push: Push, reply: Reply, key: s
     body = safe_to_post(update, reply.description or reply.text)
     if not link:
         subject = reply.title or branch.first_subject(head) or (update.ticket.title if update.ticket else "")
-        write = Propose(f"propose-{key}", branch.name, branch.base, _title(subject, branch), body)
+        write = OpenPull(f"propose-{key}", branch.name, branch.base, _title(subject, branch), body)
         update.writes.insert(0, write)
     elif reply.title:
-        update.writes.append(Describe(f"describe-{key}", link.number, _title(reply.title, branch), body))
+        update.writes.append(EditPull(f"describe-{key}", link.number, _title(reply.title, branch), body))
 
 
 def _title(subject: str, branch: Branch) -> str:

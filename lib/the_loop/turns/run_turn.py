@@ -171,5 +171,7 @@ class Runner:
         ):
             checkout.save(replace(checkout.state, for_thread=()))
             Worktree(checkout).finish_work()
-        told = self._ctx.session.told + (turn.shown if turn.ending == Ending.ANSWERED else ())
-        self._ctx.save(turn=None, turns=turn.number, told=tuple(dict.fromkeys(told)))
+        sent_to_agent = self._ctx.session.sent_to_agent + (
+            turn.shown if turn.ending == Ending.ANSWERED else ()
+        )
+        self._ctx.save(turn=None, turns=turn.number, sent_to_agent=tuple(dict.fromkeys(sent_to_agent)))

@@ -29,7 +29,7 @@ from the_loop.state.items import change
 from the_loop.state.sessions import end_wait
 from the_loop.state.transcripts import new_transcript
 from the_loop.text.keywords import Command
-from the_loop.turns.context import BLAMELESS, Delay, TurnContext
+from the_loop.turns.context import OUTAGES, Delay, TurnContext
 from the_loop.turns.finish_turn import move_on
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.reminder import prompt_for
@@ -57,7 +57,7 @@ def take_turn(ctx: TurnContext, update: ItemUpdate, prompts: Prompts) -> None:
         if not old and _pause_if_spent(ctx, update):
             return
         turn, answer = _ask(ctx, update, branch, turn, prompts)
-    except BLAMELESS:
+    except OUTAGES:
         raise
     except LoopError as error:
         ctx.save(repository=None)
@@ -77,8 +77,8 @@ def _prepare(ctx: TurnContext, update: ItemUpdate) -> tuple[ItemUpdate, Branch]:
     strayed = branch.is_fork and tips.last_seen != tips.published
     with change(ctx.config, ctx.ref) as update:
         for id in list(update.pending):
-            failure, said = update.failures.get(id), update.said.get(id)
-            is_automatic = failure or (said and said.voice is AuthorRole.BOT)
+            failure, said = update.failed_checks.get(id), update.comments.get(id)
+            is_automatic = failure or (said and said.role is AuthorRole.BOT)
             if (strayed and is_automatic) or (failure and failure.check.sha != tips.published):
                 update.settle(id, Outcome.HEAD_MOVED)
     if not update.unparked:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from the_loop.git.branch import Push
-from the_loop.model.forge_objects import Message, Note
+from the_loop.model.forge_objects import Message, ReviewComment
 from the_loop.model.outcomes import Log, Notice
 from the_loop.model.record import HeldPush
 from the_loop.model.session import Turn
@@ -27,27 +27,29 @@ def is_released(update: ItemUpdate, changes: str) -> bool:
 
 def asked_on(update: ItemUpdate, turn: Turn) -> int:
     """Where the turn's last comment was made; without one, where its check failed."""
-    checks = [update.failures[id].on for id in turn.inputs if id in update.failures]
-    comments = [update.said[id].message.on for id in turn.inputs if id in update.said]
+    checks = [update.failed_checks[id].on for id in turn.inputs if id in update.failed_checks]
+    comments = [update.comments[id].message.on for id in turn.inputs if id in update.comments]
     return [update.ref.number, *checks, *comments][-1]
 
 
-def is_spoken_to(update: ItemUpdate, turn: Turn, told: Collection[str]) -> bool:
+def is_spoken_to(update: ItemUpdate, turn: Turn, sent_to_agent: Collection[str]) -> bool:
     """Also by what people said while no agent listened, as during a pause, which this turn was shown."""
     caught_up = (
-        update.said.get(id) for id in turn.shown if id not in told and update.fates.get(id) != "delivered"
+        update.comments.get(id)
+        for id in turn.shown
+        if id not in sent_to_agent and update.outcomes.get(id) != "delivered"
     )
     people = (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
-    return any(map(comes_from_forge, turn.inputs)) or any(said and said.voice in people for said in caught_up)
+    return any(map(comes_from_forge, turn.inputs)) or any(said and said.role in people for said in caught_up)
 
 
-def _notes(update: ItemUpdate, turn: Turn) -> dict[int, tuple[Message, Note]]:
+def _notes(update: ItemUpdate, turn: Turn) -> dict[int, tuple[Message, ReviewComment]]:
     """The inline comments in the turn's prompt: of each thread the last, with its review."""
-    messages = [update.said[id].message for id in (*turn.shown, *turn.inputs) if id in update.said]
+    messages = [update.comments[id].message for id in (*turn.shown, *turn.inputs) if id in update.comments]
     return {note.number: (message, note) for message in messages for note in message.notes}
 
 
-def _quoted(review: Message, note: Note) -> str:
+def _quoted(review: Message, note: ReviewComment) -> str:
     """The fix may move or remove the line, and the answer then stands apart from its question."""
     words = " ".join(note.body.split())
     return f"> [{review.author}]({review.url}) on {code(note.path)}: {words[:300]}{'…' * (len(words) > 300)}"

@@ -71,14 +71,14 @@ class WorkflowStep:
             self._begin()
         elif approval := self._next_approval(waiting):
             self._used.append(approval)
-            self._approve(update.said.get(approval.partition(":")[2]), approval)
+            self._approve(update.comments.get(approval.partition(":")[2]), approval)
             if (interpreter.position.node, interpreter.position.status) != (position.node, position.status):
                 # They were written for the gate that has now been passed.
                 self._used += [id for id in waiting if trigger_of(id) is Trigger.EXECUTE]
         elif position.status == "working":
             return not any(trigger_of(id) is Trigger.PHASE for id in update.pending)
         elif "goal" in interpreter.node.entry and any(map(comes_from_forge, waiting)):
-            interpreter.hear_goal()
+            interpreter.read_goal()
         elif position.status == "done" or (interpreter.node.assignment and self._has_feedback(waiting)):
             return False
         else:
@@ -88,17 +88,21 @@ class WorkflowStep:
 
     def _begin(self) -> None:
         self.interpreter.position = replace(
-            unplaced(self.interpreter.graph), facts=self.interpreter.position.facts
+            unplaced(self.interpreter.graph), log=self.interpreter.position.log
         )
         self.interpreter.enter(self.interpreter.graph.start)
 
     def _has_feedback(self, waiting: list[str]) -> bool:
         """Also what a pause, a stop or a limit has left unanswered since the gate was shown."""
-        shown, update, told = self.interpreter.position.shown, self._update, set(self._ctx.session.told)
+        shown, update, sent_to_agent = (
+            self.interpreter.position.request,
+            self._update,
+            set(self._ctx.session.sent_to_agent),
+        )
         return any(map(_calls_agent, waiting)) or any(
-            shown and said.message.created_at >= shown.at and id not in told
-            for id, said in update.said.items()
-            if said.voice is not AuthorRole.OWN and update.fates.get(id) in _UNANSWERED
+            shown and said.message.created_at >= shown.at and id not in sent_to_agent
+            for id, said in update.comments.items()
+            if said.role is not AuthorRole.OWN and update.outcomes.get(id) in _UNANSWERED
         )
 
     def _next_approval(self, waiting: list[str]) -> str | None:
@@ -114,7 +118,7 @@ class WorkflowStep:
     def _approve(self, said: StoredComment | None, key: str) -> None:
         interpreter, shown, word = (
             self.interpreter,
-            self.interpreter.position.shown,
+            self.interpreter.position.request,
             self._update.policy.fill_in,
         )
         message, commit = said.message if said else None, self._published()
@@ -126,7 +130,7 @@ class WorkflowStep:
         elif "checklist" in interpreter.node.entry and interpreter.position.status == "waiting":
             self._choose(message, shown, key)
         elif "goal" in interpreter.node.entry:
-            interpreter.hear_goal()
+            interpreter.read_goal()
         elif interpreter.position.status == "escalated" and not interpreter.position.signing_off:
             interpreter.approve(message.author, commit.files)
         elif any(self._digest_at(sha) != shown.digest for sha in (message.commit or commit.sha, commit.sha)):
@@ -177,7 +181,7 @@ class WorkflowStep:
         ]:
             interpreter.lapse(stale)
         position = interpreter.position
-        changed = not position.shown or commit.digest(position.node) != position.shown.digest
+        changed = not position.request or commit.digest(position.node) != position.request.digest
         if position.status == "done" or (position.status == "waiting" and not changed):
             return
         if reply.question:
@@ -198,7 +202,7 @@ class WorkflowStep:
             self._begin()
             return
         answered, node = ending is Ending.ANSWERED, self.interpreter.position.node
-        self.interpreter.hear_critic(
+        self.interpreter.take_critic_review(
             reply.findings if answered else None, "it listed no findings" if answered else ending
         )
         if answered and reply.findings and self.interpreter.position.node == node:
@@ -248,7 +252,7 @@ class WorkflowStep:
         position, before = self.interpreter.position, self._before
         if before is None or position.status == "working":
             return False
-        is_news = position.facts != before.facts or self.interpreter.asks
+        is_news = position.log != before.log or self.interpreter.asks
         if not (is_news and self._sha and self._branch.has_own_commits(self._sha)):
             return False
         path = f"{spec_folder(self._branch.harness, self._update.ref)}/{messages.LOG_FILE}"
@@ -286,15 +290,15 @@ class WorkflowStep:
         # A goal is asked for again after each comment that lacks it.
         wants_goal = "goal" in interpreter.node.entry
         again = self._update.unparked[-1:] if wants_goal else []
-        key = f"ask-{digest(str((self._run.id, len(position.facts), self._update.record.turns, again)))}"
+        key = f"ask-{digest(str((self._run.id, len(position.log), self._update.record.turns, again)))}"
         interpreter.set(
-            shown=ApprovalRequest(
+            request=ApprovalRequest(
                 forge_now(self._ctx.config.root), key, commit.sha, commit.digest(position.node), wants_goal
             )
         )
         links = commit.links(update.item.url if update.item else "")
         before = self._before
-        known = len(before.facts) if before and before.ends_at and before.node == position.node else 0
+        known = len(before.log) if before and before.ends_at and before.node == position.node else 0
         text = messages.request(
             interpreter, links, self.notes, update.policy.fill_in, known, clicks_count=self._clicks_count
         )
@@ -315,7 +319,7 @@ def _setting(config: Config, update: ItemUpdate, harness: RepoConfig) -> Setting
     agents, own = config.agent, config.agent.named(update.record.run.agent)
     names = dict.fromkeys(harness.reviews.critics or (agents.kind, *agents.others))
     critics = tuple(name for name in names if (spec := agents.named(name)) and spec is not own)
-    stated = [said.message.body for said in update.said.values() if said.voice is AuthorRole.MAINTAINER]
+    stated = [said.message.body for said in update.comments.values() if said.role is AuthorRole.MAINTAINER]
     return Setting(update.now, harness.reviews, critics, update.policy.max_retries, count_criteria(stated))
 
 

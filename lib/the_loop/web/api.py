@@ -125,7 +125,7 @@ def work_item(config: Config, ask: schemas.One) -> schemas.Detail:
         status=status,
         record=clocked_record(config, update.ref),
         controls=_controls(update),
-        budget=update.standing.budget,
+        budget=update.status.budget,
         steps=_steps(config, update.record),
         timeline=tuple(timeline(status.events, status.comments)),
         output=_output(config, update.record),
@@ -134,7 +134,7 @@ def work_item(config: Config, ask: schemas.One) -> schemas.Detail:
 
 def _controls(update: ItemUpdate) -> tuple[Command, ...]:
     """A first start and an approval are left to the thread, where what they vouch for can be read."""
-    goes_on = update.standing.command
+    goes_on = update.status.command
     if not (update.is_mine and goes_on in (*STARTS, Command.RESUME)):
         goes_on = Command.PAUSE if update.is_running else None
     return tuple(filter(None, (goes_on, Command.STOP if update.is_active else None)))

@@ -45,10 +45,10 @@ class Interpreter:
         self.position = replace(self.position, **changes)
 
     def note(self, kind: WorkflowLogKind, text: str) -> None:
-        fact = WorkflowLogEntry(
+        entry = WorkflowLogEntry(
             self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_FACT]
         )
-        self.set(facts=(*self.position.facts, fact))
+        self.set(log=(*self.position.log, entry))
 
     def enter(self, name: str) -> None:
         """Go to the node, or past it if there is nothing to do there."""
@@ -65,7 +65,7 @@ class Interpreter:
             self.note("deviation", "No critic is set up, so this review did not run.")
             return self._follow()
         if "goal" in node.entry and self._setting.criteria:
-            return self.hear_goal()
+            return self.read_goal()
         self.entered = True
         if node.actor == "human":
             return self._wait()
@@ -73,7 +73,7 @@ class Interpreter:
 
     def _place(self, name: str) -> None:
         self.set(node=name, status="working", failures=0, rounds=0, findings=(), critic=None)
-        self.set(shown=None, ends_at=None)
+        self.set(request=None, ends_at=None)
 
     def _follow(self) -> None:
         assert self.node.edges.passed, "a graph is refused at load if it has a dead end"
@@ -97,7 +97,7 @@ class Interpreter:
             self.note("deviation", f"{actor} left out {', '.join(skipped)}.")
         self._follow()
 
-    def hear_goal(self) -> None:
+    def read_goal(self) -> None:
         if not self._setting.criteria:
             return self._wait()
         self.set(criteria=self._setting.criteria)
@@ -107,10 +107,10 @@ class Interpreter:
     def approve(self, actor: str, files: str) -> None:
         """An authorized person lets the item through. `files` is a digest of the branch as it stands."""
         position, back_to = self.position, self.position.back_to
-        commit = f" at {position.shown.commit[:12]}" if position.shown else ""
-        if position.status == "waiting" and position.shown:
+        commit = f" at {position.request.commit[:12]}" if position.request else ""
+        if position.status == "waiting" and position.request:
             self.note("approved", f"approved by {actor}{commit}")
-            self.set(approvals=position.approvals | {position.node: position.shown.digest}, back_to=None)
+            self.set(approvals=position.approvals | {position.node: position.request.digest}, back_to=None)
             return self.enter(back_to) if back_to else self._follow()
         if position.signing_off:
             self.note("approved", f"security sign-off by {actor}{commit}")
@@ -158,10 +158,12 @@ class Interpreter:
             if changed and not node.approves:
                 self.note("deviation", "The work was changed here, after the agents' reviews.")
             return (
-                self.enter(node.edges.changed) if node.edges.changed and self.position.shown else self._wait()
+                self.enter(node.edges.changed)
+                if node.edges.changed and self.position.request
+                else self._wait()
             )
         if "findings" in node.exit:
-            return self._end_round(self.hear_findings(findings, "the agent"))
+            return self._end_round(self.count_findings(findings, "the agent"))
         if "critics" in node.entry:
             return self._end_round(True)
         if tier is not None:
@@ -175,7 +177,7 @@ class Interpreter:
     def _ask_sign_off(self) -> None:
         self.escalate(f"The risk was rated tier {self.position.unsigned_tier}, so a person must sign off.")
 
-    def hear_findings(self, findings: Sequence[str], reviewer: str) -> bool:
+    def count_findings(self, findings: Sequence[str], reviewer: str) -> bool:
         """Count a round of review; True if it found something new."""
         known, digests = self.position.findings, [digest(" ".join(each.lower().split())) for each in findings]
         self.set(rounds=self.position.rounds + 1, findings=tuple(dict.fromkeys([*known, *digests])))
@@ -186,7 +188,7 @@ class Interpreter:
             self.escalate("A finding has come up again after it was to be fixed.")
         return not set(digests) <= set(known)
 
-    def hear_critic(self, findings: Sequence[str] | None, failure: str) -> None:
+    def take_critic_review(self, findings: Sequence[str] | None, failure: str) -> None:
         """With findings, the item's own agent has the next turn."""
         critic = self.position.critic or ""
         self.set(critic=None)
@@ -194,7 +196,7 @@ class Interpreter:
             self.set(rounds=self.position.rounds + 1)
             self.note("deviation", f"Round {self.position.rounds} by {critic} could not run: {failure}.")
             self._end_round(True)
-        elif not self.hear_findings(findings, critic):
+        elif not self.count_findings(findings, critic):
             self._end_round(False)
 
     def _rounds_allowed(self) -> int:

@@ -45,7 +45,7 @@ def request(
 ) -> str:
     """What a person is asked, at a gate or on an escalation. `known` facts were in an earlier briefing."""
     position, entry = interpreter.position, interpreter.node.entry
-    as_of = f"as of {position.shown.commit[:12]}" if position.shown else ""
+    as_of = f"as of {position.request.commit[:12]}" if position.request else ""
     feedback = "Any other comment goes to the agent as feedback."
     if position.status == "escalated":
         go_on = "to sign off in your name" if position.signing_off else "to go on as it stands"
@@ -62,9 +62,9 @@ def request(
         parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
     elif "briefing" in entry and known:
         news = (
-            f"{fact.kind}: {_line(fact)}"
-            for fact in position.facts[known:]
-            if fact.kind in ("checks", "approved")
+            f"{entry.kind}: {_line(entry)}"
+            for entry in position.log[known:]
+            if entry.kind in ("checks", "approved")
         )
         parts = [f"**Ready for review again**, {as_of}. {interpreter.why}".strip(), _bullets(news)]
     elif "briefing" in entry:
@@ -86,10 +86,10 @@ def see_pull(link: PullLink | None) -> str:
 
 def _briefing(position: Position, links: Sequence[str]) -> str:
     def listed(kind: WorkflowLogKind, last: int = 20, none: str = "none") -> str:
-        facts = [fact for fact in position.facts if fact.kind == kind][-last:]
+        facts = [entry for entry in position.log if entry.kind == kind][-last:]
         if last == 1 or not facts:
             return f" {_line(facts[0]) if facts else none}"
-        return "".join(dict.fromkeys(f"\n  - {fact.node}: {_line(fact)}" for fact in facts))
+        return "".join(dict.fromkeys(f"\n  - {entry.node}: {_line(entry)}" for entry in facts))
 
     rows = {
         "Checks": listed("checks", 1, "none ran"),
@@ -104,7 +104,8 @@ def _briefing(position: Position, links: Sequence[str]) -> str:
 
 def execution_log(record: Record, position: Position) -> str:
     rows = (
-        f"| {fact.at:%Y-%m-%d %H:%M} | {fact.node} | {fact.kind} | {_cell(fact)} |" for fact in position.facts
+        f"| {entry.at:%Y-%m-%d %H:%M} | {entry.node} | {entry.kind} | {_cell(entry)} |"
+        for entry in position.log
     )
     pulls = "".join(f"Pull request: {link.url} ({link.state})\n\n" for link in record.pull_requests)
     last = (
@@ -122,15 +123,15 @@ def execution_log(record: Record, position: Position) -> str:
     )
 
 
-def _line(fact: WorkflowLogEntry) -> str:
+def _line(entry: WorkflowLogEntry) -> str:
     # Findings are an agent's words, and check commands a repository's: as code, they stay text.
-    lead, colon, rest = fact.text.partition(": ")
-    quoted = colon and fact.kind in ("review", "checks", "deviation") and rest != "no findings"
-    return f"{lead}: {code(rest)}" if quoted else code(fact.text) if fact.kind == "failed" else fact.text
+    lead, colon, rest = entry.text.partition(": ")
+    quoted = colon and entry.kind in ("review", "checks", "deviation") and rest != "no findings"
+    return f"{lead}: {code(rest)}" if quoted else code(entry.text) if entry.kind == "failed" else entry.text
 
 
-def _cell(fact: WorkflowLogEntry) -> str:
-    return _line(fact).replace("|", "\\|")
+def _cell(entry: WorkflowLogEntry) -> str:
+    return _line(entry).replace("|", "\\|")
 
 
 def _bullets(lines: Iterable[str]) -> str:

@@ -28,7 +28,7 @@ def is_planning(graph: Graph, position: Position) -> bool:
     """Whether the phase that makes the change has yet to have its first turn."""
     if position.back_to or not graph.holds(position):
         return False
-    has_just_entered = bool(position.facts) and position.facts[-1].kind == "entered"
+    has_just_entered = bool(position.log) and position.log[-1].kind == "entered"
     name = position.node if has_just_entered else graph.nodes[position.node].edges.passed
     while name and "changes" not in graph.nodes[name].exit:
         name = graph.nodes[name].edges.passed
@@ -51,7 +51,7 @@ def phase_of(
     gate = ["\n  or else ".join(needs)] if needs else []
     gate += [words for hook, words in _CONDITIONS.items() if hook in node.exit]
     gate += [f"`{command}` succeeding" for command in harness.checks if "checks" in node.exit]
-    last = position.facts[-1] if position.facts else None
+    last = position.log[-1] if position.log else None
     return Phase(
         node=position.node,
         status=position.status,

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from the_loop.forge.gitea.payloads import Event, InlineComment, Review
-from the_loop.model.forge_objects import Message, Note
+from the_loop.model.forge_objects import Message, ReviewComment
 
 VERDICTS: dict[str, Literal["approved", "changes-requested", "commented"]] = {
     "APPROVED": "approved",
@@ -27,9 +27,9 @@ def messages(on: int, reviews: Inline, timeline: Iterable[Event]) -> list[Messag
     inline = sorted((each for comments in reviews.values() for each in comments), key=lambda each: each.id)
     tops = {comment.place: comment.id for comment in reversed(inline)}
 
-    def note(comment: InlineComment) -> Note:
+    def note(comment: InlineComment) -> ReviewComment:
         line = comment.position or comment.original_position
-        return Note(
+        return ReviewComment(
             tops[comment.place], comment.path, comment.body, line, comment.diff_hunk, bool(comment.editors)
         )
 

@@ -24,11 +24,11 @@ from the_loop.model.forge_objects import (
     Check,
     Item,
     Message,
-    Note,
     Protection,
     Pull,
     PullText,
     Repository,
+    ReviewComment,
 )
 from the_loop.model.refs import REPOSITORY_PATTERN, Ref
 
@@ -128,7 +128,7 @@ class GitHub(Rest):
         # In this order, so that a review which is submitted meanwhile cannot come without its notes.
         reviews, first = read_tagged(self, paths[0], lambda a: a.json(list[payloads.Review]))
         inline, second = read_tagged(self, paths[1], lambda a: a.json(list[payloads.InlineComment]))
-        notes: dict[int | None, list[Note]] = defaultdict(list)
+        notes: dict[int | None, list[ReviewComment]] = defaultdict(list)
         for comment in inline:
             notes[comment.pull_request_review_id].append(comment.note())
         submitted = filter(None, (review.message(ref.number, notes[review.id]) for review in reviews))

@@ -9,7 +9,7 @@ import msgspec
 from the_loop.base.structs import Time
 from the_loop.forge.github_like.payloads import Entry, Opened, Repo, Wire, parent
 from the_loop.forge.protocol import Posted
-from the_loop.model.forge_objects import GHOST, Check, Item, Message, Note
+from the_loop.model.forge_objects import GHOST, Check, Item, Message, ReviewComment
 
 ParentUrl = Annotated[str, msgspec.Meta(pattern=r"/[0-9]{1,12}$")]
 SUMMARY_LENGTH = 2000
@@ -114,8 +114,8 @@ class InlineComment(Entry, frozen=True):
     line: int | None = None
     original_line: int | None = None
 
-    def note(self) -> Note:
-        return Note(
+    def note(self) -> ReviewComment:
+        return ReviewComment(
             number=self.in_reply_to_id or self.id,
             path=self.path,
             body=self.body or "",
@@ -136,7 +136,7 @@ class Review(Post, frozen=True, kw_only=True):
     submitted_at: Time | None = None
     commit_id: str | None = None
 
-    def message(self, on: int, notes: Iterable[Note]) -> Message | None:
+    def message(self, on: int, notes: Iterable[ReviewComment]) -> Message | None:
         """None while it is pending."""
         if self.state == "PENDING" or not self.submitted_at:
             return None
