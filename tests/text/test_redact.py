@@ -1,5 +1,6 @@
 import base64
 import json
+from urllib.parse import quote
 
 import pytest
 from the_loop.text.redact import Redactor, is_named_like_a_secret, is_setting
@@ -23,6 +24,25 @@ def test_a_known_secret_is_redacted_in_json_which_still_parses(ensure_ascii):
     secret = 'pa"ss\\wörd\nline two'
     line = json.dumps({"text": f"it is {secret}"}, ensure_ascii=ensure_ascii)
     assert json.loads(Redactor([secret]).redact_values(line)) == {"text": "it is [redacted]"}
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\\n"])
+def test_a_known_secret_is_found_in_base64_that_is_wrapped_into_lines(line_break):
+    secret = SECRET * 5
+    wrapped = base64.encodebytes(f"MY_KEY={secret}".encode()).decode().replace("\n", line_break)
+    assert Redactor([secret]).find(wrapped.encode())
+    assert len(Redactor([secret]).redact(wrapped)) < 30
+
+
+def test_a_known_secret_is_redacted_in_a_url():
+    assert Redactor([SECRET]).redact(f"/login?key={quote(SECRET, safe='')}") == "/login?key=[redacted]"
+
+
+@pytest.mark.parametrize("escape", ["\\n", "\\t", "%3D", "\x1b[31m", "\x1b[K"])
+def test_a_well_known_shape_is_found_right_after_an_escape_sequence(escape):
+    text = f"token{escape}ghp_{'a1' * 18}"
+    assert shapes.redact(text) == f"token{escape}[redacted]"
+    assert shapes.find(text.encode())
 
 
 def test_the_long_word_of_a_header_is_a_secret_alone():

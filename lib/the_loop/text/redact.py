@@ -4,9 +4,10 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
+from urllib.parse import quote
 
 REDACTED = "[redacted]"
-_SHORTEST = 8  # a shorter value, such as `true`, would be found in any text
+_MIN_SECRET_LENGTH = 8  # a shorter value, such as `true`, would be found in any text
 
 # Patterns stay text, so that importing this module compiles nothing.
 # Each begins with a literal, which keeps the search of a large file fast.
@@ -32,7 +33,13 @@ _AFTER_PREFIX = {
     "AIza": r"[\w-]{35}",
     "eyJ": r"(?<![_-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",
 }
-_TOKENS = [rf"{prefix}(?<![A-Za-z0-9]{prefix}){rest}" for prefix, rest in _AFTER_PREFIX.items()]
+# A token starts a word, or follows an escape sequence: JSON's, a URL's or a terminal's.
+_BEFORE_PREFIX = (r"(?<![A-Za-z0-9]{})", r"(?<=\\[nrt]{})", r"(?<=%[0-9A-F][0-9A-F]{})", r"(?<=[\[\d][mK]{})")
+_TOKENS = [
+    f"{prefix}(?:{'|'.join(before.format(prefix) for before in _BEFORE_PREFIX)}){rest}"
+    for prefix, rest in _AFTER_PREFIX.items()
+]
+_LINE_BREAK = r"\r\n|\n|\\n"
 _URL_PASSWORD = r'(://[^\s:/@"]*+:)[^\s/@"]++(?=@)'
 
 _SECRET_WORDS = {"TOKEN", "SECRET", "PASSWORD", "KEY"}
@@ -43,13 +50,13 @@ _SETTING_WORDS = {
 
 
 def is_named_like_a_secret(name: str, value: str) -> bool:
-    """For a variable of which nothing else is known."""
+    """For an environment variable that the config does not mention."""
     named = re.search(r"(^|_)(TOKEN|SECRET|PASSWORD|API_?KEY|ACCESS_KEY|PRIVATE_KEY)(_|$)", name)
     return bool(named) and len(value) >= 16 and not is_setting(name, value)
 
 
 def is_setting(name: str, value: str) -> bool:
-    """Whether a login's variable is harmless, such as a region, a model's name, a URL, a path or a flag."""
+    """Whether a login variable is harmless: a region, a model's name, a URL, a path or a flag."""
     words = name.upper().split("_")
     if words[-1] in _SECRET_WORDS or re.search(r"://.*[@?]", value):
         return False
@@ -57,16 +64,19 @@ def is_setting(name: str, value: str) -> bool:
 
 
 class Redactor:
-    """Knows the given values, also in base64 and in JSON, and the shapes of well-known keys."""
+    """Finds the given values, also base64-, JSON- or URL-encoded, and text shaped like well-known keys."""
 
     def __init__(self, values: Iterable[str]) -> None:
         forms = {form for value in values for form in _forms(value.strip())}
         self._forms = sorted(forms, key=lambda form: (-len(form), form))
 
     def redact_values(self, text: str) -> str:
-        """Leaves the shapes, which may reach across the quotes of JSON that is still to be parsed."""
+        """Only the given values. Use it on raw JSON, where a pattern could match across quotes."""
+        unwrapped = _unwrap(text)
         for form in self._forms:
             text = text.replace(form, REDACTED)
+            if form in unwrapped:
+                text = re.sub(f"(?:{_LINE_BREAK})?".join(map(re.escape, form)), REDACTED, text)
         return text
 
     def redact(self, text: str) -> str:
@@ -81,7 +91,8 @@ class Redactor:
         A URL's password is not among them: in source code it is nearly always an example.
         """
         forms = (form.encode(errors="surrogateescape") for form in self._forms)
-        found = {form for form in forms if form in data}
+        unwrapped = _unwrap(data.decode("latin-1")).encode("latin-1")
+        found = {form for form in forms if form in data or form in unwrapped}
         for shape in _TOKENS:
             found.update(re.findall(shape.encode(), data))
         for key in re.findall(_PRIVATE_KEY.encode(), data):
@@ -89,13 +100,20 @@ class Redactor:
         return found
 
 
+def _unwrap(text: str) -> str:
+    """Without line breaks, also escaped ones, since `base64` wraps its output."""
+    return text.replace("\r\n", "").replace("\n", "").replace(r"\n", "")
+
+
 def _forms(value: str) -> Iterator[str]:
-    if len(value) < _SHORTEST:
+    """The ways in which a secret value may be written."""
+    if len(value) < _MIN_SECRET_LENGTH:
         return
     yield from (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
-    # Of a header or a key file, the long word is the secret, and may turn up without the rest.
+    yield quote(value, safe="", errors="surrogateescape")
+    # In a header or a key file, the long word is the secret, and may appear without the rest.
     yield from (word for word in value.split() if re.fullmatch(r"\w[\w+/=-]{19,}", word))
-    # The part of its base64 that is the same whatever stands before and after it.
+    # Base64 depends on the offset modulo 3. Drop the ends, which also depend on the neighbouring bytes.
     data = value.encode(errors="surrogateescape")
     for shift in range(3):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
