@@ -56,6 +56,8 @@ def test_a_pattern_that_cannot_be_judged_is_named_and_fails_nothing(rules):
     [
         *[(glob, True) for glob in ("the-loop/*", "**", "**/*", "*/issue-?", "{main,the-loop}/*", BRANCH)],
         *[(glob, False) for glob in ("*", "the-loop", "the.loop/*", "release/**", "{main,dev}", "{")],
+        *[(glob, True) for glob in ("the-loop/issue-[0-9]*", "[!m]*/*")],
+        *[(glob, False) for glob in ("the-loop/issue-[a-z]*", "[9-0]", "[")],
     ],
 )
 def test_a_rule_s_name_is_matched_as_the_forges_do(glob, applies):

@@ -1,5 +1,6 @@
 """A branch's rules on the forge, and which of them the toolkit's commits would break."""
 
+import fnmatch
 import re
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ from the_loop.model.forge_objects import Pattern, Protection
 
 
 class Commits(JsonStruct, frozen=True):
-    """How the config has them made."""
+    """How the config says that commits are made."""
 
     email: str
     signed: bool = False
@@ -22,7 +23,7 @@ class Unmet(JsonStruct, frozen=True):
 
 
 def unmet(rules: Protection, commits: Commits, pushed_branch: str | None = None) -> Iterator[Unmet]:
-    """Of the branch that is pushed to, or without one of the branch that is merged into."""
+    """The rules that would block us: on `pushed_branch` if it is given, else on the base branch."""
     exempt = "Exempt the token's account or the branches `the-loop/*` from the rule."
     if pushed_branch and not rules.can_push:
         yield Unmet("the token's account may not push to it", exempt)
@@ -34,29 +35,36 @@ def unmet(rules: Protection, commits: Commits, pushed_branch: str | None = None)
         rule = "history must be linear, but the-loop merges the base into its branch"
         yield Unmet(rule, exempt if pushed_branch else "Allow squash merging.", is_certain=False)
     for pattern in rules.patterns:
-        if pattern.subject.endswith("address") and _admits(pattern, commits.email) is False:
-            yield Unmet(f"{_words(pattern)}, and it is {commits.email}", "Set `commits.email`.")
-        if pattern.subject == "branch name" and pushed_branch and _admits(pattern, pushed_branch) is False:
-            yield Unmet(_words(pattern), exempt)
+        if pattern.subject.endswith("address") and _allows(pattern, commits.email) is False:
+            yield Unmet(f"{_describe(pattern)}, and it is {commits.email}", "Set `commits.email`.")
+        if pattern.subject == "branch name" and pushed_branch and _allows(pattern, pushed_branch) is False:
+            yield Unmet(_describe(pattern), exempt)
 
 
 def unchecked(rules: Protection) -> Iterator[str]:
-    """What cannot be judged from the config."""
+    """Describe the rules that cannot be judged from the config."""
     if rules.unread:
         yield rules.unread
     for pattern in rules.patterns:
         if pattern.subject == "commit message" and not _wants_signoff(pattern):
-            yield f"{_words(pattern)}, which the agent knows only if AGENTS.md says so"
-        elif _admits(pattern, "") is None:
-            yield _words(pattern)
+            yield f"{_describe(pattern)}, which the agent knows only if AGENTS.md says so"
+        elif _allows(pattern, "") is None:
+            yield _describe(pattern)
 
 
 def matches(glob: str, branch: str) -> bool:
-    """As both forges read a protection rule's name: only `**` crosses a slash."""
+    """Whether a protection rule's name covers the branch. Only `**` matches across a slash."""
+    parts = re.findall(r"\*\*/?|\{[^{}]*\}|\[[^]]+\]|.", glob)
+    return bool(re.fullmatch("".join(map(_glob_part_as_regex, parts)), branch))
+
+
+def _glob_part_as_regex(part: str) -> str:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    parts = re.findall(r"\*\*/?|\{[^{}]*\}|.", glob)
-    choices = {part: f"(?:{re.escape(part[1:-1]).replace(',', '|')})" for part in parts if part[0] == "{"}
-    return bool(re.fullmatch("".join((wildcards | choices).get(p, re.escape(p)) for p in parts), branch))
+    if part in wildcards or len(part) == 1:
+        return wildcards.get(part, re.escape(part))
+    if part.startswith("{"):
+        return f"(?:{re.escape(part[1:-1]).replace(',', '|')})"
+    return fnmatch.translate(part).removesuffix(r"\Z").removesuffix(r"\z")  # a character class
 
 
 def _wants_signoff(pattern: Pattern) -> bool:
@@ -64,12 +72,12 @@ def _wants_signoff(pattern: Pattern) -> bool:
     return is_required and "signed-off-by" in pattern.text.lower()
 
 
-def _words(pattern: Pattern) -> str:
+def _describe(pattern: Pattern) -> str:
     verbs = {"starts_with": "start with", "ends_with": "end with", "contains": "contain", "regex": "match"}
     return f"the {pattern.subject} must {'not ' * pattern.negate}{verbs[pattern.operator]} `{pattern.text}`"
 
 
-def _admits(pattern: Pattern, value: str) -> bool | None:
+def _allows(pattern: Pattern, value: str) -> bool | None:
     """None if the forge's regular expression is not one that Python reads."""
     literal = re.escape(pattern.text)
     forms = {"starts_with": rf"\A{literal}", "ends_with": rf"{literal}\Z", "contains": literal}
