@@ -31,9 +31,10 @@ poll: setup ## One cycle
 test: setup ## The tests that need only Python, git and bubblewrap
 	$(BIN)/pytest --quiet --numprocesses 4 --ignore tests/real
 
-lint: setup ## Style, and that the generated files are current
+lint: setup ## Style, the layers, and that the generated files are current
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python tools/generate.py --check
 
 types: setup ## Strict mypy on the source

@@ -20,7 +20,6 @@ from the_loop.model import outcomes
 from the_loop.model.refs import REF_PATTERN
 from the_loop.state import paths
 from the_loop.state.gitignore import ignore_block
-from the_loop.state.path_kind import JsonStatePath
 from the_loop.text.keywords import Command
 from the_loop.workflow.diagram import mermaid
 from the_loop.workflow.graph import graph_of
@@ -32,9 +31,7 @@ IGNORED = re.compile(r"^(# the-loop: |/\.the-loop/).*\n", re.MULTILINE)
 
 def shapes() -> dict[str, Any]:
     found: dict[str, Any] = {"cli-config": Settings, "harness-config": RepoConfig}
-    for name, place in vars(paths).items():
-        if isinstance(place, JsonStatePath):
-            found[name.lower().replace("_", "-")] = place.shape
+    found |= {name: place.shape for name, place in paths.BY_SCHEMA.items()}
     for name in command_names():
         found |= getattr(import_module(f"the_loop.commands.{name.replace('-', '_')}"), "SHAPES", {})
     return found

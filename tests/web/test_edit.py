@@ -17,23 +17,36 @@ BLOCK = f"""instance:
 
 # The end
 """
+LIST_LAST = (
+    f"instance:\n  scope:\n    workItems:\n    - {ONE}\n    # Two\n    - {TWO}\n\n# End\npolling: {{  }}\n"
+)
 CHANGES = [
     ("", {"mode": "locked"}, "instance:\n  scope:\n    mode: locked\n"),
-    ("instance:\n", {"add": [NEW]}, f'instance: {{"scope": {{"workItems": ["{NEW}"]}}}}\n'),
+    ("instance:\n", {"add": [NEW]}, f'instance:\n  scope:\n    workItems:\n    - "{NEW}"\n'),
     (
         "instance:\n    name: a # me\n# End\n",
         {"mode": "addressed", "add": [ONE, TWO]},
-        "instance:\n    name: a # me\n    scope:\n      mode: addressed\n"
-        f'      workItems:\n      - {ONE}\n      - "{TWO}"\n# End\n',
+        "instance:\n    name: a # me\n    scope:\n        workItems:\n"
+        f'        - "{ONE}"\n        - "{TWO}"\n        mode: addressed\n# End\n',
     ),
-    (BLOCK, {"mode": "locked"}, BLOCK.replace("open ", '"locked" ')),
+    (BLOCK, {"mode": "locked"}, BLOCK.replace("open  ", "locked ")),
     (BLOCK, {"add": [NEW, ONE]}, BLOCK.replace("second\n", f'second\n          - "{NEW}"\n')),
     (BLOCK, {"remove": [ONE, NEW]}, BLOCK.replace(f"          - {ONE}\n", "")),
     (BLOCK, {"mode": "open"}, BLOCK),
     (
+        LIST_LAST,
+        {"remove": [ONE, TWO]},
+        "instance:\n  scope:\n    workItems:\n    # Two\n\n# End\npolling: {  }\n",
+    ),
+    (
+        "instance: {name: &n open, scope: {mode: *n}}\n",
+        {"mode": "locked"},
+        "instance: {name: &n open, scope: {mode: locked}}\n",
+    ),
+    (
         f"instance: {{scope: {{workItems: [{ONE}, {TWO}]}}}} # all\n",
         {"mode": "locked", "add": [NEW], "remove": [ONE]},
-        f'instance: {{scope: {{workItems: [{TWO}, "{NEW}"], "mode": "locked"}}}} # all\n',
+        f'instance: {{scope: {{workItems: [{TWO}, "{NEW}"], mode: locked}}}} # all\n',
     ),
     (
         f"instance: {{scope: {{workItems: [{ONE}, {TWO}]}}}}\n",
@@ -62,7 +75,11 @@ def test_a_scope_edit_changes_no_other_byte(before, change, after, on_windows):
     ("text", "change", "cause"),
     [
         ("", {"mode": "addressed"}, "needs a name"),
-        ("instance: {name: &n open, scope: {mode: *n}}\n", {"mode": "locked"}, "cannot be changed safely"),
+        (
+            "agent: {model: &n open}\ninstance: {scope: {mode: *n}}\n",
+            {"mode": "locked"},
+            "cannot be changed safely",
+        ),
         # A blank scope runs as locked, and adding to it must not open it.
         ("instance:\n  scope:\n", {"add": [ONE]}, "cannot be changed safely"),
         ("instanse: {}\n", {"mode": "locked"}, "Did you mean `instance`"),

@@ -1,6 +1,7 @@
 """What the commands share: the config and ref arguments, JSON in and JSON out."""
 
 import argparse
+import codecs
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -67,14 +68,20 @@ def show_progress(text: str) -> None:
 
 
 def read_json(shape: Any, schema: str) -> Any:
-    return _decoded(_stdin().read(LONGEST_INPUT + 1), shape, schema, "stdin")
+    return _decoded(_within_limit(_stdin().read(LONGEST_INPUT + 1), "stdin"), shape, schema, "stdin")
 
 
 def read_lines(shape: Any, schema: str) -> Iterator[Any]:
+    return (_decoded(line, shape, schema, where) for where, line in stdin_lines())
+
+
+def stdin_lines() -> Iterator[tuple[str, bytes]]:
+    """Each line that is not blank, with its place for an error message."""
     stdin = _stdin()
     for number, line in enumerate(iter(lambda: stdin.readline(LONGEST_INPUT + 1), b""), 1):
-        if line.strip():
-            yield _decoded(line, shape, schema, f"stdin, line {number}")
+        if line.removeprefix(codecs.BOM_UTF8).strip():
+            where = f"stdin, line {number}"
+            yield where, _within_limit(line, where)
 
 
 def _stdin() -> Any:
@@ -83,9 +90,13 @@ def _stdin() -> Any:
     return sys.stdin.buffer
 
 
-def _decoded(data: bytes, shape: Any, schema: str, where: str) -> Any:
+def _within_limit(data: bytes, where: str) -> bytes:
     if len(data) > LONGEST_INPUT:
         raise InputError(f"{where}: longer than {LONGEST_INPUT // 2**20} MB")
+    return data
+
+
+def _decoded(data: bytes, shape: Any, schema: str, where: str) -> Any:
     try:
         return decode(data.decode("utf-8-sig"), shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -22,9 +22,9 @@ from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, wants_json
 from the_loop.config.load import config_from, find_config
 from the_loop.config.yaml_file import read_yaml
-from the_loop.cycle.rescan_records import OLD_POLLS
 from the_loop.legacy.migrate_config import migrate
 from the_loop.legacy.migration_report import Change
+from the_loop.legacy.old_paths import OLD_POLLS
 from the_loop.state.files import write_whole
 from the_loop.text.sanitize_incoming import printable
 

@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    if not (find_spec("flask") and find_spec("waitress")):
+    if not all(map(find_spec, ("flask", "ruamel", "waitress"))):
         raise InputError(
             "`serve` needs the extra `web`. In the-loop's checkout: pipx install --force '.[web]'"
         )

@@ -1,6 +1,6 @@
 """Check each JSON file of the state against its schema.
 
-Each finding names the file and the field. It changes nothing.
+Each fault is a finding of its own, with the file and the field. It changes nothing.
 
 Example:
   the-loop validate-state --root .the-loop
@@ -20,7 +20,7 @@ from the_loop.commands._root import add_root, root_of, shown
 from the_loop.commands._table import add_json, wants_json
 from the_loop.model.record import Record
 from the_loop.state.path_kind import JsonStatePath, Unreadable
-from the_loop.state.paths import DECLARATION, state_path_of
+from the_loop.state.paths import BY_SCHEMA, state_path_of
 from the_loop.text.sanitize_incoming import printable
 
 
@@ -38,46 +38,58 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(parser, plain=False)
 
 
-def _files(root: Path) -> Iterator[tuple[Path, JsonStatePath[Any]]]:
-    for place in DECLARATION:
-        if isinstance(place, JsonStatePath):
-            for path in sorted(root.glob(place.pattern)):
-                if place.travels or state_path_of(path.relative_to(root).as_posix()) is place:
-                    yield path, place
+def _files(root: Path) -> Iterator[tuple[Path, str]]:
+    for schema, place in BY_SCHEMA.items():
+        for path in sorted(root.glob(place.pattern)):
+            if place.travels or state_path_of(path.relative_to(root).as_posix()) is place:
+                yield path, schema
 
 
-def _problem(path: Path, place: JsonStatePath[Any]) -> tuple[str, str] | None:
+def _findings(path: Path, schema: str) -> list[tuple[str, str]]:
+    """Each problem, with its fix."""
+    place = BY_SCHEMA[schema]
     try:
-        value = place.parse(path.read_bytes(), path)
+        value = place.parse(data := path.read_bytes(), path)
     except FileNotFoundError:
-        return None  # a cycle has just removed it
+        return []  # a cycle has just removed it
     except OSError as error:
-        return str(error.strerror), "Make it a file that can be read."
+        return [(str(error.strerror), "Make it a file that can be read.")]
     except Unreadable as error:
-        return str(error).removeprefix(f"{path} is unreadable: "), _fix(path, place)
+        fix = _fix(data, path, place)
+        return [(problem, fix) for problem in _every_fault(data, schema) or [error.cause]]
     if isinstance(value, Record) and value.ref.slug != path.stem:
-        return f"its `ref` is {value.ref}", f"Correct that, or name the file {value.ref.slug}.json."
-    return None
+        return [(f"its `ref` is {value.ref}", f"Correct that, or name the file {value.ref.slug}.json.")]
+    return []
 
 
-def _fix(path: Path, place: JsonStatePath[Any]) -> str:
+def _every_fault(data: bytes, schema: str) -> list[str]:
+    """The decoder stops at the first. Empty if the file is not JSON."""
+    from the_loop.admin.schema_check import schema_faults  # slow to import, and valid files do without
+
+    try:
+        return schema_faults(json.loads(data), schema)
+    except (ValueError, RecursionError):
+        return []
+
+
+def _fix(data: bytes, path: Path, place: JsonStatePath[Any]) -> str:
     from the_loop.legacy.import_state import is_peers
 
     if not place.travels:
         return f"Mend it, or delete it. Lost with it: {place.if_lost}"
     with suppress(ValueError, RecursionError):
-        if path.stem == "index" or is_peers(json.loads(path.read_bytes())):
+        if path.stem == "index" or is_peers(json.loads(data)):
             return "It is the-loopy-one's. The next cycle adopts it, if its repository is configured."
     return "Mend it, or restore it from git. The item waits until then."
 
 
 def run(arguments: Namespace) -> int:
     root, files, invalid = root_of(arguments, to_check=True), 0, 0
-    for path, place in _files(root):
-        files += 1
-        if found := _problem(path, place):
-            invalid += 1
-            each = Invalid(shown(str(path)), *found)
+    for path, schema in _files(root):
+        findings = _findings(path, schema)
+        files, invalid = files + 1, invalid + bool(findings)
+        for problem, fix in findings:
+            each = Invalid(shown(str(path)), problem, fix)
             if wants_json(arguments):
                 emit(each)
             else:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from the_loop import __version__
 from the_loop.config.settings import Config
+from the_loop.legacy.old_paths import OLD_CONTROL, OLD_POLLS
 from the_loop.model.poll_status import RecordScanStamp
 from the_loop.model.refs import Ref
 from the_loop.model.triggers import Trigger
@@ -24,9 +25,6 @@ _GRAIN_NS = 20_000_000
 # `cp` over a record leaves its folder as it was. So every cycle looks at this many, and now and then at all.
 GLANCE = 100
 RECOUNT_NS = 600 * 10**9
-# Where the-loopy-one once kept its state, under the same root.
-OLD_CONTROL = "sessions/control"
-OLD_POLLS = ("sessions/poll-state.json", "poll-state.json")
 
 
 def rescan_records(config: Config) -> list[str]:

@@ -18,9 +18,9 @@ from msgspec.structs import replace
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import Json, Time, convert
 from the_loop.config.settings import Config
-from the_loop.cycle.rescan_records import OLD_CONTROL, OLD_POLLS
 from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Refused
+from the_loop.legacy.old_paths import OLD_CONTROL, OLD_POLLS
 from the_loop.model.outcomes import Log
 from the_loop.model.record import STARTS, WORKFLOWS, Control, Ended, Poll, Record, Run
 from the_loop.model.refs import Ref

@@ -33,7 +33,7 @@ from the_loop.state.paths import BINDING, LOCK, RATE_LIMIT, RECORD, REREAD, THRE
 def read_record(root: Path, ref: Ref) -> Record | None:
     record = RECORD.read(root, ref.slug)
     if record and record.ref != ref:
-        raise Unreadable(f"{RECORD.path(root, ref.slug)} is unreadable: its ref is {record.ref}, not {ref}")
+        raise Unreadable(RECORD.path(root, ref.slug), f"its ref is {record.ref}, not {ref}")
     return record
 
 

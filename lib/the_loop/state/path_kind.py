@@ -18,6 +18,10 @@ T = TypeVar("T")
 class Unreadable(LoopError):
     """A state file is there but makes no sense. It is never taken as empty."""
 
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path} is unreadable: {cause}")
+        self.cause = cause
+
 
 @cache
 def _expression(pattern: str) -> re.Pattern[str]:
@@ -71,7 +75,7 @@ class JsonStatePath(StatePath, Generic[T], frozen=True, kw_only=True):
         except (ValueError, RecursionError) as error:
             conflict = re.search(rb"^(<{7}|>{7}) ", data, re.MULTILINE)
             cause = "it holds merge-conflict markers; resolve the merge" if conflict else str(error)
-            raise Unreadable(f"{path} is unreadable: {cause}") from None
+            raise Unreadable(path, cause) from None
 
     def read(self, root: Path, key: str = "") -> T | None:
         path = self.path(root, key)

@@ -216,6 +216,13 @@ CRASH_LOG = StatePath(
 DECLARATION = tuple(place for place in list(globals().values()) if isinstance(place, StatePath))
 """In the order above, in which the first match for a path wins."""
 
+BY_SCHEMA = {
+    name.lower().replace("_", "-"): place
+    for name, place in list(globals().items())
+    if isinstance(place, JsonStatePath)
+}
+"""The JSON files, by the name of their published schema. So renaming a constant renames its schema."""
+
 
 def state_path_of(path: str) -> StatePath | None:
     """For a path relative to the root."""
