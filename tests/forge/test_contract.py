@@ -22,7 +22,7 @@ def test_it_knows_whose_token_it_has_and_counts_its_requests(forge):
 def test_git_can_read_the_repository_with_the_header(world, forge):
     sha = world.push("topic")
     repository = forge.repository(world.repo)
-    header = {"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": git_header(forge._token)}
+    header = {"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": git_header(forge._credentials())}
     env = {"PATH": os.environ["PATH"], "GIT_CONFIG_COUNT": "1", "GIT_TERMINAL_PROMPT": "0", **header}
     refs = subprocess.check_output(["git", "ls-remote", repository.clone_url], env=env, text=True)
     assert f"{sha}\trefs/heads/topic" in refs

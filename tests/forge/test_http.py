@@ -11,13 +11,14 @@ from email.utils import format_datetime
 
 import pytest
 from the_loop.forge import http
+from the_loop.forge.connect import connect
 from the_loop.forge.protocol import Refused, Unavailable
 from the_loop.model.rate_limit import RateLimit
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 
 from tests.support.standin import GitHub
-from tests.support.world import connect_to
+from tests.support.world import config_for, connect_to
 
 REPO = "octo/repo"
 
@@ -219,3 +220,25 @@ def test_many_threads_share_a_bounded_number_of_connections(hub, forge):
         assert len(set(pool.map(forge.repository, [REPO] * 80))) == 1
     assert 1 < max(peaks) <= http.CONNECTIONS
     assert forge.requests == forge.charged == 80
+
+
+def test_the_token_is_asked_for_on_each_request(hub, world, tmp_path):
+    file = tmp_path / "rotated"
+    file.write_text("expired-token")
+    forge = connect(config_for(world.root, api_url=hub.url, token_env="THE_LOOP_UNSET", token_file=str(file)))
+    with pytest.raises(Unavailable, match="has expired"):
+        forge.repository(REPO)
+    file.write_text("")
+    with pytest.raises(Unavailable, match="is empty"):
+        forge.repository(REPO)
+    file.write_text(hub.token)
+    assert forge.repository(REPO).default_branch == "main"
+    assert forge.quote(f"expired-token, then {hub.token}") == "***, then ***"
+
+
+@pytest.mark.parametrize(("reason", "is_certain"), [("Issue is locked", True), ("IP not allowed", False)])
+def test_only_the_servers_reason_decides_whether_a_refusal_is_certain(hub, forge, reason, is_certain):
+    hub.fail("GET", "", 403, body=json.dumps({"message": reason}).encode())
+    with pytest.raises(Refused) as caught:
+        forge.repository("octo/archived-docs")
+    assert caught.value.is_certain is is_certain

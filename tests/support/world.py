@@ -20,7 +20,7 @@ def config_for(root, **forge):
 
 
 def connect_to(url, token, root, kind="github"):
-    file = root.with_name("token")
+    file = root.with_name(f"token-{len(list(root.parent.glob('token-*')))}")
     file.write_text(token)
     return connect(config_for(root, kind=kind, api_url=url, token_env="THE_LOOP_UNSET", token_file=str(file)))
 

@@ -5,8 +5,6 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from the_loop.model.refs import Ref
-
 T = TypeVar("T")
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Json = dict[str, Any]
@@ -21,14 +19,15 @@ class OutputStruct(JsonStruct, frozen=True, omit_defaults=False):
 
 
 def _to_json(value: object) -> str:
-    if isinstance(value, Ref):
+    if isinstance(value, str):
         return str(value)
     raise NotImplementedError(type(value))
 
 
-def _from_json(kind: type, value: Any) -> Ref:
-    if kind is Ref:
-        return Ref(value)
+def _from_json(kind: type, value: Any) -> str:
+    """A subclass of `str`, such as a ref, checks its own text."""
+    if issubclass(kind, str):
+        return kind(value)
     raise NotImplementedError(kind)
 
 

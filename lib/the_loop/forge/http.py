@@ -13,8 +13,9 @@ import requests
 from urllib3.exceptions import MaxRetryError
 
 from the_loop import __version__
+from the_loop.base.errors import InputError
 from the_loop.forge.deadline import DeadlineAdapter
-from the_loop.forge.protocol import Gone, Refused, Unavailable
+from the_loop.forge.protocol import Credentials, Gone, Refused, Unavailable
 from the_loop.forge.rate_limit import Limits, http_date
 from the_loop.state.files import now
 
@@ -33,13 +34,13 @@ _FORBIDDEN = re.compile(r"locked|archived|not accessible by|required scope", re.
 
 
 class Denied(Refused):
-    """A refusal with its status, for adapters that know what it means in one place."""
+    """A refusal with the server's own status and reason, for an adapter that knows what they mean."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, reason: str) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.reason = status, reason
         self.is_certain = status in (409, 413, 422, 423) or (
-            status == 403 and bool(_FORBIDDEN.search(message))
+            status == 403 and bool(_FORBIDDEN.search(reason))
         )
 
 
@@ -78,13 +79,13 @@ class Http:
 
     other_login = ""  # ends the advice on an expired token
 
-    def __init__(self, base: str, token: str, root: Path, headers: Mapping[str, str]) -> None:
+    def __init__(self, base: str, credentials: Credentials, root: Path, headers: Mapping[str, str]) -> None:
         self.base = base.rstrip("/")
         self.limits = Limits(root)
         self.requests = 0
         self.charged = 0
-        self._token = token
-        self._headers = {**headers, "Authorization": f"Bearer {token}"}
+        self._credentials, self._headers = credentials, headers
+        self._tokens: set[str] = set()  # every one that was sent, to keep out of messages
         self._adapter = DeadlineAdapter(pool_maxsize=CONNECTIONS)
         self._slots = threading.BoundedSemaphore(CONNECTIONS)
         self._counting = threading.Lock()
@@ -141,8 +142,17 @@ class Http:
 
     def quote(self, text: str) -> str:
         """Text from the other side, made fit for a message."""
-        printable = "".join(c if c.isprintable() else " " for c in text.replace(self._token, "***")[:400])
-        return " ".join(printable.split())
+        for token in sorted(self._tokens, key=len, reverse=True):
+            text = text.replace(token, "***")
+        return " ".join("".join(c if c.isprintable() else " " for c in text[:400]).split())
+
+    def _own_headers(self) -> dict[str, str]:
+        try:
+            token = self._credentials()
+        except InputError as error:  # its file may be in the middle of being replaced
+            raise Unavailable(str(error)) from None
+        self._tokens.add(token)
+        return {**self._headers, "Authorization": f"Bearer {token}"}
 
     def _vet_redirect(self, asked: str, target: str) -> None:
         """An adapter may raise here to refuse a move within the forge."""
@@ -159,7 +169,7 @@ class Http:
             "User-Agent": f"the-loop/{__version__}",
             "Accept-Encoding": "gzip",
             **({} if data is None else {"Content-Type": "application/json"}),
-            **(self._headers if ours else {}),
+            **(self._own_headers() if ours else {}),
             **headers,
         }
         payload = None if data is None else msgspec.json.encode(data)
@@ -211,21 +221,22 @@ class Http:
         status = answer.status
         if 200 <= status < 300 or (answer.unchanged and method == "GET"):
             return answer
-        message = f"{answer.asked} was answered with {status} {self.quote(_complaint(answer))}".rstrip()
+        reason = self.quote(_complaint(answer))
+        message = f"{answer.asked} was answered with {status} {reason}".rstrip()
         if status == 401:
             raise Unavailable(
                 f"{message}: the token is wrong or has expired; put a new one in the variable or file that "
                 "the config names" + self.other_login
             )
-        if status == 410 and "was deleted" in message:
+        if status == 410 and "was deleted" in reason:
             raise Gone(message)
         if status == 410:
             advice = "issues may be turned off, or this API version retired; if so, upgrade the-loop"
-            raise Denied(f"{message}: {advice}", status)
+            raise Denied(f"{message}: {advice}", status, reason)
         if status == 404:
-            raise Denied(f"{message}: it does not exist, or the token may not see it", status)
-        if 400 <= status < 500 and status not in (407, 408, 429) and _TOO_NEW not in message:
-            raise Denied(message, status)
+            raise Denied(f"{message}: it does not exist, or the token may not see it", status, reason)
+        if 400 <= status < 500 and status not in (407, 408, 429) and _TOO_NEW not in reason:
+            raise Denied(message, status, reason)
         # With these two it was a gateway that stopped waiting.
         raise Unavailable(message, in_flight=method != "GET" and status in (502, 504))
 

@@ -9,6 +9,9 @@ from the_loop.base.structs import Json, JsonStruct
 from the_loop.model.forge_objects import Author, Check, Item, Message, Protection, PullText, Repository
 from the_loop.model.refs import Ref
 
+Credentials = Callable[[], str]
+"""Gives the token. It is asked on each request, so a token may be replaced while a process runs."""
+
 NeedsText = Callable[[Message], bool]
 Collect = Callable[[Iterable[Message]], list[Message]]
 

@@ -18,7 +18,7 @@ from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.github_like.payloads import Opened, Texts, digest
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Collect, Gone, NeedsText, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
 from the_loop.model.forge_objects import (
     DRAFT_PREFIX,
     Author,
@@ -45,8 +45,8 @@ class Cursor(JsonStruct, frozen=True):
 class Gitea(Rest):
     kind = "gitea"
 
-    def __init__(self, api_url: str, token: str, root: Path) -> None:
-        super().__init__(api_url, token, root, {"Accept": "application/json"})
+    def __init__(self, api_url: str, credentials: Credentials, root: Path) -> None:
+        super().__init__(api_url, credentials, root, {"Accept": "application/json"})
         self._login = ""
 
     def whoami(self) -> str:

@@ -10,12 +10,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from the_loop.base.structs import Time
-from the_loop.forge.github_like.payloads import Entry, Opened, Repo, Wire, parent
+from the_loop.forge.github_like.payloads import Entry, Lenient, Opened, Repo, parent
 from the_loop.forge.protocol import Posted
 from the_loop.model.forge_objects import GHOST, Check, Item, Message, Pull
 
 
-class User(Wire, frozen=True):
+class User(Lenient, frozen=True):
     id: int
     login: str
     full_name: str = ""
@@ -33,7 +33,7 @@ class Signed(Entry, frozen=True, kw_only=True):
         return self.user.login if self.user and self.user.id != -1 and not self.original_author else GHOST
 
 
-class Label(Wire, frozen=True):
+class Label(Lenient, frozen=True):
     id: int
     name: str
 
@@ -45,7 +45,7 @@ class Issue(Signed, frozen=True, kw_only=True):
     created_at: Time
     labels: tuple[Label, ...] = ()
     comments: int = 0
-    pull_request: Wire | None = None
+    pull_request: Lenient | None = None
     closed_at: Time | None = None
 
     def item(self, last_closure: datetime | None) -> Item:
@@ -64,7 +64,7 @@ class Issue(Signed, frozen=True, kw_only=True):
         )
 
 
-class Event(Wire, frozen=True):
+class Event(Lenient, frozen=True):
     id: int
     type: str
     created_at: Time
@@ -137,7 +137,7 @@ class Review(Signed, frozen=True, kw_only=True):
         return Posted(self.number, self.html_url)
 
 
-class Branch(Wire, frozen=True):
+class Branch(Lenient, frozen=True):
     label: str  # the branch's name; empty for a pull request that was pushed to refs/for/
     ref: str  # the same, or refs/pull/N/head where there is no such branch
     sha: str
@@ -165,7 +165,7 @@ class PullRequest(Opened, frozen=True):
         )
 
 
-class Status(Wire, frozen=True):
+class Status(Lenient, frozen=True):
     id: int  # counted for each commit
     context: str
     status: str
@@ -184,18 +184,18 @@ class Status(Wire, frozen=True):
         )
 
 
-class Statuses(Wire, frozen=True):
+class Statuses(Lenient, frozen=True):
     statuses: list[Status] | None = None
 
 
-class Linked(Wire, frozen=True):
+class Linked(Lenient, frozen=True):
     """A run of an Actions workflow, or one of its jobs."""
 
     id: int
     html_url: str = ""  # Forgejo's jobs have none
 
 
-class Actions(Wire, frozen=True):
+class Actions(Lenient, frozen=True):
     workflow_runs: list[Linked] = []
     jobs: list[Linked] = []
 

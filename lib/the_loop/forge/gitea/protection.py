@@ -1,11 +1,11 @@
 """A branch's rules. Gitea applies the first protection rule that matches, and shows it only to admins."""
 
-from the_loop.forge.github_like.payloads import Wire
+from the_loop.forge.github_like.payloads import Lenient
 from the_loop.model.forge_objects import Protection
 from the_loop.rules.branch_protection import matches
 
 
-class Rule(Wire, frozen=True):
+class Rule(Lenient, frozen=True):
     rule_name: str
     enable_push: bool = False
     enable_push_whitelist: bool = False

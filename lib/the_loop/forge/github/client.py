@@ -18,7 +18,7 @@ from the_loop.forge.github.scan import scan
 from the_loop.forge.github_like.payloads import Access, Texts
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Collect, Gone, NeedsText, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
 from the_loop.model.forge_objects import (
     Author,
     Check,
@@ -39,8 +39,8 @@ class GitHub(Rest):
     kind = "github"
     other_login = ", or run `gh auth login`"
 
-    def __init__(self, api_url: str, token: str, root: Path) -> None:
-        super().__init__(api_url, token, root, HEADERS)
+    def __init__(self, api_url: str, credentials: Credentials, root: Path) -> None:
+        super().__init__(api_url, credentials, root, HEADERS)
         self._me: payloads.User | None = None
 
     def whoami(self) -> str:
@@ -162,7 +162,7 @@ class GitHub(Rest):
         try:
             return self._send("POST", path, data).json(payloads.Post).posted()
         except Denied as error:
-            if "one pending review" in str(error):  # the token's owner is drafting a review of their own
+            if "one pending review" in error.reason:  # the token's owner is drafting a review of their own
                 raise Unavailable(f"{error}; it is sent once that review is submitted") from None
             raise
 
@@ -187,7 +187,7 @@ class GitHub(Rest):
         try:
             return self._open_pull(repo, head=branch, base=base, title=title, body=body, draft=draft)
         except Denied as error:
-            if not (draft and "Draft pull requests are not supported" in str(error)):
+            if not (draft and "Draft pull requests are not supported" in error.reason):
                 raise
             return self.open_pull(repo, branch, base, title, body)
 
@@ -220,7 +220,7 @@ class GitHub(Rest):
         try:
             self._send("POST", f"/repos/{repo}/labels", data)
         except Denied as error:
-            if "already_exists" not in str(error):
+            if "already_exists" not in error.reason:
                 raise
             return False
         return True

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from the_loop.base.structs import Time
-from the_loop.forge.github_like.payloads import Entry, Opened, Repo, Wire, parent
+from the_loop.forge.github_like.payloads import Entry, Lenient, Opened, Repo, parent
 from the_loop.forge.protocol import Posted
 from the_loop.model.forge_objects import GHOST, Check, Item, Message, ReviewComment
 
@@ -15,7 +15,7 @@ ParentUrl = Annotated[str, msgspec.Meta(pattern=r"/[0-9]{1,12}$")]
 SUMMARY_LENGTH = 2000
 
 
-class User(Wire, frozen=True):
+class User(Lenient, frozen=True):
     login: str
     id: int | None = None
     name: str | None = None
@@ -26,7 +26,7 @@ def login(user: User | None) -> str:
     return user.login if user and user.login != "ghost" else GHOST
 
 
-class Label(Wire, frozen=True):
+class Label(Lenient, frozen=True):
     name: str = ""
 
 
@@ -39,10 +39,10 @@ class Issue(Entry, frozen=True):
     body: str | None = None
     labels: tuple[Label | str, ...] = ()
     comments: int = 0
-    pull_request: Wire | None = None
+    pull_request: Lenient | None = None
     state_reason: str | None = None
     closed_at: Time | None = None
-    closed_by: Wire | None = None
+    closed_by: Lenient | None = None
 
     @property
     def reopened(self) -> bool:
@@ -65,12 +65,12 @@ class Issue(Entry, frozen=True):
         )
 
 
-class Event(Wire, frozen=True):
+class Event(Lenient, frozen=True):
     event: str
     created_at: Time
 
 
-class Post(Wire, frozen=True):
+class Post(Lenient, frozen=True):
     """What a comment, a review and an inline comment have in common."""
 
     id: int
@@ -156,7 +156,7 @@ class Review(Post, frozen=True, kw_only=True):
         )
 
 
-class Branch(Wire, frozen=True):
+class Branch(Lenient, frozen=True):
     ref: str
     sha: str
     repo: Repo | None = None
@@ -173,12 +173,12 @@ class PullRequest(Opened, frozen=True):
         return not (self.head.repo and self.base.repo and self.head.repo.id == self.base.repo.id)
 
 
-class Output(Wire, frozen=True):
+class Output(Lenient, frozen=True):
     title: str | None = None
     summary: str | None = None
 
 
-class CheckRun(Wire, frozen=True):
+class CheckRun(Lenient, frozen=True):
     id: int
     name: str
     status: str
@@ -198,15 +198,15 @@ class CheckRun(Wire, frozen=True):
         )
 
 
-class CheckRuns(Wire, frozen=True):
+class CheckRuns(Lenient, frozen=True):
     check_runs: list[CheckRun]
 
 
-class Jobs(Wire, frozen=True):
+class Jobs(Lenient, frozen=True):
     jobs: list[CheckRun]
 
 
-class WorkflowRun(Wire, frozen=True):
+class WorkflowRun(Lenient, frozen=True):
     id: int
     workflow_id: int
     event: str
@@ -221,11 +221,11 @@ class WorkflowRun(Wire, frozen=True):
         return CheckRun(self.id, self.name or "workflow", status, self.conclusion, self.html_url)
 
 
-class WorkflowRuns(Wire, frozen=True):
+class WorkflowRuns(Lenient, frozen=True):
     workflow_runs: list[WorkflowRun]
 
 
-class Status(Wire, frozen=True):
+class Status(Lenient, frozen=True):
     id: int
     context: str
     state: str
@@ -243,5 +243,5 @@ class Status(Wire, frozen=True):
         )
 
 
-class Statuses(Wire, frozen=True):
+class Statuses(Lenient, frozen=True):
     statuses: list[Status]

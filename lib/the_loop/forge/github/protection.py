@@ -9,7 +9,7 @@ import msgspec
 
 from the_loop.forge.github.graphql import Connection, Node, Result, ask
 from the_loop.forge.github.lists import PAGE
-from the_loop.forge.github_like.payloads import Repo, Wire
+from the_loop.forge.github_like.payloads import Lenient, Repo
 from the_loop.forge.http import Http
 from the_loop.forge.protocol import Refused
 from the_loop.model.forge_objects import Pattern, Protection, Subject
@@ -64,11 +64,11 @@ class Data(Node):
     repository: Repository | None  # an error makes it null
 
 
-class RequiredCheck(Wire, frozen=True):
+class RequiredCheck(Lenient, frozen=True):
     context: str
 
 
-class Parameters(Wire, frozen=True):
+class Parameters(Lenient, frozen=True):
     operator: Literal["starts_with", "ends_with", "contains", "regex"] = "contains"
     pattern: str = ""
     negate: bool = False
@@ -76,13 +76,13 @@ class Parameters(Wire, frozen=True):
     required_status_checks: tuple[RequiredCheck, ...] = ()
 
 
-class Rule(Wire, frozen=True):
+class Rule(Lenient, frozen=True):
     type: str
     ruleset_id: int
     parameters: Parameters = msgspec.field(default_factory=Parameters)
 
 
-class Ruleset(Wire, frozen=True):
+class Ruleset(Lenient, frozen=True):
     current_user_can_bypass: str = "never"
 
 

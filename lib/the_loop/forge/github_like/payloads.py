@@ -9,7 +9,7 @@ from the_loop.base.structs import Time
 from the_loop.forge.protocol import Posted
 
 
-class Wire(msgspec.Struct, frozen=True):
+class Lenient(msgspec.Struct, frozen=True):
     """Unlike our own shapes, these ignore keys that they do not know."""
 
 
@@ -22,20 +22,20 @@ def digest(value: object) -> str:
     return b64encode(hashlib.blake2b(msgspec.json.encode(value), digest_size=6).digest()).decode()
 
 
-class Entry(Wire, frozen=True):
+class Entry(Lenient, frozen=True):
     """Anything in a list that can be asked for by its last change."""
 
     id: int
     updated_at: Time
 
 
-class Permissions(Wire, frozen=True):
+class Permissions(Lenient, frozen=True):
     pull: bool = False
     push: bool = False
     admin: bool = False
 
 
-class Repo(Wire, frozen=True):
+class Repo(Lenient, frozen=True):
     id: int
     full_name: str
     clone_url: str
@@ -46,11 +46,11 @@ class Repo(Wire, frozen=True):
     web_commit_signoff_required: bool = False
 
 
-class File(Wire, frozen=True):
+class File(Lenient, frozen=True):
     content: str = ""  # base64
 
 
-class Opened(Wire, frozen=True):
+class Opened(Lenient, frozen=True):
     """A pull request."""
 
     number: int
@@ -60,7 +60,7 @@ class Opened(Wire, frozen=True):
         return Posted(self.number, self.html_url)
 
 
-class Texts(Wire, frozen=True):
+class Texts(Lenient, frozen=True):
     """Of a pull request."""
 
     title: str
@@ -69,5 +69,5 @@ class Texts(Wire, frozen=True):
     node_id: str = ""
 
 
-class Access(Wire, frozen=True):
+class Access(Lenient, frozen=True):
     permission: str

@@ -6,26 +6,26 @@ from urllib.parse import unquote_to_bytes
 
 import msgspec
 
-from the_loop.forge.github_like.payloads import Wire
+from the_loop.forge.github_like.payloads import Lenient
 from the_loop.forge.protocol import Refused
 from the_loop.model.refs import Ref
 
 LONGEST_UNPROVEN_FORM = 2**17  # unquoting can take 200 times the size in memory
 
 
-class Numbered(Wire, frozen=True):
+class Numbered(Lenient, frozen=True):
     number: int
 
 
-class Run(Wire, frozen=True):
+class Run(Lenient, frozen=True):
     pull_requests: tuple[Numbered | None, ...] = ()
 
 
-class Named(Wire, frozen=True):
+class Named(Lenient, frozen=True):
     full_name: str
 
 
-class Payload(Wire, frozen=True):
+class Payload(Lenient, frozen=True):
     repository: Named | None = None
     issue: Numbered | None = None
     pull_request: Numbered | None = None
