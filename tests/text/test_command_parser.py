@@ -92,7 +92,7 @@ def test_the_rest_of_the_comment_is_the_message(body, message):
         "the-loop doesn't work",
         f"> {STOP}\n\nWho typed that?",
         f"> They said\n{STOP}",
-        f"```sh\n{STOP}\n```",
+        f"To end it:\n```sh\n{STOP}\n```",
         f"\ufeff~~~\n{STOP}",
         f"````\n```\n{STOP}\n````",
         f"Try:\n\n    {STOP}",
@@ -119,7 +119,8 @@ def test_the_rest_of_the_comment_is_the_message(body, message):
     ],
 )
 def test_a_keyword_that_is_only_mentioned_commands_nothing(body):
-    assert parse(body, {}) == ParsedComment(message=body)
+    parsed = parse(body, {})
+    assert (parsed.is_attempt, parsed.message) == (False, body)
 
 
 @pytest.mark.parametrize(
@@ -289,8 +290,8 @@ def test_a_bad_token_is_a_problem_that_echoes_nothing(rest, word):
 
 def test_a_plain_comment_costs_no_markdown_parser():
     script = (
-        "import sys; from the_loop.rules import grammar, posting, quoting;"
-        "grammar.parse('Thanks, the-loop did well', {}); posting.is_ours(posting.marker('a'));"
+        "import sys; from the_loop.text import command_parser, sanitize_incoming, sanitize_outgoing as out;"
+        "command_parser.parse('Thanks, the-loop did well', {}); out.is_ours(out.marker('a'));"
         "sys.exit('markdown_it' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

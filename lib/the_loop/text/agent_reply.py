@@ -20,7 +20,7 @@ class Reply(JsonStruct, frozen=True):
 
 
 def read_reply(message: str, notes: frozenset[int] = frozenset()) -> Reply:
-    """A question, or an answer to no such note, stays in the text."""
+    """A question, or an answer to an inline comment that is not among `notes`, stays in the text."""
     rest: list[str] = []
     parts: dict[str | int, list[str]] = {}
     for tag, lines in _sections(message):

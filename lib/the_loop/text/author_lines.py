@@ -1,4 +1,4 @@
-"""The lines that a comment's author says in their own voice: not quoted, code, hidden or a mail's tail."""
+"""The lines that a comment's author wrote as prose: not quotes, code, hidden HTML or an e-mail's tail."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ _DATE_OR_ADDRESS = re.compile(r"\b20\d\d|\d[:/]\d\d|\S@|^on\b", re.IGNORECASE)
 
 
 def own_lines(body: str) -> Iterator[tuple[int, int]]:
-    """Where each starts and ends, with its line end."""
+    """The start and end offset of each line, including its line break."""
     text = _PICTURE.sub(lambda tag: "." * len(tag[0]), body)
     parts = [part for part in blocks(text) if part.kind != "other"]
     open_tags: Counter[str] = Counter()
@@ -47,11 +47,11 @@ def own_lines(body: str) -> Iterator[tuple[int, int]]:
             _count_tags(source, open_tags)
         elif part.kind in ("paragraph", "heading", "tr"):
             lines = list(_LINE.finditer(source)) if _is_prose(part) else []
-            tail = _tail(
+            tail = _mail_tail_start(
                 [" ".join(line[0].split()) for line in lines],
                 following is not None and not _is_prose(following),
             )
-            for line in _uncovered(source, lines[:tail], open_tags):
+            for line in _outside_markup(source, lines[:tail], open_tags):
                 yield part.start + line.start(), part.start + line.end()
             if tail is not None:
                 return
@@ -62,7 +62,9 @@ def _is_prose(part: Part) -> bool:
     return part.kind in ("paragraph", "heading") and part.token is not None and part.token.level == 0
 
 
-def _uncovered(source: str, lines: list[re.Match[str]], open_tags: Counter[str]) -> Iterator[re.Match[str]]:
+def _outside_markup(
+    source: str, lines: list[re.Match[str]], open_tags: Counter[str]
+) -> Iterator[re.Match[str]]:
     """The lines that begin outside every span and HTML element."""
     waiting = lines[::-1]
     covered = 0
@@ -82,7 +84,7 @@ def _count_tags(html: str, open_tags: Counter[str]) -> None:
             open_tags[name.lower()] = max(0, open_tags[name.lower()] + (-1 if closing else 1))
 
 
-def _tail(lines: list[str], quote_follows: bool) -> int | None:
+def _mail_tail_start(lines: list[str], quote_follows: bool) -> int | None:
     """The line of this paragraph at which a mail's signature or earlier message begins."""
     for number, line in enumerate(lines):
         if _SIGNATURE.match(line) or _RULE.match(line):

@@ -1,4 +1,4 @@
-"""What a comment commands: a line of top-level prose that opens with a keyword."""
+"""Finds the commands in a comment. A command is a line of top-level prose that opens with a keyword."""
 
 import re
 from collections import defaultdict
@@ -19,22 +19,22 @@ from the_loop.text.keywords import (
 from the_loop.text.mistyped_commands import NOTHING_RAN, NearMisses, is_typo
 from the_loop.text.sentence_or_command import has_prose, read_as
 
-_DELIVERS = (Command.START, Command.DO, Command.CONTRIBUTE)
-_BRAKES = (Command.STOP, Command.PAUSE)  # what follows these is a reason, and never holds them up
-_DOUBT = f"{NOTHING_RAN} If you meant {{%s}}, put it on a line of its own. Otherwise leave it out."
+_OPENS_PULL = (Command.START, Command.DO, Command.CONTRIBUTE)
+_STOPS = (Command.STOP, Command.PAUSE)  # what follows these is a reason, never a bad option
+_WHICH_WAS_MEANT = f"{NOTHING_RAN} If you meant {{%s}}, put it on a line of its own. Otherwise leave it out."
 
 
 class ParsedComment(JsonStruct, frozen=True):
-    commands: tuple[Command, ...] = ()  # two or more: ambiguous
+    commands: tuple[Command, ...] = ()  # more than one makes the comment ambiguous
     message: str = ""
-    addresses: tuple[str, ...] = ()  # malformed ones too
+    addresses: tuple[str, ...] = ()  # the values of `instance:`, malformed ones included
     agent: str | None = None
     budget: float | None = None
     base: str | None = None
     closes: bool | None = None
     logins: tuple[str, ...] = ()
-    problem: str | None = None  # fixed words, so it is safe to post; `{start}` stands for the keyword
-    has_prose: bool = False  # on a line that opens with a keyword
+    problem: str | None = None  # the reply. It quotes no user text; `{start}` stands for the keyword
+    has_prose: bool = False  # on a command's line; or, with no command, a sentence opens with the loop's name
 
     @property
     def is_attempt(self) -> bool:
@@ -62,8 +62,14 @@ class Keywords:
         self._near_misses = NearMisses(words)
 
     def occur_in(self, text: str) -> bool:
-        """Whether any line opens with a keyword, or is a near miss."""
-        return bool(self._pattern.search(as_typed(text)) or any(map(self.near_miss, text.splitlines())))
+        """Whether any line opens with a keyword or the loop's name, or is a near miss."""
+        lines = text.splitlines()
+        return bool(self._pattern.search(as_typed(text))) or any(
+            self.opens_with_name(line) or self.near_miss(line) for line in lines
+        )
+
+    def opens_with_name(self, line: str) -> bool:
+        return self._near_misses.opens_with_name(as_typed(line))
 
     def near_miss(self, line: str) -> str | None:
         return self._near_misses.reply(as_typed(line))
@@ -85,13 +91,15 @@ def parse(body: str, overrides: Mapping[str, str]) -> ParsedComment:
     words = keywords(overrides)
     if not words.occur_in(body):
         return ParsedComment(message=body)
+    if (fenced := re.fullmatch(_ONE_FENCED_LINE, body)) and (reply := words.near_miss(f"`{fenced[1]}`")):
+        return _without_command(body, [(reply, fenced[1])], is_spoken_to=False)
     from the_loop.text.author_lines import own_lines
 
     commands: list[Command] = []
     tokens: list[tuple[str, str]] = []
     kept: list[str] = []
     done = 0
-    command, prose = None, False
+    command, prose, is_named = None, False, False
     misses: list[tuple[str, str]] = []
     for start, end in own_lines(body):
         line = body[start:end]
@@ -101,7 +109,7 @@ def parse(body: str, overrides: Mapping[str, str]) -> ParsedComment:
             prose |= has_prose(rest)
             reading = read_as(named, as_typed(line)[position:], rest)
             if reading == "doubtful":
-                misses.append((_DOUBT % named, line))
+                misses.append((_WHICH_WAS_MEANT % named, line))
             if reading != "command":
                 continue
             commands.append(command := named)
@@ -109,23 +117,28 @@ def parse(body: str, overrides: Mapping[str, str]) -> ParsedComment:
             found, rest = _read_line(line, 0, command)
         else:
             misses += [(reply, line)] if (reply := words.near_miss(line)) else []
+            is_named |= words.opens_with_name(line)
             continue
         tokens += found
         kept += body[done:start], rest if rest.strip() else ""
         done = end
     if not commands:
-        problem, line = misses[0] if misses else (None, "")
-        addresses = tuple(
-            dict.fromkeys(_bare(each).lower() for each in re.findall(_LATE_ADDRESS, as_typed(line)))
-        )
-        return ParsedComment((), body, addresses, problem=problem, has_prose=prose)
+        return _without_command(body, misses, is_spoken_to=prose or is_named)
     # Blank lines go, but not the first line's indentation, which may make it code.
     message = ("".join(kept) + body[done:]).removeprefix("\ufeff").rstrip()
     blank = message[: len(message) - len(message.lstrip())]
-    return _judge(tuple(dict.fromkeys(commands)), tokens, message[blank.rfind("\n") + 1 :], prose)
+    return _with_options(tuple(dict.fromkeys(commands)), tokens, message[blank.rfind("\n") + 1 :], prose)
 
 
-# Patterns stay text, so that only a comment with a keyword pays to compile them.
+def _without_command(body: str, misses: list[tuple[str, str]], *, is_spoken_to: bool) -> ParsedComment:
+    """`misses` holds the reply to each near miss, and its line. Only the first is answered."""
+    problem, line = misses[0] if misses else (None, "")
+    addresses = dict.fromkeys(_bare(each).lower() for each in re.findall(_LATE_ADDRESS, as_typed(line)))
+    return ParsedComment((), body, tuple(addresses), problem=problem, has_prose=is_spoken_to)
+
+
+# The patterns are left uncompiled, so that only a comment with a keyword pays to compile them.
+_ONE_FENCED_LINE = r"\s*+```\w*+\s*+([^\r\n]++)\s*+```\s*+"
 _OPTIONS = ("agent", "budget", "base", "closes")
 _NEXT_LINE = rf"(?i)\s*+[`*(]*+instance\s*+[:=]\s*+\S*+\s*+$|\s*+(?:{'|'.join(_OPTIONS)}):\S++\s*+$"
 _GAP = r"(?:[\s,;:]|[.!?\u2026\u3002]++(?!\S)|-++(?!\S))*+"
@@ -133,9 +146,11 @@ _TOKEN = (
     rf"(?i)[`*(\[\"']*+-{{0,2}}({'|'.join(_OPTIONS)}|i[a-z]{{5,9}})"
     r"(?:\s*+[:=;]\s*+|\s++(?=\S++\s*+$))(\$\s)?([^\s;]*+)"
 )
-_STRAY = r"(?i)[a-z]++[:=][^\s/:]\S*+\s*+$|budget\s++\$?\d|--(?:agent|budget|base)\s++\S++\s*+$"
+_STRAY_OPTION = (
+    r"(?i)[a-z]++[:=][^\s/:]\S*+\s*+$|budget\s++\$?\d|\$\d[\d.]*+\s*+$|--(?:agent|budget|base)\s++\S++\s*+$"
+)
 _LOGIN = r"(?:and\s++)?`?@([^\s,;]*+)"
-# Further along the line only an address counts, since to miss one would start the wrong machine.
+# Unlike other options, `instance:` counts anywhere on the line: missing it would start the wrong machine.
 _LATE_ADDRESS = r"(?i)(?<![\w-])(?<!for\s)instance:\s*+(\S++)"
 
 
@@ -153,7 +168,7 @@ def _read_line(line: str, position: int, command: Command) -> tuple[list[tuple[s
         else:
             break
         position = found.end()
-    if command not in _BRAKES and _has_stray_option(typed[position:]):
+    if command not in _STOPS and _has_stray_option(typed[position:]):
         tokens.append(("stray", ""))
     places = [place for place, character in enumerate(line) if character not in ZERO_WIDTH]
     places.append(len(line))
@@ -169,21 +184,21 @@ def _has_stray_option(rest: str) -> bool:
     """An option that would have no effect: unknown, misspelt, without its colon or after the message."""
     names = re.findall(r"(?<!\S)-{0,2}([a-z]++)[:=](?:[^\s/:]| \d++\s*+$)", rest.lower())
     is_like_one = any(is_typo(name, option) for name in set(names) for option in _OPTIONS)
-    return is_like_one or re.match(_STRAY, rest) is not None
+    return is_like_one or re.match(_STRAY_OPTION, rest) is not None
 
 
 def _token_name(token: re.Match[str], command: Command) -> str | None:
-    """`instance` may be misspelt or lack its colon. Heard by every instance, the command would do harm."""
+    """`instance` may be misspelt or lack its colon, since without it every instance would obey."""
     word = token[1].lower()
     if word in _OPTIONS:
-        is_reason = command in _BRAKES and not (word == "budget" and _dollars(_bare(token[3])))
+        is_reason = command in _STOPS and not (word == "budget" and _dollars(_bare(token[3])))
         return word if re.search("[:=]", token[0]) and not is_reason else None
     from difflib import SequenceMatcher
 
     return "instance" if SequenceMatcher(None, word, "instance").ratio() > 0.85 else None
 
 
-def _judge(
+def _with_options(
     commands: tuple[Command, ...], tokens: list[tuple[str, str]], message: str, prose: bool
 ) -> ParsedComment:
     values: dict[str, list[str]] = defaultdict(list)
@@ -235,9 +250,9 @@ def _problems(command: Command, values: Mapping[str, list[str]]) -> Iterator[str
         yield "Name one base, not two."
     if values["closes"] not in ([], ["yes"], ["no"]):
         yield "Say either `closes:no`, to keep the issue open after the merge, or `closes:yes`."
-    if (values["base"] or values["closes"]) and command not in _DELIVERS:
+    if (values["base"] or values["closes"]) and command not in _OPENS_PULL:
         yield "`base:` and `closes:` go beside {start}, {do} or {contribute}."
-    if values["agent"] and command not in (*_DELIVERS, Command.REVIEW):
+    if values["agent"] and command not in (*_OPENS_PULL, Command.REVIEW):
         yield "`agent:` goes beside a start, such as {do}."
     logins = [re.fullmatch(LOGIN_PATTERN, login) for login in values["login"]]
     if command.endswith("-collaborator") and not (logins and all(logins)):

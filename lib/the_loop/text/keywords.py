@@ -21,7 +21,7 @@ class Command(StrEnum):
 
 NAME_PATTERN = r"[a-z0-9][a-z0-9-]{0,39}"  # of an instance
 LOGIN_PATTERN = r"[a-z0-9_][a-z0-9_.-]{0,99}(?:\[bot\])?"
-# What copying leaves behind unseen, and what keyboards put in place of a hyphen.
+# Invisible characters that come with pasted text, and look-alikes of the hyphen and the colon.
 ZERO_WIDTH = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufeff"
 _AS_TYPED = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212\uff0d\uff1a", "-------:", ZERO_WIDTH)
 

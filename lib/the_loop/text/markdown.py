@@ -1,4 +1,4 @@
-"""Where things stand in a Markdown text, by markdown-it's own rules. Slow to import: do so only on need."""
+"""The offsets of blocks and spans in Markdown, from markdown-it. Slow to import, so import it late."""
 
 import re
 from collections.abc import Iterator

@@ -4,10 +4,14 @@ import re
 from collections.abc import Mapping
 
 from the_loop.text.keywords import Command
+from the_loop.text.sentence_or_command import POLITE_WORD
 
-_WRAPPED = r"([`*_\"']++)([^`*\"']++)\1[.!]?"
-_ARGUMENT = r"\s(?:@|-{0,2}[\w-]++[:=])\S++"
 NOTHING_RAN = "That ran no command and started no turn."
+_LONGEST_LINE = 200  # more is not read
+_QUOTES = "`*_\"'\u201c\u201d\u2018\u2019"
+_OPTION_OR_LOGIN = r"\s(?:@|-{0,2}[\w-]++[:=])\S++"
+_FILLER = rf"(?i){POLITE_WORD}|\b(?:can|could|would) you\b"
+_QUESTION_WORDS = ("why", "how", "what", "where", "which")
 
 
 def is_typo(typed: str, word: str) -> bool:
@@ -22,6 +26,12 @@ def is_typo(typed: str, word: str) -> bool:
     return likeness > 0.8 or (likeness >= 0.75 and sorted(typed) == sorted(word))
 
 
+def _is_typo_in_sentence(typed: str, word: str) -> bool:
+    """Stricter, since `revise`, `preview` and `paused` are real words that a sentence may begin with."""
+    is_other_word = typed[0] != word[0] or len(typed) == len(word) or typed == f"{word}d"
+    return is_typo(typed, word) and (sorted(typed) == sorted(word) or not is_other_word)
+
+
 def _words(text: str) -> list[str]:
     return [word for word in (re.sub(r"[\W_]", "", each) for each in text.lower().split()) if word]
 
@@ -31,27 +41,41 @@ class NearMisses:
         self._keywords = {command: _words(keyword) for keyword, command in keywords.items()}
         self._names = {keyword.split()[0] for keyword in keywords if " " in keyword}
 
+    def opens_with_name(self, line: str) -> bool:
+        """Whether it speaks to the loop, as `@the-loop fix it` does."""
+        return any(word.lower().strip("/@:,`") in self._names for word in line.split(maxsplit=1)[:1])
+
     def reply(self, line: str) -> str | None:
-        """`line` opens with no keyword as it stands."""
-        text = line.strip()[:200]
-        if wrapped := re.fullmatch(_WRAPPED, text):
-            text = wrapped[2]
+        """For a line that does not open with a keyword."""
+        line = line.strip()
+        text = line[:_LONGEST_LINE].translate(dict.fromkeys(map(ord, _QUOTES)))
         if not re.match(r"[/@!\\]?\w", text):
             return None
-        text = re.sub(_ARGUMENT, "", text)
-        words, is_named = _words(text), text.split()[0].lower().strip("/@:,") in self._names
-        meant = [command for command, keyword in self._keywords.items() if _resembles(words, keyword)]
-        if meant:
-            example = f"{{{meant[0]}}}" + " with `@login`" * meant[0].endswith("-collaborator")
+        text = re.sub(_OPTION_OR_LOGIN, "", text)
+        if command := self._meant(text, is_quoted=line[0] in _QUOTES, is_whole=len(line) <= _LONGEST_LINE):
+            example = f"{{{command}}}" + " with `@login`" * command.endswith("-collaborator")
             return f"{NOTHING_RAN} If you meant {example}, post that as plain text in a new comment."
-        if is_named and len(words) <= 2:
+        words = _words(text)
+        if self.opens_with_name(text) and len(words) <= 2 and words[-1] not in _QUESTION_WORDS:
             return f"{NOTHING_RAN} Comment {{help}} to see what you can say."
         return None
 
+    def _meant(self, text: str, *, is_quoted: bool, is_whole: bool) -> Command | None:
+        words, without_filler = _words(text), _words(re.sub(_FILLER, "", text))
+        last_clause = _words(re.split(r"[,.!;]\s", text)[-1]) if is_whole else []
+        for command, keyword in self._keywords.items():
+            if _is_only(words, keyword) or _is_only(without_filler, keyword):
+                return command
+            # Many a sentence opens or ends with something like a keyword of one word.
+            if len(keyword) > 1 and not is_quoted:
+                opens = len(words) > len(keyword) and all(map(_is_typo_in_sentence, words, keyword))
+                if opens or keyword in (last_clause, without_filler[::-1]):
+                    return command
+        return None
 
-def _resembles(words: list[str], keyword: list[str]) -> bool:
-    if keyword and "".join(words) == "".join(keyword):  # only the spaces or the punctuation differ
+
+def _is_only(words: list[str], keyword: list[str]) -> bool:
+    """The keyword and nothing else, but for a typo, the spaces or the punctuation."""
+    if keyword and "".join(words) == "".join(keyword):
         return True
-    # Many a sentence opens with something like a keyword of one word.
-    fits = len(words) >= len(keyword) if len(keyword) > 1 else len(words) == len(keyword)
-    return fits and all(map(is_typo, words, keyword))
+    return bool(words) and len(words) == len(keyword) and all(map(is_typo, words, keyword))

@@ -1,10 +1,10 @@
-"""Text that comes in from outside, made fit for a prompt or a terminal."""
+"""Cleans text from the forge before it goes into a prompt or to a terminal."""
 
 import re
 import unicodedata
 from collections import Counter
 
-# Patterns stay text, so that importing this module compiles nothing.
+# The patterns are left uncompiled, to keep the import fast.
 _ESCAPE = r"(?:\x1b\[|\x9b)[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b[()][0-B]"
 # These draw nothing, though Unicode counts them as letters or marks: fillers and variation selectors.
 _BLANK = "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]"
@@ -24,11 +24,11 @@ def digest(text: str) -> str:
 def printable(text: str) -> str:
     """Without escapes, control or invisible characters. Line ends become `\\n`, and tabs stay."""
     text = re.sub("\r\n?|[\x85\u2028\u2029]", "\n", re.sub(_ESCAPE, "", text))
-    unseen = {ord(each): None for each in set(text) - {"\n", "\t"} if _is_unseen(each)}
-    return text.translate(unseen) if unseen else text
+    invisible = {ord(each): None for each in set(text) - {"\n", "\t"} if _is_invisible(each)}
+    return text.translate(invisible) if invisible else text
 
 
-def _is_unseen(character: str) -> bool:
+def _is_invisible(character: str) -> bool:
     if character.isascii():
         return not character.isprintable()
     return unicodedata.category(character) in ("Cc", "Cf", "Cs", "Co") or bool(re.match(_BLANK, character))
@@ -60,15 +60,15 @@ def _without_hidden(text: str) -> str:
             source = "" if in_comment else source.partition("-->")[2]
         if block.kind in ("html_block", "other"):
             in_comment = in_comment or source.rfind("<!--") > source.rfind("-->")
-            kept.append(_shown_html(source))
+            kept.append(_visible_html(source))
         elif block.kind == "fence":  # of the words after the fence, only the language has any effect
             kept.append(re.sub(r"\A([^`~]*+[`~]++[ \t]*+\S{0,30})[^\r\n]*", r"\1", source))
         elif block.kind == "code_block" or (block.kind == "definition" and _is_cited(source, labels)):
             kept.append(source)
         elif block.kind == "tr":
-            kept.append(_shown_row(source, block.columns))
+            kept.append(_visible_row(source, block.columns))
         elif block.kind != "definition":
-            kept.append(_shown_prose(source))
+            kept.append(_visible_prose(source))
     return "".join(kept)
 
 
@@ -78,16 +78,16 @@ def _is_cited(definition: str, labels: Counter[str]) -> bool:
     return found is not None and labels[found[1].lower()] > 1
 
 
-def _shown_row(row: str, columns: int) -> str:
+def _visible_row(row: str, columns: int) -> str:
     """A table drops the cells that its heading has no column for."""
     cells = re.split(r"(?<!\\)\|", row)
     count = columns if cells[0].strip(" \t>") else columns + 1
     if "".join(cells[count:]).strip():
         cells[count:] = ["\n"]
-    return "|".join(map(_shown_prose, cells))
+    return "|".join(map(_visible_prose, cells))
 
 
-def _shown_prose(source: str) -> str:
+def _visible_prose(source: str) -> str:
     from the_loop.text.markdown import spans
 
     kept = []
@@ -101,7 +101,7 @@ def _shown_prose(source: str) -> str:
         if span.kind == "code":
             kept.append(inside)
         elif span.kind == "html":
-            kept.append(_shown_html(inside) if re.match("</?[A-Za-z]", inside) else "")
+            kept.append(_visible_html(inside) if re.match("</?[A-Za-z]", inside) else "")
         elif span.kind == "target":  # without its title, and only if there is something to click
             address = [] if "".join(kept[-2:]).endswith("[]") else inside[1:-1].split(maxsplit=1)[:1]
             kept.append(f"({''.join(address)})")
@@ -112,7 +112,7 @@ def _shown_prose(source: str) -> str:
     return "".join(kept) + _without_entities(source[done:])
 
 
-def _shown_html(html: str) -> str:
+def _visible_html(html: str) -> str:
     def bare(tag: re.Match[str]) -> str:
         return "<" + " ".join([tag[1], *re.findall(_ADDRESS, tag[2])]) + ">" if tag[1] else ""
 

@@ -1,4 +1,4 @@
-"""Text that goes out to the forge: marked as ours, and unable to set anything off."""
+"""Prepares text for the forge: marks it as ours, and escapes mentions, commands and closing keywords."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from the_loop.text.command_parser import keywords
 from the_loop.text.sanitize_incoming import printable
 
-_BREAK = "\u200b"  # ends a mention or a word without being seen
+_BREAK = "\u200b"  # a zero-width space, which breaks up a mention or a word
 
-# Patterns stay text, so that importing this module compiles nothing.
+# The patterns are left uncompiled, to keep the import fast.
 _CLOSING_WORD = (
     r"(?i)(?<![a-z])(clos|fi|resolv|reop)(?=(?:e[sd]?|x|xe[sd]|en(?:s|ed)?)(?![a-z])[\W_]*?"
     r"(?:[#!]\d|gh-\d|[\w.-]{1,100}+/[\w.-]{1,100}+\\?[#!]\d|https?://\S{1,300}/(?:issues|pulls?)/\d))"
@@ -43,7 +43,7 @@ def defuse(text: str, overrides: Mapping[str, str]) -> str:
 
     ours, usual = keywords(overrides), keywords({})
 
-    def calm_line(found: re.Match[str]) -> str:
+    def escape_line(found: re.Match[str]) -> str:
         commands = found[2].startswith("/") or ours.opening(found[2]) or usual.opening(found[2])
         return f"{found[1]}&zwnj;{found[2]}" if commands else found[0]
 
@@ -54,13 +54,13 @@ def defuse(text: str, overrides: Mapping[str, str]) -> str:
         # Around an indented `>`, GitHub counts columns in its own way and may see prose.
         doubtful = part.token and part.token.level and re.match(r"[ >]*(?:> *\t|(?:\t| {4}) *+>)", source)
         if doubtful or part.kind not in ("fence", "code_block"):
-            source = re.sub(r"([^\S\r\n]*+)([^\r\n]*)", calm_line, _calm_block(source, part.kind))
+            source = re.sub(r"([^\S\r\n]*+)([^\r\n]*)", escape_line, _escape_block(source, part.kind))
         kept.append(source)
     text = "".join(kept)
     return text + missing_fence(text)
 
 
-def _calm_block(source: str, kind: str) -> str:
+def _escape_block(source: str, kind: str) -> str:
     from the_loop.text.markdown import spans
 
     source = re.sub(_DEFINITION, r"\1\\", source)
@@ -73,23 +73,23 @@ def _calm_block(source: str, kind: str) -> str:
     for span in spans(source, literal=True) if kind in ("paragraph", "heading", "tr") else ():
         inside = source[span.start : span.end]
         if not re.search(doubtful, inside):
-            before = _calm_prose(source[done : span.start])
+            before = _escape_prose(source[done : span.start])
             # A bare address would swallow the backtick that follows it.
             swallows = before[-1:].strip(" \t\r\n") and re.search(
                 f"(?i){_URL}|ftp://", re.split(r"[ \t\r\n]", before)[-1]
             )
             kept += before, " " if swallows else "", inside
             done = span.end
-    return "".join(kept) + _calm_prose(source[done:])
+    return "".join(kept) + _escape_prose(source[done:])
 
 
-def _calm_prose(prose: str) -> str:
-    def calm(found: re.Match[str]) -> str:
+def _escape_prose(prose: str) -> str:
+    def escape(found: re.Match[str]) -> str:
         swaps = {"html": "&lt;", "at": f"@{_BREAK}", "mark": f"\\{found[0]}", "entity": "&amp;"}
         return swaps.get(found.lastgroup or "", found[0])
 
     prose = re.sub(rf"{_URL}[^\s<>)]*+", lambda url: url[0].replace("/@", "/%40"), prose)
-    return re.sub(_CLOSING_WORD, rf"\1{_BREAK}", re.sub(_ACTIVE, calm, prose))
+    return re.sub(_CLOSING_WORD, rf"\1{_BREAK}", re.sub(_ACTIVE, escape, prose))
 
 
 def fit(text: str, limit: int = 60_000) -> str:
