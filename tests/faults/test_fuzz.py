@@ -27,7 +27,7 @@ def test_any_text_is_refused_or_is_a_ref_with_a_safe_file_name_of_its_own(text):
     except ValueError as error:
         assert "is not a ref" in str(error) and len(str(error).encode()) < 1000
         return
-    assert text.isascii() and ref == text.lower() == Ref.of(ref.forge, ref.repo, ref.number)
+    assert text.isascii() and ref.lower() == text.lower() and ref.project.item(ref.key) == ref
     assert "/" not in ref.slug and len(f"{ref.slug}.json") <= 255
     assert Ref.from_slugs([ref.slug]) == [ref]  # so no two refs share one
 

@@ -72,7 +72,7 @@ def schedule(config: Config) -> Schedule:
 
 
 def _variables(config: Config) -> list[str]:
-    names = {*_CARRIED, config.forge.token_env}
+    names = {*_CARRIED, *(each.token_env for each in config.services)}
     if not (os.environ.get(config.forge.token_env) or config.forge.token_file):
         names.add("DBUS_SESSION_BUS_ADDRESS")  # by which `gh` reaches the keyring
     for spec in (config.agent, *config.agent.others.values()):

@@ -1,4 +1,4 @@
-"""Where the forge's token comes from."""
+"""Where the tokens come from."""
 
 import os
 import re
@@ -18,7 +18,7 @@ def find_token(config: Config) -> str:
     if token := os.environ.get(forge.token_env, "").strip():
         source = f"${forge.token_env}"
     elif forge.token_file:
-        source, token = f"{forge.token_file} (forge.tokenFile)", _from_file(Path(forge.token_file))
+        source, token = f"{forge.token_file} (forge.tokenFile)", _from_file(Path(forge.token_file), "forge")
     elif forge.kind == "gitea":
         raise InputError(
             f"no token for {host}: set {forge.token_env}, or forge.tokenFile in {config.file}. Make one at "
@@ -33,6 +33,19 @@ def find_token(config: Config) -> str:
                 f"no token for {host}: set {forge.token_env}, or forge.tokenFile in {config.file}, "
                 f"or run `gh auth login --hostname {host}`"
             ) from None
+    return _checked(token, source)
+
+
+def tracker_token(config: Config, kind: str) -> str:
+    tracker, key = config.trackers[kind], f"trackers.{kind}"
+    if token := os.environ.get(tracker.token_env, "").strip():
+        return _checked(token, f"${tracker.token_env}")
+    if not tracker.token_file:
+        raise InputError(f"no token for {kind}: set {tracker.token_env}, or {key}.tokenFile in {config.file}")
+    return _checked(_from_file(Path(tracker.token_file), key), f"{tracker.token_file} ({key}.tokenFile)")
+
+
+def _checked(token: str, source: str) -> str:
     if not re.fullmatch(r"[!-~]{1,8192}", token):
         fault = "holds spaces, line breaks or other characters that no token has" if token else "is empty"
         raise InputError(f"{source} {fault}; it must hold the token and nothing else")
@@ -49,11 +62,11 @@ def _web_host(api_url: str) -> str:
     return host.removeprefix("api.") if host == "api.github.com" or host.endswith(".ghe.com") else host
 
 
-def _from_file(path: Path) -> str:
+def _from_file(path: Path, section: str) -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace").strip()
     except OSError as error:
-        raise InputError(f"cannot read {path} (forge.tokenFile): {error.strerror}") from None
+        raise InputError(f"cannot read {path} ({section}.tokenFile): {error.strerror}") from None
 
 
 @cache

@@ -10,10 +10,18 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from the_loop.base.errors import InputError
-from the_loop.config.settings import CONFIG_VERSION, AgentSettings, AgentSpec, Config, ForgeSettings, Settings
+from the_loop.config.settings import (
+    CONFIG_VERSION,
+    AgentSettings,
+    AgentSpec,
+    Config,
+    ForgeSettings,
+    Settings,
+    TrackerSettings,
+)
 from the_loop.config.validation import BadValue, suggestion, validate
 from the_loop.config.yaml_file import read_yaml
-from the_loop.model.refs import REPOSITORY_PATTERN
+from the_loop.model.refs import PROJECT_PATTERN, REPOSITORY_PATTERN, SYSTEM_PATTERN
 from the_loop.text.keywords import LOGIN_PATTERN, Command, canonical, keyword
 
 Spec = TypeVar("Spec", bound=AgentSpec)
@@ -133,9 +141,13 @@ def _settle(settings: Settings, file: Path) -> Config:
     folder = os.path.realpath(file.parent)
     routing, forge, sandbox = settings.routing, settings.forge, settings.sandbox
     _check_variable(forge.token_env, "forge.tokenEnv")
+    repositories = tuple(dict.fromkeys(map(_repository, settings.repositories)))
+    trackers = _trackers(settings, repositories, folder)
+    token_envs = {forge.token_env, *(each.token_env for each in trackers.values())}
     values: dict[str, Any] = asdict(settings) | {
         "version": CONFIG_VERSION,
-        "repositories": tuple(dict.fromkeys(map(_repository, settings.repositories))),
+        "repositories": repositories,
+        "trackers": trackers,
         "routing": replace(
             routing,
             authorized_users=_logins(routing.authorized_users, "routing.authorizedUsers"),
@@ -144,7 +156,7 @@ def _settle(settings: Settings, file: Path) -> Config:
             keywords=_keywords(routing.keywords),
         ),
         "forge": _forge(forge),
-        "agent": _agents(settings.agent, folder, forge.token_env),
+        "agent": _agents(settings.agent, folder, token_envs),
         "sandbox": replace(sandbox, readable=tuple(_absolute(path, folder) for path in sandbox.readable)),
     }
     for section, name in PATHS:
@@ -201,7 +213,7 @@ def _keywords(given: dict[str, str]) -> dict[str, str]:
 
 def _forge(forge: ForgeSettings) -> ForgeSettings:
     """Neither forge may be sent the other's token."""
-    url = _api_url(forge.api_url)
+    url = _api_url(forge.api_url, "forge.apiUrl")
     if forge.kind == "github":
         if url.endswith("/api/v1"):
             raise BadValue("forge.apiUrl", "is a Gitea's or a Forgejo's. Add `kind: gitea` beside it.")
@@ -211,7 +223,31 @@ def _forge(forge: ForgeSettings) -> ForgeSettings:
     return replace(forge, api_url=f"{url.removesuffix('/api/v1')}/api/v1")
 
 
-def _api_url(text: str) -> str:
+def _trackers(settings: Settings, repositories: tuple[str, ...], folder: str) -> dict[str, TrackerSettings]:
+    trackers: dict[str, TrackerSettings] = {}
+    for kind, tracker in settings.trackers.items():
+        at = f"trackers.{kind[:80]}"
+        projects: dict[str, str] = {}
+        if not (re.fullmatch(SYSTEM_PATTERN, kind) and kind.islower()) or kind in ("github", "gitea"):
+            raise BadValue(at, "is not a kind of tracker. Write its name in lower-case letters.")
+        _check_variable(tracker.token_env, f"{at}.tokenEnv")
+        for key, repo in tracker.projects.items():
+            taken = {*projects, *(key for other in trackers.values() for key in other.projects)}
+            if not re.fullmatch(PROJECT_PATTERN, key) or key.upper() in taken:
+                raise BadValue(f"{at}.projects", f"holds {key[:80]!r}. Write each key once, like `PROJ`.")
+            if repo.lower() not in repositories:
+                raise BadValue(f"{at}.projects.{key}", "must be one of `repositories`. Add it there.")
+            projects[key.upper()] = repo.lower()
+        trackers[kind] = replace(
+            tracker,
+            api_url=_api_url(tracker.api_url, f"{at}.apiUrl"),
+            token_file=tracker.token_file and _absolute(tracker.token_file, folder),
+            projects=projects,
+        )
+    return trackers
+
+
+def _api_url(text: str, key: str) -> str:
     url = text.strip().rstrip("/")
     try:
         parts = urlsplit(url)
@@ -220,12 +256,10 @@ def _api_url(text: str) -> str:
         plain = False
     if not plain:
         problem = "must be a plain address, with no login or query, such as `https://HOST/api/v3`."
-        raise BadValue("forge.apiUrl", problem)
+        raise BadValue(key, problem)
     loopback = re.fullmatch(r"localhost|::1|127(\.[0-9]{1,3}){3}", parts.hostname or "")
     if parts.scheme != "https" and not (parts.scheme == "http" and loopback):
-        raise BadValue(
-            "forge.apiUrl", "would send the token unencrypted. Use https; http is for loopback only."
-        )
+        raise BadValue(key, "would send the token unencrypted. Use https; http is for loopback only.")
     return parts.geturl()
 
 
@@ -235,7 +269,7 @@ def _check_variable(name: str, key: str) -> None:
         raise BadValue(key, "takes the name of a variable, not its value. Write the name alone, with no `$`.")
 
 
-def _agents(agent: AgentSettings, folder: str, token_env: str) -> AgentSettings:
+def _agents(agent: AgentSettings, folder: str, token_envs: set[str]) -> AgentSettings:
     def argv(words: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(
             _absolute(word, folder) if word.startswith(("./", "../", "~/")) else word for word in words
@@ -246,7 +280,7 @@ def _agents(agent: AgentSettings, folder: str, token_env: str) -> AgentSettings:
             raise BadValue(f"{key}.command", "is needed with `kind: command`. Write `[program, argument]`.")
         for name in spec.env:
             _check_variable(name, f"{key}.env")
-            if name == token_env:
+            if name in token_envs:
                 raise BadValue(f"{key}.env", f"holds {name}, but no agent may have the token. Remove it.")
         return replace(spec, command=argv(spec.command))
 

@@ -8,8 +8,12 @@ from the_loop.rules.policy import Policy
 
 def policy_of(config: Config) -> Policy:
     scope = config.instance.scope
+    # With its kind, so that an account on a tracker cannot pass for a login on the forge.
+    accounts = [
+        f"{kind}:{id.lower()}" for kind, each in config.trackers.items() for id in each.authorized_users
+    ]
     return Policy(
-        authorized=frozenset(config.routing.authorized_users),
+        authorized=frozenset([*config.routing.authorized_users, *accounts]),
         label=config.routing.label,
         version=__version__,
         keywords=config.routing.keywords,

@@ -1,12 +1,14 @@
 """Every key of cli-config.yaml, with its default. The schema and the docs' table are generated from here."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from the_loop.base.errors import InputError
 from the_loop.base.structs import JsonStruct
-from the_loop.model.refs import Ref
+from the_loop.model.refs import Key, ProjectRef, Ref, RepoRef
 from the_loop.text.keywords import NAME_PATTERN
 
 CONFIG_VERSION = "1.0.0"
@@ -57,6 +59,16 @@ class ForgeSettings(JsonStruct, frozen=True):
         str | None,
         Meta(description="Read when that variable is unset. Without either, on GitHub, `gh auth token`."),
     ] = None
+
+
+class TrackerSettings(JsonStruct, frozen=True):
+    api_url: Annotated[str, Meta(description="The address of its API.")]
+    token_env: Annotated[str, Meta(description="The variable that holds its token.")]
+    authorized_users: Annotated[tuple[str, ...], Meta(description="Its accounts that may command the loop.")]
+    projects: Annotated[
+        dict[str, str], Meta(description="Each project's key, with the repository that holds its code.")
+    ]
+    token_file: Annotated[str | None, Meta(description="Read when that variable is unset.")] = None
 
 
 class Polling(JsonStruct, frozen=True):
@@ -157,6 +169,10 @@ class Settings(JsonStruct, frozen=True):
     routing: Routing
     version: Annotated[str, Meta(description="The version of this file's format.")] = CONFIG_VERSION
     forge: ForgeSettings = ForgeSettings()
+    trackers: Annotated[
+        dict[str, TrackerSettings],
+        Meta(description="Trackers other than the forge's issues, by kind. None is built in yet."),
+    ] = {}
     polling: Polling = Polling()
     agent: AgentSettings = AgentSettings()
     sandbox: SandboxSettings = SandboxSettings()
@@ -166,7 +182,7 @@ class Settings(JsonStruct, frozen=True):
     state: StateSettings = StateSettings()
 
 
-class Config(Settings, frozen=True, kw_only=True):
+class Config(Settings, frozen=True, kw_only=True, dict=True):
     """Settings as loaded: every path is absolute, and repositories and logins are in lower case."""
 
     file: Path
@@ -175,5 +191,28 @@ class Config(Settings, frozen=True, kw_only=True):
     def root(self) -> Path:
         return Path(self.state.root)
 
+    @property
+    def services(self) -> tuple[ForgeSettings | TrackerSettings, ...]:
+        """All that have a token."""
+        return (self.forge, *self.trackers.values())
+
+    @cached_property
+    def projects(self) -> dict[str, ProjectRef]:
+        """All that is polled, by path: the repositories, then the trackers' projects."""
+        keyed = {key: ProjectRef(kind, key) for kind, each in self.trackers.items() for key in each.projects}
+        return {path: RepoRef(self.forge.kind, path) for path in self.repositories} | keyed
+
     def owns(self, ref: Ref) -> bool:
-        return ref.forge == self.forge.kind and ref.repo in self.repositories
+        return self.projects.get(ref.path) == ref.project
+
+    def repo_of(self, ref: Ref) -> RepoRef:
+        """Where the item's code is."""
+        if isinstance(project := ref.project, RepoRef):
+            return project
+        if not self.owns(ref):
+            raise InputError(f"{ref} is not in one of the projects of {self.file}")
+        return RepoRef(self.forge.kind, self.trackers[ref.system].projects[ref.path])
+
+    def thread_of(self, ref: Ref, key: Key) -> Ref:
+        """The item itself, or one of its changes."""
+        return ref if isinstance(key, str) or key == ref.key else self.repo_of(ref).change(key)

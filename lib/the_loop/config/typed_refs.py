@@ -10,16 +10,20 @@ _PAGE = rf"https?://\S+?/({REPOSITORY_PATTERN})/(?:issues|pulls?)/([0-9]+)(?:[/?
 
 
 def parse_ref(config: Config | None, text: str) -> Ref:
-    """`octo/repo#15` or the address of its page will do, or `15` if there is only one repository."""
-    short, kind = text.strip(), config.forge.kind if config else "github"
+    """`octo/repo#15`, its page's address or `PROJ-12` will do, or `15` if there is only one repository."""
+    short = text.strip()
+    kind: str = config.forge.kind if config else "github"
+    example = f"{kind}:octo/repo#15"
     if short.lstrip("#").isdigit() and config and len(config.repositories) == 1:
         short = f"{config.repositories[0]}#{short.lstrip('#')}"
     elif short.startswith("http") and (page := re.fullmatch(_PAGE, short)):
         short = f"{page[1]}#{page[2]}"
+    elif config and (project := config.projects.get(short.rpartition("-")[0].upper())):
+        kind = project.system
     try:
         return Ref(short if ":" in short else f"{kind}:{short}")
     except ValueError:
-        raise InputError(f"{text[:80]!r} is not a ref; write it like {kind}:octo/repo#15") from None
+        raise InputError(f"{text[:80]!r} is not a ref; write it like {example}") from None
 
 
 def refs_named(config: Config, text: str) -> list[Ref]:

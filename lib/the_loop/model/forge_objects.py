@@ -3,6 +3,7 @@
 from typing import Literal
 
 from the_loop.base.structs import JsonStruct, Time
+from the_loop.model.refs import Key
 
 GHOST = "(deleted user)"
 """Stands for an account that is gone or cannot be told. No login has this form, so it is never authorized."""
@@ -39,14 +40,19 @@ class Item(JsonStruct, frozen=True):
     is_pull: bool = False
     is_closed: bool = False
     closed_at: Time | None = None  # the last closure, even if the item was reopened since
-    pull: Pull | None = None  # lists leave it out; Forge.item fills it in
-    edits: tuple[Edit, ...] = ()  # the last of the title and of the body; Forge.with_edits fills it in
+    pull: Pull | None = None  # lists leave it out; Tracker.item fills it in
+    edits: tuple[Edit, ...] = ()  # the last of the title and of the body; Tracker.with_edits fills it in
+    ticket_key: str = ""  # such as PROJ-12, if it is not numbered together with the changes
+
+    @property
+    def key(self) -> Key:
+        return self.ticket_key or self.number
 
 
 class ReviewComment(JsonStruct, frozen=True):
     """One inline comment of a review."""
 
-    number: int  # what Forge.post takes as `in_reply_to` to answer in this comment's thread
+    number: int  # what CodeHost.post takes as `in_reply_to` to answer in this comment's thread
     path: str
     body: str
     line: int | None = None
@@ -66,7 +72,7 @@ class Message(JsonStruct, frozen=True):
     created_at: Time  # for a review, when it was submitted
     updated_at: Time
     body: str = ""
-    editors: tuple[str, ...] = ()  # who last edited the body or a note; Forge.with_editors fills it in
+    editors: tuple[str, ...] = ()  # who last edited the body or a note; Tracker.with_editors fills it in
     author_id: int | None = None  # unlike a login, it can never become someone else's
     by_token: bool = False  # a post of ours, from an account that is not itself authorized
     by_writer: bool = False  # its author is not authorized, but is known to have write access

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from the_loop.auth.token import find_token
+from the_loop.auth.token import find_token, tracker_token
 from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
 from the_loop.sandbox.workspace import Workspace
@@ -38,10 +38,13 @@ class Token:
     """Keeps the forge token out of a program's environment, under any name."""
 
     def __init__(self, config: Config) -> None:
-        self.names = {config.forge.token_env, *TOKEN_NAMES}
+        self.names = {*(each.token_env for each in config.services), *TOKEN_NAMES}
         self.values = {os.environ.get(name, "").strip() for name in self.names} - {""}
         with suppress(InputError):  # work that needs no forge goes on without a token
             self.values.add(find_token(config))
+        for kind in config.trackers:
+            with suppress(InputError):
+                self.values.add(tracker_token(config, kind))
 
     def without(self, env: Mapping[str, str]) -> dict[str, str]:
         return {

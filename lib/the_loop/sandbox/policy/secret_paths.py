@@ -40,7 +40,8 @@ def holds_login(settings: str) -> bool:
 
 
 def secrets(config: Config, environ: Mapping[str, str]) -> Iterator[str]:
-    names = [str(config.file), config.forge.token_file, config.commits.signing_key, *expand(SECRETS)]
+    tokens = (each.token_file for each in config.services)
+    names = [str(config.file), *tokens, config.commits.signing_key, *expand(SECRETS)]
     names += [path for name in SECRET_VARIABLES.split() for path in environ.get(name, "").split(os.pathsep)]
     for path in (os.path.realpath(name) for name in names if name and os.access(name, os.R_OK)):
         # People keep their dotfiles elsewhere, and link to them one by one.
