@@ -1,7 +1,18 @@
 import pytest
 
+from tests.support import fork_server
 from tests.support.loop import LABEL, Loop
 from tests.support.standin import GitHub
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "through_bin: start every command by bin/, none by the fork server")
+
+
+@pytest.fixture(scope="session")
+def command_server():
+    with fork_server.running("tests.support.forked_command") as server:
+        yield server
 
 
 @pytest.fixture
@@ -21,11 +32,13 @@ def issue(repo):
 
 
 @pytest.fixture
-def make_loop(tmp_path, hub, repo):
+def make_loop(request, tmp_path, hub, repo):
+    through_bin = request.node.get_closest_marker("through_bin")
+    server = None if through_bin else request.getfixturevalue("command_server")
     loops = []
 
     def make(name="loop", **settings):
-        loops.append(Loop(tmp_path / name, hub, **settings))
+        loops.append(Loop(tmp_path / name, hub, server, **settings))
         return loops[-1]
 
     yield make

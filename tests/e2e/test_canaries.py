@@ -3,7 +3,11 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.support import canaries
+
+pytestmark = pytest.mark.through_bin
 
 
 def test_neither_setup_nor_the_agent_nor_a_check_reads_a_canary_and_each_runs_the_tools(loop, repo, issue):

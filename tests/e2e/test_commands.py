@@ -8,6 +8,8 @@ from the_loop.commands.main import command_names
 
 from tests.support.loop import LABEL, ROOT, checked, eventually, replies
 
+pytestmark = pytest.mark.through_bin
+
 
 def files(folder):
     return {

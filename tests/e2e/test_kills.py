@@ -5,9 +5,12 @@ import time
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.faults.machine import INPUT, WORD
 from tests.support.loop import LABEL, eventually, replies
+
+pytestmark = pytest.mark.through_bin
 
 
 def test_120_comments_on_four_items_survive_random_kills_and_overlapping_cycles(loop, hub, repo):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.loop import AGENT, replies, status
 
+pytestmark = pytest.mark.through_bin
+
 WORK = """the-loop do
 $ echo hello > greeting.txt && git add . && git commit -qm 'Add a greeting'
 $ printf 'I added it.\\n<pull-request>\\nGreet the user\\n\\nAdds greeting.txt.\\n</pull-request>\\n'

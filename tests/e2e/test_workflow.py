@@ -331,6 +331,7 @@ def test_a_faulty_graph_is_refused_at_load(loop, work, cause):
     assert cause in loop.run("poll-once", code=2).stderr
 
 
+@pytest.mark.through_bin
 def test_a_kill_at_each_transition_and_a_hand_off_resume_at_the_same_node(
     flow, make_loop, loop, hub, repo, issue
 ):

@@ -1,20 +1,13 @@
-import socket
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from tests.faults.machine import Machine
+from tests.support import fork_server
 
 
 @pytest.fixture(scope="session")
 def launcher():
-    ours, theirs = socket.socketpair()
-    argv = [sys.executable, "-I", Path(__file__).with_name("launcher.py"), str(theirs.fileno())]
-    with subprocess.Popen(argv, env={}, cwd="/", stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]), ours:
-        theirs.close()
-        yield ours
+    with fork_server.running("tests.faults.launcher") as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,25 +1,19 @@
 """Runs the product's commands as real processes that a test can stop at any write, and gives them its clock.
 
-It imports the product once and forks for each command, since Python's start would be most of the cost.
+Each is a child of a fork server.
 A command tells the test what it is about to do in a line that begins with `@`, and waits for the answer.
 """
 
-import gc
 import json
 import os
-import pkgutil
 import re
 import resource
 import signal
-import socket
 import subprocess
 import sys
 import threading
 import time
-import traceback
 from datetime import datetime, timedelta
-from importlib import import_module
-from pathlib import Path
 from types import SimpleNamespace
 
 import the_loop
@@ -27,6 +21,8 @@ from the_loop.commands.main import main
 from the_loop.cycle import rescan_records
 from the_loop.forge.deadline import DeadlineAdapter
 from the_loop.state import files, log
+
+from tests.support import fork_server
 
 GO_ON, DISK_IS_FULL = b".", b"f"
 asking = threading.Lock()
@@ -93,16 +89,15 @@ def shorten_deadlines(pattern):
 
 
 def run(line):
-    os.setsid()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for descriptor in (0, 1, 2):
         os.dup2(line, descriptor)
     os.write(1, b"%d\n" % os.getpid())
     order = json.loads(sys.stdin.readline())
     os.environ.update(order["env"])
     sys.argv[1:], subprocess.Popen, log.ROTATE_BYTES = order["argv"], Popen, order["log_bytes"]
-    for module in versioned:
-        module.__version__ = the_loop.__version__ + order["build"]
+    for name, module in list(sys.modules.items()):
+        if name.startswith("the_loop.") and hasattr(module, "__version__"):
+            module.__version__ = the_loop.__version__ + order["build"]
     set_clock(order["clock"])
     if order["slow"]:
         shorten_deadlines(order["slow"])
@@ -111,33 +106,4 @@ def run(line):
 
 
 if __name__ == "__main__":
-    found = pkgutil.walk_packages([str(Path(the_loop.__file__).parent)], "the_loop.")
-    stages = (
-        ".cycle.",
-        ".turns.",
-        ".git.",
-        ".outbox.",
-        ".sandbox.run",
-        ".legacy.import",
-        ".forge.github",
-        ".config.",
-        "markdown",
-        "poll_once",
-        "run_turn",
-    )
-    modules = [import_module(each.name) for each in found if any(stage in each.name for stage in stages)]
-    versioned = [module for module in modules if hasattr(module, "__version__")]
-    gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    orders = socket.socket(fileno=int(sys.argv[1]))
-    while lines := socket.recv_fds(orders, 1, 1)[1]:
-        if os.fork() == 0:
-            try:
-                orders.close()
-                run(lines[0])
-            except SystemExit:
-                pass
-            except BaseException:
-                traceback.print_exc()
-            os._exit(0)
-        os.close(lines[0])
+    fork_server.serve(run)

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from tests.support import fork_server
 from tests.support.loop import Loop, eventually
 
 LONG = os.environ.get("THE_LOOP_TESTS") == "long"
@@ -22,7 +23,7 @@ class Command(threading.Thread):
         self.machine, self.argv, self.output = machine, argv, ""
         self.line, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(machine.launcher, [b"."], [theirs.fileno()])
+            fork_server.fork(machine.launcher, theirs.fileno())
         self.lines = self.line.makefile(encoding="utf-8")
         self.process = psutil.Process(int(self.lines.readline()))
         order = {"argv": argv, "env": machine.env, "root": f"{machine.root}/", "clock": str(machine.clock)}

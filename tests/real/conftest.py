@@ -1,2 +1,10 @@
+import pytest
+
 from tests.real.browser import page  # noqa: F401
 from tests.web.serving import serve  # noqa: F401
+
+
+@pytest.fixture
+def command_server():
+    """Here every command goes through bin/."""
+    return

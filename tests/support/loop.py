@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import cache
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import jsonschema
 import psutil
+
+from tests.support.forked_command import ForkedCommand
 
 ROOT = Path(__file__).resolve().parents[2]
 LABEL = "the-loop: auto-execute"
@@ -55,9 +58,13 @@ def merged(base, changes):
 
 
 class Loop:
-    """By default the sandbox is off, so that the scripted agent can keep a diary outside its checkout."""
+    """By default the sandbox is off, so that the scripted agent can keep a diary outside its checkout.
 
-    def __init__(self, folder, hub, **settings):
+    With a `fork_server`, `poll` skips Python's start where it can. All other commands go through bin/.
+    """
+
+    def __init__(self, folder, hub, fork_server=None, **settings):
+        self.fork_server, self.forked = fork_server, []
         self.folder, self.root, self.home = folder, folder / "state", folder / "home"
         self.config, self.diary = folder / "cli-config.yaml", folder / "diary.jsonl"
         self.home.mkdir(parents=True)
@@ -86,7 +93,18 @@ class Loop:
     def run(self, command, *args, stdin="", code=0):
         """`code=None` takes 0 or 1."""
         process = self.start(command, *args)
-        stdout, stderr = process.communicate(stdin, timeout=240)
+        return self._ended(process, *process.communicate(stdin, timeout=240), code)
+
+    def _run_forked(self, *argv, code):
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            process = ForkedCommand(self.fork_server, argv, env=self.env, cwd=self.home, **streams)
+            self.forked.append(process)
+            process.wait(240)
+            out.seek(0), err.seek(0)
+            return self._ended(process, out.read().decode(), err.read().decode(), code)
+
+    def _ended(self, process, stdout, stderr, code):
         crashes = self.root / "logs/run-turn.log"
         assert "Traceback" not in stderr + (crashes.read_text() if crashes.exists() else ""), stderr + (
             crashes.read_text() if crashes.exists() else ""
@@ -98,7 +116,10 @@ class Loop:
         return checked(self.run(command, *args, **options).stdout, schema or SCHEMAS[command])
 
     def poll(self, *, wait=True, code=0):
-        (summary,) = self.json("poll-once", *["--wait"] * wait, code=code)
+        # A turn that outlives the poll must be found by its argv. A sandbox must have variables to hide.
+        can_fork = self.fork_server and wait and not self.settings["sandbox"]["enabled"]
+        done = (self._run_forked if can_fork else self.run)("poll-once", *["--wait"] * wait, code=code)
+        (summary,) = checked(done.stdout, "summary")
         return summary
 
     def route(self):
@@ -155,6 +176,7 @@ class Loop:
 
     def processes(self, word=""):
         """Those that this instance's commands have started, whose argv holds the word."""
+        assert all(each.returncode is not None for each in self.forked), "mark this test `through_bin`"
         found = []
         for process in psutil.process_iter(["cmdline"]):
             argv = " ".join(process.info["cmdline"] or ())
@@ -163,6 +185,7 @@ class Loop:
         return found
 
     def close(self):
+        self.forked.clear()
         for process in self.processes("run-turn"):
             with suppress(psutil.Error):
                 process.kill()
