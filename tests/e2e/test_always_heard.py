@@ -1,6 +1,9 @@
 """`stop`, and live items at large, are heard whatever else fails or waits."""
 
 import pytest
+from the_loop.config.load import load_config
+from the_loop.cycle import flush
+from the_loop.forge.connect import connect
 
 from tests.support.loop import LABEL, eventually, replies
 
@@ -161,3 +164,33 @@ def test_doctor_says_which_checks_the_token_cannot_read(loop, hub, refused, resu
     (finding,) = [each for each in findings if each["check"] == "octo/repo checks"]
     assert finding["result"] == result
     assert words in finding["detail"]
+
+
+def test_a_stop_is_heard_while_graphqls_own_quota_is_spent(loop, hub, running):
+    reset = str(int(hub.now().timestamp()) + HOUR // 2)
+    headers = {"X-RateLimit-Resource": "graphql", "X-RateLimit-Remaining": "0", "X-RateLimit-Reset": reset}
+    body = b'{"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}'
+    hub.fail("POST", "/graphql", 200, headers=headers, body=body)
+    running.comment("A note.")
+    loop.poll(code=1)
+    hub.advance(5)
+    hub.requests.clear()
+    running.comment("the-loop stop")
+    assert "rate limit for GraphQL" in loop.poll(code=1)["errors"][0]
+    assert command_of(loop, running) == "stop"
+    assert "/graphql" not in [request.path for request in hub.requests]
+
+
+def test_slow_writes_put_the_next_cycle_off_for_a_while_only_and_each_item_gets_its_try(
+    loop, hub, repo, monkeypatch
+):
+    first, second = (repo.open_issue(title, labels=[LABEL]) for title in ("First", "Second"))
+    for issue in (first, second):
+        issue.comment("the-loop help")
+    loop.route()
+    hub.fail("POST", "/issues/1/comments$", times=None)
+    monkeypatch.setattr(flush, "FLUSH_SECONDS", 0)
+    monkeypatch.setenv("GH_TOKEN", hub.token)
+    config = load_config(loop.config)
+    rounds = [[each.ref.number for each in flush.flush(config, connect(config))] for _ in range(2)]
+    assert rounds == [[1], [2]]

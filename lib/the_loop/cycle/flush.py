@@ -1,5 +1,7 @@
 """The fourth stage: every item's waiting writes go to the forge."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,9 +14,12 @@ from the_loop.model.refs import Ref
 from the_loop.model.writes import Waiting
 from the_loop.state.faults import long_fault
 from the_loop.state.items import change
-from the_loop.state.outbox import waiting_items
+from the_loop.state.outbox import entries, waiting_items
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import POLL_STATUS, SENT, WAKE
+
+# Under `watch` the next cycle, which may bring a `stop`, waits for this one's writes.
+FLUSH_SECONDS = 45
 
 
 def items_to_flush(config: Config) -> list[Ref]:
@@ -24,13 +29,31 @@ def items_to_flush(config: Config) -> list[Ref]:
 
 
 def flush(config: Config, forge: Forge, *, patient: bool = False) -> Iterator[Delivery]:
-    for ref in items_to_flush(config):
+    """Unless `patient`, it leaves to the next cycle what it has not begun after FLUSH_SECONDS."""
+    deadline = time.monotonic() + (math.inf if patient else FLUSH_SECONDS)
+    for ref in _longest_untried_first(config, items_to_flush(config)):
         from the_loop.outbox.sender import OutboxSender  # only once there is something to send
 
         try:
-            yield from OutboxSender(config, forge, ref).deliver(patient=patient)
+            for delivery in OutboxSender(config, forge, ref).deliver(patient=patient):
+                yield delivery
+                if time.monotonic() > deadline:
+                    return
         except LoopError as error:
             yield Delivery(ref, "unknown", "delayed", str(error))
+
+
+def _longest_untried_first(config: Config, refs: list[Ref]) -> list[Ref]:
+    """So that slow writes cannot use up every cycle's time before the others have had a try."""
+
+    def tried_at(ref: Ref) -> float:
+        with suppress(Unreadable):  # sending reports it
+            return max(
+                (each.retry.at.timestamp() for each in entries(config.root, ref) if each.retry), default=0
+            )
+        return 0
+
+    return sorted(refs, key=tried_at)
 
 
 def _queue_notices(config: Config) -> None:

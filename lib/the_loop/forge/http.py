@@ -44,6 +44,10 @@ class Denied(Refused):
         )
 
 
+class TooLarge(Unavailable):
+    """The answer is over LARGEST_BODY."""
+
+
 class Answer(msgspec.Struct, frozen=True):
     asked: str  # the method and path, for messages
     status: int
@@ -174,8 +178,9 @@ class Http:
         }
         payload = None if data is None else msgspec.json.encode(data)
         proxies, verify = self._environment if ours else _environment(url)
+        graphql = method == "POST" and url.endswith("/graphql")
         with self._slots:
-            self.limits.check()
+            self.limits.check(graphql=graphql)
             try:
                 request = requests.Request(method, url, headers, data=payload).prepare()
                 self._count(sent=1)
@@ -198,7 +203,7 @@ class Http:
             limited = _is_limited(answer)
             self.limits.record(answer.headers, date, limited=limited)
             if limited:
-                self.limits.check()
+                self.limits.check(graphql=graphql)
                 raise Unavailable("the forge's rate limit is reached")  # the wait could not be saved
         return answer
 
@@ -277,7 +282,7 @@ def _read(response: requests.Response, asked: str, keep: int) -> bytes:
         if keep:
             del body[:-keep]
         if len(body) > LARGEST_BODY:
-            raise Unavailable(f"the answer to {asked} is too large")
+            raise TooLarge(f"the answer to {asked} is too large")
     return bytes(body)
 
 

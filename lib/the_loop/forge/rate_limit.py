@@ -25,11 +25,17 @@ class Limits:
         self._root = root
         self._lock = threading.Lock()
 
-    def check(self) -> None:
-        if until := self._standing():
+    def check(self, *, graphql: bool = False) -> None:
+        try:
+            limit = RATE_LIMIT.read(self._root) or RateLimit()
+        except OSError:
+            return
+        if until := _standing(limit.not_before):
             raise Unavailable(
                 f"the forge's rate limit is reached; nothing is sent until {until:%H:%M:%S} UTC"
             )
+        if graphql and (until := _standing(limit.graphql_not_before)):
+            raise Unavailable(f"the forge's rate limit for GraphQL is reached until {until:%H:%M:%S} UTC")
 
     def record(self, headers: Mapping[str, str], date: datetime, *, limited: bool) -> None:
         """Take note of a charged answer, which the forge dated `date`."""
@@ -46,11 +52,16 @@ class Limits:
         # A full disk must not turn a post that was made into a failure.
         with self._lock, suppress(OSError):
             old = RATE_LIMIT.read(self._root) or RateLimit()
-            until = max(filter(None, (self._standing(), _after(wait))), default=None)
-            if remaining is not None and headers.get("x-ratelimit-resource", "core") == "core":
-                RATE_LIMIT.write(self._root, RateLimit(until, remaining, _after(to_reset), old.forge_ahead))
-            elif until != old.not_before:
-                RATE_LIMIT.write(self._root, replace(old, not_before=until))
+            resource = headers.get("x-ratelimit-resource", "core")
+            if resource == "graphql" and remaining == 0 and "retry-after" not in headers:
+                new = replace(old, graphql_not_before=_after(wait))  # REST can still bring a `stop`
+            else:
+                until = max(filter(None, (_standing(old.not_before), _after(wait))), default=None)
+                new = replace(old, not_before=until)
+            if resource == "core" and remaining is not None:
+                new = replace(new, remaining=remaining, resets_at=_after(to_reset))
+            if new != old:
+                RATE_LIMIT.write(self._root, new)
 
     def record_clock(self, date: datetime, sent_at: datetime, received_at: datetime) -> None:
         """An answer is dated between those two times. Nothing is written while the known lead fits that."""
@@ -60,12 +71,9 @@ class Limits:
             if not least - 1 <= old.forge_ahead <= most + 1:  # both clocks are read to the second
                 RATE_LIMIT.write(self._root, replace(old, forge_ahead=least))
 
-    def _standing(self) -> datetime | None:
-        try:
-            until = (RATE_LIMIT.read(self._root) or RateLimit()).not_before
-        except OSError:
-            return None
-        return until if until and 0 < (until - now()).total_seconds() <= LONGEST_WAIT else None
+
+def _standing(until: datetime | None) -> datetime | None:
+    return until if until and 0 < (until - now()).total_seconds() <= LONGEST_WAIT else None
 
 
 def http_date(text: str) -> datetime | None:

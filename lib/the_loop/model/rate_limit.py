@@ -8,3 +8,4 @@ class RateLimit(JsonStruct, frozen=True):
     remaining: int | None = None
     resets_at: Time | None = None
     forge_ahead: int = 0  # the seconds by which the forge's clock leads this machine's
+    graphql_not_before: Time | None = None  # GraphQL has a quota of its own

@@ -1,6 +1,6 @@
 """Hearing `stop` when the usual way to it fails: the repository's lists, or the item's thread."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from the_loop.config.policy import policy_of
@@ -11,6 +11,7 @@ from the_loop.model.forge_objects import Message
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.rules.stop_commands import stop_commands_among
+from the_loop.rules.trust import is_command
 from the_loop.state.files import is_locked
 from the_loop.state.items import read_record
 from the_loop.state.path_kind import Unreadable
@@ -42,9 +43,12 @@ def items_at_work(config: Config, repo: str) -> list[Ref]:
 
 
 def ask_for_stops(config: Config, forge: Forge, ref: Ref) -> list[Event]:
-    record, comments = active_record(config, ref), []
+    def commands(thread: Iterable[Message]) -> list[Message]:
+        return [each for each in thread if is_command(each, policy)]
+
+    record, policy, comments = active_record(config, ref), policy_of(config), []
     if record:
         for number in [ref.number, *([record.open_pull.number] if record.open_pull else [])]:
             with suppress(ForgeError):  # the failure of the lists is reported already
-                comments += forge.comments(ref.sibling(number))
+                comments += forge.comments(ref.sibling(number), commands)
     return stop_events(config, ref, comments)

@@ -1,7 +1,7 @@
 """The Forge protocol on Gitea's API. With no ETags to be had, a tag is a digest of what was read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -13,11 +13,12 @@ from msgspec.structs import replace
 
 from the_loop.base.structs import Json, JsonStruct, convert, to_data
 from the_loop.forge.gitea import payloads
-from the_loop.forge.gitea.lists import Mark, is_null, read_all, read_changes, read_pages, read_shifting, stamp
+from the_loop.forge.gitea.lists import Mark, read_all, read_changes, read_pages, read_shifting
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
+from the_loop.forge.gitea.timeline import read_timeline
 from the_loop.forge.github_like.payloads import Opened, Texts, digest
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
-from the_loop.forge.http import Denied
+from the_loop.forge.http import Denied, TooLarge
 from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
 from the_loop.model.forge_objects import (
     DRAFT_PREFIX,
@@ -82,9 +83,14 @@ class Gitea(Rest):
         if old is None or old.source != digest(self.url(path)):
             mark = Mark(self._get(path).date - (LOOK_BACK if cursor else RECENT_PAST))
             old = Cursor(digest(self.url(path)), mark, mark)
+
+        def trim(comment: payloads.Comment) -> payloads.Comment:
+            is_needed = needs_text is None or needs_text(comment.message(comment.on))
+            return comment if is_needed else replace(comment, body="")
+
         # Comments first, so that a label which was added before one of them is seen.
         said, comments, _ = read_changes(
-            self, f"{path}/issues/comments", list[payloads.Comment], old.comments
+            self, f"{path}/issues/comments", list[payloads.Comment], old.comments, trim
         )
         changed, issues, now = read_changes(
             self, f"{path}/issues", list[payloads.Issue], old.issues, state="all"
@@ -126,7 +132,7 @@ class Gitea(Rest):
 
     def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
         try:
-            thread = self._get(f"{issue_path(ref)}/comments").json(list[payloads.Comment])  # it has no pages
+            thread = self._thread(ref)
         except (Denied, Unavailable):
             self._issue(ref)  # a missing item is a 500 here
             raise
@@ -221,8 +227,7 @@ class Gitea(Rest):
             return opens_with(post.body, first_line) and self._is_mine(post)
 
         if in_reply_to is None and not review:
-            thread = self._get(f"{issue_path(ref)}/comments").json(list[payloads.Said])
-            return next((comment.posted() for comment in thread if is_it(comment)), None)
+            return next((comment.posted() for comment in self._thread(ref) if is_it(comment)), None)
         mine = [each for each in self._reviews(ref) if each.state in VERDICTS and self._is_mine(each)]
         inline = self._inline(ref, mine)
         return next((each.posted() for each in mine if is_it(each) or any(map(is_it, inline[each]))), None)
@@ -299,19 +304,15 @@ class Gitea(Rest):
         return issue.item(max((each.created_at for each in events if each.type == "close"), default=None))
 
     def _timeline(self, ref: Ref) -> list[payloads.Event]:
-        """Gitea filters a page after cutting it, so an empty one is not the end. With no page it gives all.
+        return list(read_timeline(self, ref, list[payloads.Event]))
 
-        Asking on from the last event makes sure of that.
-        """
-        events: dict[int, payloads.Event] = {}
-        query: dict[str, str] = {}
-        while True:
-            answer = self.get(self.url(f"{issue_path(ref)}/timeline", **query))
-            page = [] if is_null(answer) else answer.json(list[payloads.Event])
-            if all(each.id in events for each in page):
-                return list(events.values())
-            events |= {each.id: each for each in page}
-            query = {"since": stamp(page[-1].created_at)}
+    def _thread(self, ref: Ref) -> Iterable[payloads.Said]:
+        """The list of comments has no pages, but the timeline has."""
+        try:
+            return self._get(f"{issue_path(ref)}/comments").json(list[payloads.Said])
+        except TooLarge:
+            entries = read_timeline(self, ref, list[payloads.TimelineEntry])
+            return (each for each in entries if each.type == "comment")
 
     def _reviews(self, ref: Ref) -> list[payloads.Review]:
         return read_all(self, f"{pull_path(ref)}/reviews", list[payloads.Review])

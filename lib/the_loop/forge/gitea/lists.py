@@ -48,14 +48,24 @@ def read_all(http: Http, path: str, shape: type[list[T]], **query: str) -> list[
     return read_pages(http, path, lambda answer: answer.json(shape), **query)[0]
 
 
-def read_shifting(http: Http, path: str, shape: type[list[E]], **query: str) -> tuple[list[E], datetime]:
+def _whole(entry: E) -> E:
+    return entry
+
+
+def read_shifting(
+    http: Http, path: str, shape: type[list[E]], trim: Callable[[E], E] = _whole, /, **query: str
+) -> tuple[list[E], datetime]:
     """A list and the time that it is true of.
 
     An entry that leaves it between two pages pulls another back unseen, so a long one is read twice.
     """
-    entries, dates = read_pages(http, path, lambda answer: answer.json(shape), **query)
+
+    def parse(answer: Answer) -> list[E]:
+        return list(map(trim, answer.json(shape)))
+
+    entries, dates = read_pages(http, path, parse, **query)
     if len(dates) > 1:
-        entries += read_all(http, path, shape, **query)
+        entries += read_pages(http, path, parse, **query)[0]
     return list({entry.id: entry for entry in entries}.values()), dates[0]
 
 
@@ -67,13 +77,13 @@ class Mark(JsonStruct, frozen=True):
 
 
 def read_changes(
-    http: Http, path: str, shape: type[list[E]], mark: Mark, **query: str
+    http: Http, path: str, shape: type[list[E]], mark: Mark, trim: Callable[[E], E] = _whole, /, **query: str
 ) -> tuple[list[E], Mark, datetime]:
     """What is new since the mark, the next mark, and the forge's time.
 
     The mark moves with news, and once more when the last of that is LAG old. Then the answer is empty.
     """
-    entries, now = read_shifting(http, path, shape, **query, since=stamp(mark.floor))
+    entries, now = read_shifting(http, path, shape, trim, **query, since=stamp(mark.floor))
     entries.sort(key=lambda entry: (entry.updated_at, entry.id))
     news = [entry for entry in entries if mark.seen.get(str(entry.id)) != digest(entry)]
     floor = max(mark.floor, now - LAG)

@@ -106,6 +106,12 @@ class Comment(Said, frozen=True, kw_only=True):
         return parent(self.html_url.rpartition("#")[0])
 
 
+class TimelineEntry(Said, frozen=True, kw_only=True):
+    """An event with its text, which makes it a comment if that is its type."""
+
+    type: str
+
+
 class InlineComment(Said, frozen=True, kw_only=True):
     path: str
     position: int = 0  # the line, on the new side

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -100,8 +100,11 @@ class GitHub(Rest):
         return found is not None and found.json(Access).permission in ("admin", "write")
 
     def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
+        return collect(self._comments(ref))
+
+    def _comments(self, ref: Ref) -> Iterator[Message]:
         url = self.url(f"{issue_path(ref)}/comments", per_page=PAGE)
-        return collect(comment.message() for comment in self.pages(url, list[payloads.Comment]))
+        return (comment.message() for comment in self.pages(url, list[payloads.Comment]))
 
     def comment(self, ref: Ref, number: int) -> Message:
         with self._comment_path(ref, number) as path:
@@ -114,10 +117,10 @@ class GitHub(Rest):
         def exists(message: Message) -> bool:
             ref = Ref.of(self.kind, repo, message.on)
             try:
-                thread = self.reviews(ref)[0] if message.verdict else self.comments(ref)
+                thread = self.reviews(ref)[0] if message.verdict else self._comments(ref)
+                return any(each.id == message.id for each in thread or ())
             except Gone:  # which must not pass for the end of the item that this pull request delivers
                 return False
-            return any(each.id == message.id for each in thread or ())
 
         return graphql.with_editors(self, messages, exists)
 

@@ -68,6 +68,8 @@ def scan(http: Http, repo: str, cursor: Json, needs_text: NeedsText | None = Non
         """Page by page, so that a flood of long comments is never held whole."""
         if needs_text and isinstance(entry, payloads.Comment) and not needs_text(entry.message()):
             return replace(entry, body=None)
+        if isinstance(entry, payloads.InlineComment):  # it only tells whose reviews to read
+            return replace(entry, body=digest(entry.body), diff_hunk=None)
         return entry
 
     def read(path: str, shape: type[list[E]], mark: Mark | None, **query: str) -> Changes[E]:
