@@ -15,6 +15,8 @@ jobs:
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade tests run earlier releases
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

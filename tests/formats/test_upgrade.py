@@ -1,0 +1,99 @@
+"""Work that a release left half done goes on. The release itself is run, from this repository's history."""
+
+import subprocess
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.loop import ROOT, eventually, replies
+
+RELEASES = {"0.1.0": "c3a5e2f"}
+BRANCH = "the-loop/issue-1"
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    commit, folder = RELEASES[request.param], tmp_path_factory.mktemp("release")
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this clone lacks commit {commit}: run `git fetch --unshallow`")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    venv.create(folder / ".venv", symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder / ".venv"}))
+    (packages / "release.pth").write_text(f"{folder}/lib\n{sysconfig.get_path('purelib')}\n")
+    return folder
+
+
+@pytest.fixture
+def old(release, loop):
+    """Runs a shell line with the release's commands, on the same config and state as `loop`."""
+    env = loop.env | {"PATH": f"{release}/bin:{loop.env['PATH']}"}
+    return lambda line: subprocess.run(line, shell=True, env=env, cwd=loop.home, capture_output=True)
+
+
+def kill_the_turn(loop):
+    for process in loop.processes("run-turn"):
+        process.kill()
+
+
+def files(repo):
+    return set(repo.git("ls-tree", "--name-only", BRANCH).split()) - {"README.md"}
+
+
+def test_an_interrupted_turn_and_the_comment_behind_it_are_each_answered_once(old, loop, repo, issue):
+    issue.comment("the-loop do\n$ touch first; echo First.; exit")
+    assert old("poll-once --wait").returncode == 0
+    assert files(repo) == {"first"}, "only the release commits what an agent leaves"
+    busy = loop.folder / "busy"
+    half = f"touch committed; git add .; git commit -qm Half; touch uncommitted {busy}; sleep 1000"
+    issue.comment(f"$ test -e {busy} || {{ {half}; }}; echo Second.")
+    old("poll-once")
+    eventually(busy.exists)
+    issue.comment("$ touch third; echo Third.")
+    assert old("fetch-events | route-events").returncode == 0
+    kill_the_turn(loop)
+    eventually(lambda: not loop.processes())
+
+    loop.run("validate-state")
+    loop.quiesce()
+    assert replies(issue) == ["First.", "Second.", "Third."]
+    assert files(repo) == {"first", "committed", "uncommitted", "third"}
+    assert len(repo.pulls) == 1
+    _, killed, continued, _ = loop.turns()
+    assert killed["turn_id"] == continued["turn_id"]
+
+
+def test_an_answer_that_was_saved_but_not_pushed_is_published(old, loop, hub, repo, issue):
+    def kill_before_the_push(request, stage):
+        if "git-receive-pack" in str(request.query):
+            hub.on_request = None
+            kill_the_turn(loop)
+            for process in loop.processes("push"):
+                process.kill()
+
+    hub.on_request = kill_before_the_push
+    issue.comment("the-loop do\n$ touch work; echo Saved.; exit")
+    old("poll-once --wait")
+    assert (hub.on_request, replies(issue)) == (None, [])
+
+    loop.quiesce()
+    assert replies(issue) == ["Saved."]
+    assert files(repo) == {"work"}
+    assert (len(loop.turns()), len(repo.pulls)) == (1, 1)
+
+
+def test_queued_writes_are_sent_and_a_review_reaches_the_item(old, loop, hub, repo, issue):
+    hub.fail("POST", "/(pulls|comments)$", 503, times=None)
+    issue.comment("the-loop do\n$ touch work; echo Queued.")
+    old("poll-once --wait")
+    assert (replies(issue), len(repo.pulls), files(repo)) == ([], 0, {"work"})
+    hub.faults.clear()
+
+    loop.quiesce()
+    (pull,) = repo.pulls
+    pull.comment("$ touch more; echo Reviewed.")
+    loop.quiesce()
+    assert (replies(issue), replies(pull)) == (["Queued."], ["Reviewed."])
+    assert files(repo) == {"work", "more"}
