@@ -4,7 +4,7 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from the_loop.rules.branch_policy import is_branch_name
+from the_loop.text.branch_names import is_branch_name
 from the_loop.text.command_parser import ParsedComment, is_address, parse
 from the_loop.text.keywords import Command, keyword
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 from the_loop.base.structs import Json, JsonStruct, Time
 from the_loop.model.forge_objects import Check, Item, Message
 from the_loop.model.refs import REPOSITORY_PATTERN, Ref
-from the_loop.rules.retry_backoff import Retry
+from the_loop.model.retry import Retry
 
 Name = Annotated[str, Meta(pattern=f"^{REPOSITORY_PATTERN}$")]
 

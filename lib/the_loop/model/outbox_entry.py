@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from the_loop.base.structs import JsonStruct, OutputStruct, Time
 from the_loop.model.refs import Ref
+from the_loop.model.retry import MINUTE, Retry, retry_after
 from the_loop.model.writes import EditPull, OpenPull, Post, React, Write
-from the_loop.rules.retry_backoff import MINUTE, Retry, retry_after
 
 # A refusal that names no reason in the write, such as an IP allow list's, holds later replies back this long.
 LONGEST_REFUSAL = timedelta(hours=1)

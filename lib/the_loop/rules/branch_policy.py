@@ -24,12 +24,6 @@ CI_PATHS = (
 """A push runs these with the repository's secrets, before anyone has reviewed them."""
 
 
-def is_branch_name(name: str) -> bool:
-    """By the rules of `git check-ref-format --branch`, and short enough to be a file's name."""
-    forbidden = r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|[./]$|(?:^|/)\.|\.lock(?:/|$)|^(?:@|HEAD)$"
-    return 0 < len(name) <= 255 and not re.search(forbidden, name)
-
-
 def branch_of(record: Record) -> str:
     """A new name after each merge, since the old branch could begin anew only by a force-push."""
     first, links = f"{_PREFIX}{record.ref.number}", record.pull_requests

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from the_loop.base.structs import JsonStruct
-from the_loop.rules.branch_policy import is_branch_name
+from the_loop.text.branch_names import is_branch_name
 from the_loop.text.keywords import (
     LOGIN_PATTERN,
     NAME_PATTERN,

@@ -24,11 +24,11 @@ from the_loop.model.events import (
 from the_loop.model.forge_objects import Check, Item, Message
 from the_loop.model.record import Poll, Record
 from the_loop.model.refs import Ref
+from the_loop.model.retry import retry_after
 from the_loop.model.triggers import check_id
 from the_loop.rules.branch_policy import issue_of_branch
 from the_loop.rules.failed_check_report import MOST_LOGS
 from the_loop.rules.help_replies import may_need_telling
-from the_loop.rules.retry_backoff import retry_after
 from the_loop.rules.trust import is_command, is_own, is_plainly_ours
 from the_loop.state.items import read_record
 from the_loop.state.path_kind import Unreadable

@@ -20,7 +20,7 @@ from the_loop.cycle.renamed_repositories import Renamed
 from the_loop.forge.protocol import Forge, Refused
 from the_loop.model.events import Checkpoint, Event, ItemEvent, ItemPollState, MessageEvent
 from the_loop.model.refs import Ref
-from the_loop.rules.retry_backoff import Retry, retry_after
+from the_loop.model.retry import Retry, retry_after
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
 

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from the_loop.rules.retry_backoff import retry_after
+from the_loop.model.retry import retry_after
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
