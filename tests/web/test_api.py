@@ -26,7 +26,7 @@ def test_the_api_shows_an_item_and_steers_it(serve, loop, issue):
     assert server.get("overview", text="farewell")["status"]["items"] == []
     detail = server.get("work-item", ref=ref)
     assert detail["output"] == "one red line"
-    assert "the agent is at work" in [moment["text"] for moment in detail["timeline"]]
+    assert "the agent began a turn" in [moment["text"] for moment in detail["timeline"]]
     assert [line["event"] for line in server.get("events", event="turn.*", limit=1)["events"]] == [
         "turn.ended"
     ]

@@ -148,10 +148,20 @@ class Moment(OutputStruct, frozen=True):
 
 _TIMELINE_WORDS = _WORDS | {
     Log.COMMAND_RUN: "{actor} said `{reason}`",
-    Log.WRITE_SENT: "sent a {reason} to the forge",
+    Log.NOTICE: "{why}",
+    Log.PUSHED: "pushed {detail:.12}",
+    Log.WRITE_SENT: "posted a comment",  # other writes are logged at the debug level, which is not shown
     Log.COMMENT_SETTLED: "{input} got no turn. {why}",
     Log.TURN_WAITING: "waits. {why}",
+    Log.TURN_STARTED: "the agent began a turn",
     Log.TURN_ENDED: "the turn is over: {reason}",
+    Log.PHASE: "reached `{detail}`{why}",
+}
+# A notice goes on to give advice, which is out of date by the time that it is history.
+_NOTICES: dict[str | None, str] = {each: each.meaning.partition(". ")[0] for each in Notice}
+_PHASE_STATES: dict[str | None, str] = {
+    "waiting": ", which waits for a person",
+    "escalated": ", where the agent needs help",
 }
 
 
@@ -168,6 +178,8 @@ def timeline(events: Sequence[Decision], comments: Sequence[CommentOutcome]) -> 
         else:
             comment = f"{fate.author}'s comment" if fate and fate.author else "a comment"
             why = fate.why if fate and fate.fate == event.outcome else None
+            if event.event in (Log.NOTICE, Log.PHASE):
+                why = (_NOTICES | _PHASE_STATES).get(event.reason)
             text = _sentence(_TIMELINE_WORDS, event, comment, why)
         error = event.detail if event.event in (Log.TURN_WAITING, Log.TURN_ENDED) else None
         moments.append(Moment(event.ts, event.level, text, fate.excerpt if fate else _excerpt(error or "")))

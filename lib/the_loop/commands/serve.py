@@ -60,7 +60,7 @@ def run(arguments: Namespace) -> int:
     import threading
 
     from the_loop.web.app import LOOPBACK, host_name, make_app
-    from the_loop.web.remote_instances import Other
+    from the_loop.web.remote_instances import RemoteInstance
     from the_loop.web.server import Server
     from the_loop.web.webhook_trigger import WebhookTrigger
 
@@ -74,7 +74,7 @@ def run(arguments: Namespace) -> int:
         raise InputError("--host must be an address, and --port from 0 to 65535")
     if any("/" in name for name in arguments.allow_host):
         raise InputError("--allow-host takes a name such as loop.example.com, not an address with a scheme")
-    others = [Other(url, Path(token_file)) for url, token_file in arguments.instance]
+    others = [RemoteInstance(url, Path(token_file)) for url, token_file in arguments.instance]
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, arguments.port), family=family)
@@ -83,13 +83,13 @@ def run(arguments: Namespace) -> int:
     except (TypeError, ValueError):  # how `socket` says that it cannot encode a name
         raise InputError("--host must be an address, or a host's name") from None
 
-    token, bell = own_token(config.root), WebhookTrigger(config.file, warn)
+    token, trigger = own_token(config.root), WebhookTrigger(config.file, warn)
     hosts = frozenset({host, *map(host_name, arguments.allow_host)})
-    app = make_app(config.file, token, hosts, secret, bell.ring, others)
+    app = make_app(config.file, token, hosts, secret, trigger.notify, others)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     # An instance that is down holds a thread until its timeout.
     server = Server(app, listener, threads=8 + 2 * len(others))
-    threading.Thread(target=bell.answer_for_ever, daemon=True).start()
+    threading.Thread(target=trigger.run_forever, daemon=True).start()
 
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     if host not in LOOPBACK:

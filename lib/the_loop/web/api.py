@@ -46,12 +46,12 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 class Route(NamedTuple):
     method: str
     name: str
-    ask: Any  # the query of a GET, or else the body
+    params: Any  # the query of a GET, or else the body
     answer: Any
     handler: Callable[[Config, Any], Any]
 
 
-class Refusal(LoopError):
+class HttpError(LoopError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -63,47 +63,47 @@ ROUTES: list[Route] = []
 def _route(method: str, name: str) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         types = handler.__annotations__
-        ROUTES.append(Route(method, name, types["ask"], types["return"], handler))
+        ROUTES.append(Route(method, name, types["params"], types["return"], handler))
         return handler
 
     return register
 
 
-def _ours(config: Config, text: str) -> Ref:
+def _watched_ref(config: Config, text: str) -> Ref:
     if not config.owns(ref := parse_ref(config, text)):
-        raise Refusal(404, f"{ref} is not in one of this instance's repositories")
+        raise HttpError(404, f"{ref} is not in one of this instance's repositories")
     return ref
 
 
 @_route("GET", "instance")
-def instance(config: Config, ask: schemas.Nothing) -> InstanceView:
+def instance(config: Config, params: schemas.Nothing) -> InstanceView:
     """The instance's name, mode and managed set."""
     return instance_view(config)
 
 
 @_route("GET", "work-items")
-def work_items(config: Config, ask: schemas.Paging) -> schemas.WorkItems:
-    """The records, with this machine's clocks joined, by repository and number."""
+def work_items(config: Config, params: schemas.Paging) -> schemas.WorkItems:
+    """The records, with this machine's polling times, by repository and number."""
     records, errors = clocked_records(config)
-    return schemas.WorkItems(len(records), tuple(records[ask.offset :][: ask.limit]), tuple(errors))
+    return schemas.WorkItems(len(records), tuple(records[params.offset :][: params.limit]), tuple(errors))
 
 
 @_route("GET", "overview")
-def board(config: Config, ask: schemas.Search) -> schemas.Board:
+def board(config: Config, params: schemas.Search) -> schemas.Board:
     """What `status` shows, with at most `limit` items for each of person, agent and nobody.
 
     An item that `text` names by its number, ref or address is listed even if it is not watched.
     """
-    status, policy, words = overview(config), policy_of(config), ask.text.casefold().split()
-    named = dict.fromkeys(owner_of(config.root, ref) for ref in refs_named(config, ask.text))
+    status, policy, words = overview(config), policy_of(config), params.text.casefold().split()
+    named = dict.fromkeys(owner_of(config.root, ref) for ref in refs_named(config, params.text))
     every = {ref: row_of(config.root, ref, policy) for ref in named} | {row.ref: row for row in status.items}
     rows, index = [], []
     counts: Counter[str] = Counter()
     for row in every.values():
         if matches := row.ref in named or _mentions(row, words):
             counts[row.next] += 1
-            rows += [row] * (counts[row.next] <= ask.limit)
-        if ask.index:
+            rows += [row] * (counts[row.next] <= params.limit)
+        if params.index:
             index.append(schemas.Listing(row.ref, row.next, row.ownership, row.started_at, matches))
     status = replace(status, items=tuple(rows))
     return schemas.Board(
@@ -117,9 +117,9 @@ def _mentions(row: Row, words: list[str]) -> bool:
 
 
 @_route("GET", "work-item")
-def work_item(config: Config, ask: schemas.One) -> schemas.Detail:
+def work_item(config: Config, params: schemas.One) -> schemas.Detail:
     """One item: what `status REF` shows, its place on the graph, and the agent's latest output."""
-    status = explain(config, _ours(config, ask.ref))
+    status = explain(config, _watched_ref(config, params.ref))
     update = load_item(config, status.item.ref)
     return schemas.Detail(
         status=status,
@@ -133,11 +133,11 @@ def work_item(config: Config, ask: schemas.One) -> schemas.Detail:
 
 
 def _controls(update: ItemUpdate) -> tuple[Command, ...]:
-    """A first start and an approval are left to the thread, where what they vouch for can be read."""
-    goes_on = update.status.command
-    if not (update.is_mine and goes_on in (*STARTS, Command.RESUME)):
-        goes_on = Command.PAUSE if update.is_running else None
-    return tuple(filter(None, (goes_on, Command.STOP if update.is_active else None)))
+    """A first start and an approval are left to the thread, where the user can read what they approve."""
+    command = update.status.command
+    if not (update.is_mine and command in (*STARTS, Command.RESUME)):
+        command = Command.PAUSE if update.is_running else None
+    return tuple(filter(None, (command, Command.STOP if update.is_active else None)))
 
 
 def _steps(config: Config, record: Record) -> tuple[schemas.Step, ...]:
@@ -171,20 +171,20 @@ def _output(config: Config, record: Record) -> str:
 
 
 @_route("GET", "events")
-def events(config: Config, ask: schemas.Filter) -> schemas.Events:
+def events(config: Config, params: schemas.Filter) -> schemas.Events:
     """The newest lines of the event log that match, oldest first. `event` may be a pattern: `turn.*`."""
-    ref = None if ask.ref is None else parse_ref(config, ask.ref)
+    ref = None if params.ref is None else parse_ref(config, params.ref)
     found = log_search.search(
-        config.root, ref=ref, event=ask.event, level=ask.level, since=ask.since, limit=ask.limit
+        config.root, ref=ref, event=params.event, level=params.level, since=params.since, limit=params.limit
     )
     return schemas.Events(tuple(found))
 
 
 @_route("GET", "spend")
-def spend(config: Config, ask: schemas.Period) -> schemas.Spend:
+def spend(config: Config, params: schemas.Period) -> schemas.Spend:
     """What turns cost on each of this machine's last days, as far back as the event log reaches."""
     today = datetime.now().date()
-    days = [today - timedelta(age) for age in reversed(range(ask.days))]
+    days = [today - timedelta(age) for age in reversed(range(params.days))]
     turns: dict[Any, list[Usage]] = {day: [] for day in days}
     since = datetime.combine(days[0], time()).astimezone()
     for line in log_search.search(config.root, event=Log.TURN_ENDED, since=since):
@@ -198,23 +198,28 @@ def spend(config: Config, ask: schemas.Period) -> schemas.Spend:
 
 
 @_route("POST", "control")
-def control(config: Config, ask: schemas.Steering) -> ClockedRecord:
+def control(config: Config, params: schemas.Steering) -> ClockedRecord:
     """Give a command, as `sessions` does."""
-    record = steer(config, _ours(config, ask.ref), Command(ask.command), API_ACTOR, ask.budget)
+    record = steer(
+        config, _watched_ref(config, params.ref), Command(params.command), API_ACTOR, params.budget
+    )
     Dispatcher(config).dispatch()
     return record
 
 
 @_route("PATCH", "scope")
-def scope(config: Config, ask: schemas.ScopeChange) -> InstanceView:
+def scope(config: Config, params: schemas.ScopeChange) -> InstanceView:
     """Change `instance.scope` in the config file, which keeps its comments and layout."""
-    add, remove = [_ours(config, ref) for ref in ask.add], [parse_ref(config, ref) for ref in ask.remove]
+    add, remove = (
+        [_watched_ref(config, ref) for ref in params.add],
+        [parse_ref(config, ref) for ref in params.remove],
+    )
     file = Path(os.path.realpath(config.file))
     with lock(LOCK.path(config.root, "config")):
         old, permissions = file.read_bytes(), file.stat().st_mode
         if not permissions & 0o200:
             raise InputError(f"{file} is read-only")
-        if (new := edit_scope(old, config.file, ask.mode and ask.mode.value, add, remove)) != old:
+        if (new := edit_scope(old, config.file, params.mode and params.mode.value, add, remove)) != old:
             write_whole(file, new)
             file.chmod(permissions)
     return instance_view(load_config(config.file))

@@ -21,10 +21,10 @@ from the_loop.forge.connect import connect
 from the_loop.forge.protocol import ForgeError, Refused
 from the_loop.model.refs import Ref
 from the_loop.text.sanitize_incoming import printable
-from the_loop.web.api import PREFIX, ROUTES, Refusal, Route
+from the_loop.web.api import PREFIX, ROUTES, HttpError, Route
 from the_loop.web.metrics import metrics
 from the_loop.web.openapi import description
-from the_loop.web.remote_instances import Other
+from the_loop.web.remote_instances import RemoteInstance
 from the_loop.web.schemas import Failure, Others, WebhookAck
 
 LONGEST_BODY = 2**16
@@ -53,8 +53,8 @@ def make_app(
     token: str,
     hosts: frozenset[str],
     secret: str,
-    ring: Callable[[Ref], None],
-    others: Sequence[Other],
+    notify: Callable[[Ref], None],
+    others: Sequence[RemoteInstance],
 ) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = LONGEST_BODY
@@ -63,48 +63,48 @@ def make_app(
         try:
             return load_config(file)
         except InputError as error:
-            raise Refusal(503, str(error)) from None
+            raise HttpError(503, str(error)) from None
 
     @app.before_request
     def guard() -> None:
-        # The webhook proves itself by its signature, so a tunnel to it opens nothing else.
+        # The webhook is authenticated by its signature, so a tunnel to it needs no --allow-host.
         if request.endpoint == "webhook":
             return
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
         if host_name(host) not in LOOPBACK | hosts:
-            raise Refusal(403, f"the host {host[:80]!r} is not allowed; name it with --allow-host")
+            raise HttpError(403, f"the host {host[:80]!r} is not allowed; name it with --allow-host")
         source = (origin or "").partition("://")[2]
         # Behind a proxy the two differ. On loopback, another port is another program.
         if origin is not None and source != host and source not in hosts - LOOPBACK:
-            raise Refusal(403, "requests from other sites are refused")
+            raise HttpError(403, "requests from other sites are refused")
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         admitted = scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode())
         if not admitted and request.endpoint not in ("page", "static"):
-            raise Refusal(401, "the bearer token is missing or wrong; it is in local/web-token")
+            raise HttpError(401, "the bearer token is missing or wrong; it is in local/web-token")
 
     @app.post("/webhook")
     def webhook() -> Response:
         if not secret:
-            raise Refusal(403, "the webhook is off, since `serve` was given no secret")
+            raise HttpError(403, "the webhook is off, since `serve` was given no secret")
         request.max_content_length = LONGEST_WEBHOOK
         try:
             settings = config()
             ref = connect(settings).parse_webhook(dict(request.headers), request.get_data(), secret)
         except Refused as error:
-            raise Refusal(403, str(error)) from None
-        except LoopError:  # the caller is a stranger as yet
-            raise Refusal(503, "this instance is not set up right; run `the-loop doctor` there") from None
+            raise HttpError(403, str(error)) from None
+        except LoopError:  # the caller is not authenticated yet, so it gets no details
+            raise HttpError(503, "this instance is not set up right; run `the-loop doctor` there") from None
         if ref and settings.owns(ref):
-            ring(ref)
+            notify(ref)
             return _json(WebhookAck(ref), 202)
         return _json(WebhookAck(None), 202)
 
     def answer(route: Route, number: int | None = None) -> Response:
         if number is None:
-            return _json(route.handler(config(), _question(route)))
+            return _json(route.handler(config(), _parse_request(route)))
         if number >= len(others):
-            raise Refusal(404, f"there is no instance {number}")
-        return _json(others[number].ask(route, _question(route)))
+            raise HttpError(404, f"there is no instance {number}")
+        return _json(others[number].forward(route, _parse_request(route)))
 
     for route in ROUTES:
         view = partial(answer, route)
@@ -122,7 +122,7 @@ def make_app(
         app.add_url_rule(path, name, show)
     for kind in (HTTPException, LoopError, OSError):
         app.register_error_handler(kind, _failure)
-    app.after_request(_harden)
+    app.after_request(_add_security_headers)
     return app
 
 
@@ -130,11 +130,11 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(encode(value), status, content_type="application/json")
 
 
-def _question(route: Route) -> Any:
+def _parse_request(route: Route) -> Any:
     try:
         if route.method == "GET":
-            return msgspec.convert(request.args.to_dict(), route.ask, strict=False)
-        return decode(request.get_data().decode("utf-8-sig"), route.ask)
+            return msgspec.convert(request.args.to_dict(), route.params, strict=False)
+        return decode(request.get_data().decode("utf-8-sig"), route.params)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{error}. See {PREFIX}/openapi.json") from None
 
@@ -143,10 +143,10 @@ def _failure(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _json(Failure(error.description or error.name), error.code or 500)
     usual = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 500)
-    return _json(Failure(printable(str(error))), error.status if isinstance(error, Refusal) else usual)
+    return _json(Failure(printable(str(error))), error.status if isinstance(error, HttpError) else usual)
 
 
-def _harden(response: Response) -> Response:
+def _add_security_headers(response: Response) -> Response:
     response.headers.update(HEADERS)
     if response.status_code == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

@@ -1,4 +1,4 @@
-"""The API's OpenAPI description, from the shapes that also give schemas/."""
+"""The API's OpenAPI description, from the types that also give schemas/."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def description() -> Json:
         Failure,
         Others,
         WebhookAck,
-        *(shape for route in ROUTES for shape in (route.ask, route.answer)),
+        *(shape for route in ROUTES for shape in (route.params, route.answer)),
     ]
     references, schemas = msgspec.json.schema_components(
         shapes,
@@ -31,7 +31,9 @@ def description() -> Json:
     def operation(summary: str | None, answer: Any, status: str = "200") -> Json:
         return {"summary": summary, "responses": {status: json_of(answer), "default": json_of(Failure)}}
 
-    webhook = operation("Ring for a cycle. The forge's signature stands for the token.", WebhookAck, "202")
+    webhook = operation(
+        "Start a cycle. The forge's signature takes the place of the token.", WebhookAck, "202"
+    )
     paths: Json = {
         "/webhook": {"post": webhook | {"security": []}},
         f"{PREFIX}/instances": {"get": operation("The other instances that this one shows.", Others)},
@@ -40,13 +42,13 @@ def description() -> Json:
     for route in ROUTES:
         own = operation(route.handler.__doc__, route.answer)
         if route.method == "GET":
-            query = schemas[known[route.ask]["$ref"].rpartition("/")[2]]
+            query = schemas[known[route.params]["$ref"].rpartition("/")[2]]
             own["parameters"] = [
                 {"name": name, "in": "query", "required": name in query["required"], "schema": schema}
                 for name, schema in query["properties"].items()
             ]
         else:
-            own["requestBody"] = json_of(route.ask) | {"required": True}
+            own["requestBody"] = json_of(route.params) | {"required": True}
         paths[f"{PREFIX}/{route.name}"] = {route.method.lower(): own}
         paths[f"{PREFIX}/instances/{{number}}/{route.name}"] = {
             "parameters": [number],

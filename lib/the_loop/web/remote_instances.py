@@ -12,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 
 from the_loop.base.errors import InputError
 from the_loop.base.structs import decode, encode, to_data
-from the_loop.web.api import PREFIX, Refusal, Route
+from the_loop.web.api import PREFIX, HttpError, Route
 from the_loop.web.schemas import Failure
 from the_loop.web.secrets import read_token
 
@@ -20,7 +20,7 @@ READ_SECONDS, WRITE_SECONDS = 10, 30
 LONGEST_ANSWER = 64 * 2**20
 
 
-class Other:
+class RemoteInstance:
     def __init__(self, url: str, token_file: Path) -> None:
         self.url, self._token_file = url.strip().rstrip("/"), token_file
         try:
@@ -28,7 +28,7 @@ class Other:
             plain = parts.hostname and parts.port != 0 and not re.search(r"[^!-~]|[@?#\\]", self.url)
         except ValueError:
             plain = False
-        if not plain:  # it is not repeated, since it may hold a token
+        if not plain:  # the error does not quote it, since it may hold a token
             raise InputError("--instance takes a plain address such as https://HOST, with no login, ? or #")
         loopback = re.fullmatch(r"localhost|::1|127(\.[0-9]{1,3}){3}", parts.hostname or "")
         if parts.scheme != "https" and not (parts.scheme == "http" and loopback):
@@ -37,25 +37,25 @@ class Other:
             )
         read_token(token_file)
 
-    def ask(self, route: Route, question: object) -> object:
+    def forward(self, route: Route, params: object) -> object:
         try:
-            status, body = self._send(route, question)
+            status, body = self._send(route, params)
             if status == 200:
                 return decode(body, route.answer)
             why = (
                 "it redirects, which is never followed" if status // 100 == 3 else decode(body, Failure).error
             )
         except (OSError, HTTPException) as error:
-            raise Refusal(502, f"{self.url} cannot be reached: {error}") from None
+            raise HttpError(502, f"{self.url} cannot be reached: {error}") from None
         except (ValueError, RecursionError) as error:
-            raise Refusal(
+            raise HttpError(
                 502, f"{self.url} does not answer as this version of the-loop does: {error}"
             ) from None
-        if status in (400, 404, 409):  # about the question, and not about the way there
-            raise Refusal(status, why)
-        raise Refusal(502, f"{self.url} answered {status}: {why}")
+        if status in (400, 404, 409):  # the request was at fault, not the connection
+            raise HttpError(status, why)
+        raise HttpError(502, f"{self.url} answered {status}: {why}")
 
-    def _send(self, route: Route, question: object) -> tuple[int, bytes]:
+    def _send(self, route: Route, params: object) -> tuple[int, bytes]:
         reads, path = route.method == "GET", f"{self._parts.path}{PREFIX}/{route.name}"
         seconds = READ_SECONDS if reads else WRITE_SECONDS
         deadline, body = time.monotonic() + seconds, bytearray()
@@ -66,9 +66,9 @@ class Other:
         kind = HTTPSConnection if self._parts.scheme == "https" else HTTPConnection
         with closing(kind(self._parts.netloc, timeout=seconds)) as connection:
             if reads:
-                connection.request("GET", f"{path}?{urlencode(to_data(question))}", headers=headers)
+                connection.request("GET", f"{path}?{urlencode(to_data(params))}", headers=headers)
             else:
-                connection.request(route.method, path, encode(question), headers)
+                connection.request(route.method, path, encode(params), headers)
             response = connection.getresponse()
             while chunk := response.read1(2**16):
                 body += chunk

@@ -1,4 +1,4 @@
-"""The doorbell: a webhook brings the next cycle forward. What is done is decided by that cycle alone."""
+"""Starts a cycle when a webhook names an item. The cycle alone decides what to do."""
 
 import subprocess
 import threading
@@ -20,39 +20,39 @@ from the_loop.state.items import ask_reread, owner_of
 from the_loop.state.paths import RECORD, THREAD
 from the_loop.state.sessions import cycle_lock
 
-# Anyone who can comment can make the forge ring. So rings spend an allowance of charged requests, which grows
-# back at a fifth of GitHub's 5,000 an hour; while it is overdrawn they wait, and cron's cycles go on.
+# Anyone who can comment can cause a webhook, so these cycles are rate-limited by a token bucket. It refills
+# at a fifth of GitHub's 5,000 requests an hour. While it is empty they wait, and cron's cycles go on.
 BURST = 200
 REQUESTS_A_SECOND = 1000 / 3600
 ITEMS_A_CYCLE = 10
-MOST_WAITING = 200
+MAX_QUEUED = 200
 
 
 class WebhookTrigger:
-    def __init__(self, file: Path, complain: Callable[[Iterable[str]], object]) -> None:
-        self._file, self._complain = file, complain
+    def __init__(self, file: Path, report: Callable[[Iterable[str]], object]) -> None:
+        self._file, self._report = file, report
         self._changed = threading.Condition()
-        self._rung: dict[Ref, None] = {}
+        self._queued: dict[Ref, None] = {}
         self._allowance, self._counted_at = float(BURST), time.monotonic()
 
-    def ring(self, ref: Ref) -> None:
+    def notify(self, ref: Ref) -> None:
         with self._changed:
-            if len(self._rung) < MOST_WAITING:  # the cycles that are due find the rest in the lists
-                self._rung[ref] = None
+            if len(self._queued) < MAX_QUEUED:  # scheduled cycles find the rest
+                self._queued[ref] = None
             self._changed.notify()
 
-    def answer_for_ever(self) -> None:
+    def run_forever(self) -> None:
         while True:
             # The turns that cycles start are our children. This reaps just those that nobody waits for.
             subprocess._cleanup()  # type: ignore[attr-defined]
             with self._changed:
-                if not self._changed.wait_for(lambda: self._rung, timeout=1):
+                if not self._changed.wait_for(lambda: self._queued, timeout=1):
                     continue
             try:
                 spent = self._cycle()
-            except Exception as error:  # a half-edited config, say; the next ring must still be heard
+            except Exception as error:  # a half-edited config, say; the next webhook must still be handled
                 spent = 1
-                self._complain([str(error)])
+                self._report([str(error)])
             time.sleep(self.spend(max(spent, 1), time.monotonic()))
 
     def spend(self, requests: int, at: float) -> float:
@@ -63,28 +63,28 @@ class WebhookTrigger:
 
     def _take(self) -> list[Ref]:
         with self._changed:
-            refs = list(islice(self._rung, ITEMS_A_CYCLE))
+            refs = list(islice(self._queued, ITEMS_A_CYCLE))
             for ref in refs:
-                del self._rung[ref]
+                del self._queued[ref]
         return refs
 
     def _cycle(self) -> int:
         refs = self._take()
         config = load_config(self._file)
-        owners, spent = _watched(config, refs)
+        owners, spent = _worth_reading(config, refs)
         while True:
-            # Under the lock, or a cycle that read the item before the ring would clear the note.
+            # Under the lock, or a cycle that read the item before the webhook would clear the request.
             with lock(cycle_lock(config.root)):
                 for ref in owners:
                     ask_reread(config.root, ref)
             summary = poll_once(config)
             if not summary.already_running:
-                self._complain(summary.errors)
+                self._report(summary.errors)
                 return spent + summary.charged
 
 
-def _watched(config: Config, refs: list[Ref]) -> tuple[list[Ref], int]:
-    """Those worth reading whole, which most of a repository is not; and the requests spent on telling."""
+def _worth_reading(config: Config, refs: list[Ref]) -> tuple[list[Ref], int]:
+    """The labelled or known items among `refs`, and how many requests it took to find them."""
     forge, policy, root = connect(config), policy_of(config), config.root
     found = []
     for ref in dict.fromkeys(owner_of(root, ref) for ref in refs):

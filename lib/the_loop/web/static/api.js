@@ -4,12 +4,12 @@ const READ_SECONDS = 15, WRITE_SECONDS = 60, RETRY_SECONDS = 3;
 
 export const access = { refused: false };
 
-export async function call(path, question = {}, method = "GET") {
+export async function call(path, params = {}, method = "GET") {
   const reads = method === "GET";
-  const response = await fetch(`api/v1/${path}${reads ? `?${new URLSearchParams(question)}` : ""}`, {
+  const response = await fetch(`api/v1/${path}${reads ? `?${new URLSearchParams(params)}` : ""}`, {
     method,
     headers: { Authorization: `Bearer ${encodeURI(sessionStorage.token ?? "")}` },
-    body: reads ? undefined : JSON.stringify(question),
+    body: reads ? undefined : JSON.stringify(params),
     signal: AbortSignal.timeout((reads ? READ_SECONDS : WRITE_SECONDS) * 1000),
   }).catch(() => Promise.reject(new Error("`the-loop serve` does not answer.")));
   access.refused = response.status === 401;
@@ -18,23 +18,23 @@ export async function call(path, question = {}, method = "GET") {
   return answer;
 }
 
-// The latest answer to `ask` is in `value`, or its failure in `error`. A failure drops the old value, so that
-// nothing outdated is shown as the present. Slow answers slow the pace.
+// The latest result of `load` is in `value`, or its failure in `error`. A failure drops the old value, so that
+// nothing outdated is shown as the present. After a slow response it waits longer.
 export class Poll {
   #timer; #latest; #stopped = false;
 
-  constructor(seconds, ask, onchange) {
-    Object.assign(this, { seconds, ask, onchange });
+  constructor(seconds, load, onchange) {
+    Object.assign(this, { seconds, load, onchange });
     this.refresh();
   }
 
   async refresh(forced = true) {
     clearTimeout(this.#timer);
     if (this.#stopped) return;
-    const mine = (this.#latest = {}), began = performance.now();
+    const request = (this.#latest = {}), began = performance.now();
     if (forced || !(document.hidden || access.refused)) {
-      const [value, error] = await this.ask().then((it) => [it], (it) => [undefined, it.message]);
-      if (mine !== this.#latest || this.#stopped) return;
+      const [value, error] = await this.load().then((it) => [it], (it) => [undefined, it.message]);
+      if (request !== this.#latest || this.#stopped) return;
       Object.assign(this, { value, error });
       this.onchange(value);
     }

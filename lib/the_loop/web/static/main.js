@@ -1,4 +1,4 @@
-// What the page knows, its addresses, and what its controls do.
+// The page's state, its URLs, and what its controls do.
 
 import { Poll, access, call, shareToken } from "./api.js";
 import { render } from "./dom.js";
@@ -18,8 +18,8 @@ function show() {
 
 function watch(url, number, all) {
   const it = { number, url, base: number ? `instances/${number - 1}/` : "", index: [] };
-  const ask = () => call(`${it.base}overview`, { text: state.text, limit: state.limit, index: all.length > 1 });
-  it.board = new Poll(3, ask, (board) => {
+  const load = () => call(`${it.base}overview`, { text: state.text, limit: state.limit, index: all.length > 1 });
+  it.board = new Poll(3, load, (board) => {
     if (board) Object.assign(it, { name: board.status.instance, index: board.index });
     state.listings = listingsOf(state.instances);
     show();
@@ -67,34 +67,34 @@ function go(address) {
 
 function itemPanel(ref, on) {
   const it = { ref, opener: `item ${ref}` };
-  async function ask() {
+  async function load() {
     const instance = state.instances[on] ?? ownerOf(state, it.ref);
     if (!instance) return undefined;
     const detail = await call(`${instance.base}work-item`, { ref: it.ref });
     it.ref = detail.status.item.ref; // in full; and a pull request stands for its item
     return { ...detail, instance };
   }
-  return Object.assign(it, { poll: new Poll(1, ask, show) });
+  return Object.assign(it, { poll: new Poll(1, load, show) });
 }
 
 function scopePanel(number) {
-  async function ask() {
+  async function load() {
     const instance = state.instances[number];
     if (!instance && state.instances.length) throw new Error("There is no such instance.");
     return instance && { ...(await call(`${instance.base}instance`)), instance };
   }
-  return { opener: `scope ${number}`, poll: new Poll(3, ask, show) };
+  return { opener: `scope ${number}`, poll: new Poll(3, load, show) };
 }
 
 // One change at a time, to the instance that the panel shows. True if it was accepted.
 async function change(panel, path, body, method) {
   if (panel.busy) return false;
-  const { instance } = panel.poll.value, rest = new Promise((done) => setTimeout(done, BUSY_MILLISECONDS));
+  const { instance } = panel.poll.value, cooldown = new Promise((done) => setTimeout(done, BUSY_MILLISECONDS));
   Object.assign(panel, { busy: true, refusal: "" });
   show();
   panel.refusal = await call(instance.base + path, body, method).then(() => "", (error) => error.message);
   instance.board.refresh();
-  await rest;
+  await cooldown;
   await panel.poll.refresh();
   panel.busy = false;
   show();

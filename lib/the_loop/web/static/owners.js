@@ -20,7 +20,7 @@ export function listingsOf(instances) {
   return byRef;
 }
 
-// The instance to ask about a ref; undefined while that cannot be told yet.
+// The instance to query about a ref; undefined while that cannot be told yet.
 export function ownerOf({ instances, listings }, ref) {
   if (instances.length === 1) return instances[0];
   if (listings.has(ref)) return listings.get(ref)[0].instance;
@@ -30,7 +30,7 @@ export function ownerOf({ instances, listings }, ref) {
 }
 
 // The other instances that are at work on the same item.
-export const rivalsOf = ({ listings }, ref, instance) =>
+export const otherOwnersOf = ({ listings }, ref, instance) =>
   (listings.get(ref) ?? [])
     .filter((it) => it.instance !== instance && it.ownership === "here" && it.next !== "nobody")
     .map((it) => it.instance);

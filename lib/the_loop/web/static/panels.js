@@ -1,7 +1,7 @@
 // The side panel: one item, or one instance's scope.
 
 import { h, link } from "./dom.js";
-import { rivalsOf } from "./owners.js";
+import { otherOwnersOf } from "./owners.js";
 import { ago, badge, nameOf, plural, shortRef, usd, words } from "./words.js";
 
 const MODES = {
@@ -9,7 +9,7 @@ const MODES = {
   addressed: "Takes new items only when a comment names it.",
   locked: "Takes no new items, but for those declared.",
 };
-const FATE_TONES = { "gave-up": "error", "control-rejected": "warning", "control-ambiguous": "warning" };
+const OUTCOME_TONES = { "gave-up": "error", "control-rejected": "warning", "control-ambiguous": "warning" };
 
 const frame = (key, heading, actions, ...body) =>
   h("aside", { key, id: "panel", class: "card", tabindex: -1, "aria-labelledby": "panel-title" },
@@ -38,7 +38,7 @@ export function itemPanel(state, actions) {
     row.turns > 0 && plural(row.turns, "turn"),
     tokens > 0 && plural(tokens, "token"),
   ];
-  const rival = (it) =>
+  const otherOwner = (it) =>
     h("p", { class: "problem line" }, `${nameOf(it)} has started it too.`,
       h("button", { onclick: () => actions.open(row.ref, it) }, "Show it there"));
   return frame("item", row.title || shortRef(row.ref), actions,
@@ -50,12 +50,12 @@ export function itemPanel(state, actions) {
     error && log("Error", error),
     controls(panel, detail, actions),
     alert(panel.refusal),
-    h("div", {}, rivalsOf(state, row.ref, detail.instance).map(rival)),
+    h("div", {}, otherOwnersOf(state, row.ref, detail.instance).map(otherOwner)),
     detail.steps.length > 0 && part("Workflow",
       h("ol", { class: "steps" }, detail.steps.map(step)), h("p", { class: "quiet legend" }, "◇ A person decides")),
     detail.output && detail.output !== error && part(row.turnRunning ? "Live output" : "Last turn’s output", log("Output", detail.output)),
     comments.length > 0 && part("Comments", h("ol", { class: "timeline" }, comments.toReversed().map(comment))),
-    detail.timeline.length > 0 && part("Timeline", h("ol", { class: "timeline" }, detail.timeline.toReversed().map(moment))));
+    detail.timeline.length > 0 && part("Timeline", h("ol", { class: "timeline" }, detail.timeline.toReversed().map(timelineEntry))));
 }
 
 function controls(panel, { controls, budget, status: { item: row } }, actions) {
@@ -76,11 +76,11 @@ function controls(panel, { controls, budget, status: { item: row } }, actions) {
 const step = ({ node, human, state }) =>
   h("li", { class: human ? `${state} human` : state, "aria-current": state === "current" && "step", title: state }, node);
 
-const moment = ({ at, level, text, excerpt }) => h("li", { class: level }, when(at), h("div", {}, words(text), quote(excerpt)));
+const timelineEntry = ({ at, level, text, excerpt }) => h("li", { class: level }, when(at), h("div", {}, words(text), quote(excerpt)));
 
 const comment = ({ id, at, author, url, excerpt, fate, why }) =>
   h("li", { key: id }, when(at),
-    h("div", {}, link(url, author ?? "A failed check"), quote(excerpt), h("div", { class: `quiet ${FATE_TONES[fate] ?? ""}` }, words(why))));
+    h("div", {}, link(url, author ?? "A failed check"), quote(excerpt), h("div", { class: `quiet ${OUTCOME_TONES[fate] ?? ""}` }, words(why))));
 
 export function scopePanel({ panel }, actions) {
   const scope = panel.poll.value, change = (what) => actions.scope(panel, what);

@@ -1,7 +1,7 @@
 // The page, as a function of the state.
 
 import { h } from "./dom.js";
-import { rivalsOf } from "./owners.js";
+import { otherOwnersOf } from "./owners.js";
 import { itemPanel, scopePanel } from "./panels.js";
 import { spend } from "./spend.js";
 import { ago, badge, count, nameOf, shortRef, usd, words } from "./words.js";
@@ -90,10 +90,10 @@ function groups(state, actions) {
 }
 
 function item(instance, row, state, actions) {
-  const id = `item ${row.ref}`, rivals = rivalsOf(state, row.ref, instance);
+  const id = `item ${row.ref}`, otherOwners = otherOwnersOf(state, row.ref, instance);
   const facts = [
     row.title && shortRef(row.ref),
-    state.instances.length > 1 && row.ownership === "here" && [instance, ...rivals].map(nameOf).join(" and "),
+    state.instances.length > 1 && row.ownership === "here" && [instance, ...otherOwners].map(nameOf).join(" and "),
     !row.state.includes(row.phase) && row.phase,
     row.pending && `${count(row.pending)} pending`,
   ];
