@@ -59,6 +59,18 @@ def test_comments_that_do_not_fit_wait_for_the_next_turn_whole_and_in_order(loop
     assert sorted(bodies, key=given.index) == bodies
 
 
+@pytest.mark.parametrize("grows", ["<quoted", "![](x)"])
+def test_the_limit_holds_for_text_that_grows_when_it_is_quoted(loop, issue, grows):
+    for _ in range(10):
+        issue.comment(grows * (29_000 // len(grows)), "mallory")
+    issue.comment("the-loop do")
+    for _ in range(4):
+        issue.comment("word " * 8000)
+    loop.poll()
+    assert max(map(len, loop.prompts())) <= PROMPT_CHARACTERS
+    assert "".join(loop.prompts()).count("word " * 7999) == 4
+
+
 def test_what_outsiders_write_after_the_start_is_not_stored(loop, hub, running):
     before = state_bytes(loop)
     hub.advance(5)

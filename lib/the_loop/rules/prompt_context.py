@@ -12,9 +12,11 @@ from the_loop.model.refs import Ref
 from the_loop.model.thread import TICKET, AuthorRole, FailedCheck, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.model.writes import is_agent_reply
-from the_loop.rules.failed_check_report import REPORT_CHARACTERS
+from the_loop.rules.failed_check_report import REPORT_CHARACTERS, report
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.keywords import Command
+from the_loop.text.sanitize_incoming import quote
+from the_loop.text.sanitize_outgoing import block
 
 PROMPT_CHARACTERS = 500_000
 HISTORY_CHARACTERS = 300_000
@@ -88,8 +90,11 @@ def context_of(
     inputs = [
         Input(id, update.comments.get(id), update.failed_checks.get(id), id in update.attempts) for id in ids
     ]
-    room = PROMPT_CHARACTERS - _INSTRUCTIONS - taken - (len(ticket.title + ticket.body) if ticket else 0)
-    room -= REPORT_CHARACTERS if any(each.failure for each in inputs) else 0
+    room = PROMPT_CHARACTERS - _INSTRUCTIONS - taken
+    if ticket:
+        room -= len(text := f"{ticket.title}\n\n{ticket.body}") + (0 if ticket.trusted else _growth(text))
+    if failures := [each.failure for each in inputs if each.failure]:
+        room -= REPORT_CHARACTERS + _growth(block(report(failures)))
     history = _newest_that_fit(filter(_has_text, unheard), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
     return Context(
         ref=update.ref,
@@ -100,14 +105,27 @@ def context_of(
         ticket=ticket,
         history=history,
         omitted=len(unheard) - len(history),
-        inputs=tuple(_oldest_that_fit(inputs, room - sum(size_of(said.message) for said in history))),
+        inputs=tuple(_oldest_that_fit(inputs, room - sum(map(_size_in_prompt, history)))),
     )
 
 
 def size_of(message: Message) -> int:
-    """In a prompt, with its headings."""
+    """With the headings that it gets in a prompt."""
     notes = (400 + len(note.path) + len(note.body) + len(note.hunk) for note in message.notes)
     return 300 + len(message.body) + sum(notes)
+
+
+def _size_in_prompt(said: StoredComment) -> int:
+    message = said.message
+    quoted = [block(note.hunk) for note in message.notes]
+    if said.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+        quoted += [message.body, *(note.body for note in message.notes)]
+    return size_of(message) + sum(map(_growth, quoted))
+
+
+def _growth(text: str) -> int:
+    """What escaping adds to it as a quotation, which can be as much again."""
+    return max(len(quote(text, "")) - len(quote("", "")) - len(text), 0)
 
 
 def _has_text(said: StoredComment) -> bool:
@@ -125,7 +143,7 @@ def _newest_that_fit(thread: Iterable[StoredComment], room: int) -> tuple[Stored
     for said in sorted(
         thread, key=lambda said: (said.role is AuthorRole.MAINTAINER, said.message.created_at), reverse=True
     ):
-        if (size := size_of(said.message)) <= room:
+        if size_of(said.message) <= room and (size := _size_in_prompt(said)) <= room:
             kept.append(said)
             room -= size
     return tuple(sorted(kept, key=lambda said: (said.message.created_at, said.message.number)))
@@ -138,8 +156,8 @@ def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
         if each.said is None:
             yield each
             continue
-        said = _with_short_hunks(each.said) if is_first and size_of(each.said.message) > room else each.said
-        room -= size_of(said.message)
+        said = _with_short_hunks(each.said) if is_first and _size_in_prompt(each.said) > room else each.said
+        room -= _size_in_prompt(said)
         if is_first or room >= 0:
             yield replace(each, said=said)
         is_first = False
