@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 from the_loop.agents.claude import PLACEHOLDERS, ClaudeAgent
-from the_loop.agents.protocol import Ending, Request, SandboxPolicy
+from the_loop.agents.protocol import Request, SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
 AGENT = ClaudeAgent(AgentSpec())

@@ -5,9 +5,10 @@ from datetime import date, datetime, time
 
 import pytest
 from the_loop.agents.codex import CodexAgent, CodexListener
-from the_loop.agents.protocol import Ending, Request
+from the_loop.agents.protocol import Request
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
 STARTED = {"type": "thread.started", "thread_id": "t1"}

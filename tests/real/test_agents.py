@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from the_loop.agents.claude import PLACEHOLDERS, temp_folder
-from the_loop.agents.protocol import Ending, Request
+from the_loop.agents.protocol import Request
 from the_loop.agents.registry import adapter
 from the_loop.config.settings import (
     AgentSettings,
@@ -24,6 +24,7 @@ from the_loop.config.settings import (
     SandboxSettings,
     StateSettings,
 )
+from the_loop.model.ending import Ending
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
 from the_loop.sandbox.run import run_agent

@@ -30,9 +30,9 @@ def turn(effect):
 
 def answer(update, status="waiting"):
     update.deliver(update.unparked, "turn")
-    update.set(turns=1)
+    update.record = replace(update.record, turns=1)
     if update.record.run.mode == "start":
-        update.set(graph=Position("full", "a-node", status))
+        update.record = replace(update.record, graph=Position("full", "a-node", status))
 
 
 def give_up(update):
@@ -41,7 +41,7 @@ def give_up(update):
 
 
 def overspend(update):
-    update.set(usage=Usage(usd=update.budget_usd + 25))
+    update.record = replace(update.record, usage=Usage(usd=update.budget_usd + 25))
     update.pause_at_limit(Notice.OVER_BUDGET, "turn")
 
 
@@ -59,7 +59,7 @@ def pull_request(state):
 
 def hold(update):
     answer(update)
-    update.set(held=HeldPush("digest", update.now))
+    update.record = replace(update.record, held=HeldPush("digest", update.now))
 
 
 CONTROL = [*(say(f"the-loop {each}") for each in ("do", "stop", "pause", "resume")), turn(answer)]
@@ -205,7 +205,9 @@ def test_nobody_is_told_to_merge_a_pull_request_that_was_closed():
 
 def held_later(talk):
     talk.say("the-loop do")
-    talk.update.set(held=HeldPush("digest", talk.now.replace(second=30, minute=talk.now.minute + 1)))
+    talk.update.record = replace(
+        talk.update.record, held=HeldPush("digest", talk.now.replace(second=30, minute=talk.now.minute + 1))
+    )
 
 
 # How it comes about, the command, and what its reply tells a person to do.

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 from the_loop.model.forge_objects import ReviewComment
 from the_loop.rules.instance_scope import Instance, Mode
 from the_loop.text.command_parser import parse
@@ -58,7 +59,7 @@ def running(**policy):
     talk = Conversation(**policy)
     talk.say("the-loop do")
     talk.update.deliver(talk.record.pending, "turn")
-    talk.update.set(turns=1)
+    talk.update.record = replace(talk.update.record, turns=1)
     return talk
 
 

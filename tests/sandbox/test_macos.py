@@ -6,7 +6,7 @@ On Linux the keeper is made to behave so.
 import sys
 
 import pytest
-from the_loop.agents.protocol import Ending
+from the_loop.model.ending import Ending
 from the_loop.sandbox.process import supervise
 
 from tests.support.workspaces import agent, new_home, running_in, workspace

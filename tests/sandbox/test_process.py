@@ -8,9 +8,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from the_loop.agents.protocol import Answer, Ending, Request
+from the_loop.agents.protocol import Answer, Request
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.sandbox.process.supervise import end_survivors
 from the_loop.sandbox.run import (
     OUTPUT_LIMIT,

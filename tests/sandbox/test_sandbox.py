@@ -11,9 +11,10 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from the_loop.agents.protocol import Ending, Request
+from the_loop.agents.protocol import Request
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec, CommitSettings
+from the_loop.model.ending import Ending
 from the_loop.sandbox.egress_proxy import allows
 from the_loop.sandbox.policy.build import build_policy
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand

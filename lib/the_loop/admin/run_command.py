@@ -127,14 +127,12 @@ def _lacks_budget(update: ItemUpdate, command: Command, budget: float | None) ->
 
 
 def _why_not(update: ItemUpdate, command: Command, has_session: bool) -> str | None:
-    instance, control = update.policy.instance, update.record.control
-    owner = instance.other_owner(control, update.elsewhere)
+    instance, control, owner = update.policy.instance, update.record.control, update.other_owner
     if command is Command.CLEANUP and has_session and not update.belongs_to_other:
         return None  # even if it has moved on: what it left here is ours to release
     if owner and command not in STARTS:
         return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"
-    managed = update.is_mine or (has_session and not owner) or update.ref in instance.work_items
-    if instance.mode is Mode.LOCKED and not managed:
+    if instance.mode is Mode.LOCKED and not update.is_managed(has_session=has_session):
         why = instance.warning or "this instance is locked"
         return f"{why}. To let it take this item, list it in instance.scope.workItems"
     if update.item is None and control is None:

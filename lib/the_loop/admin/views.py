@@ -80,7 +80,9 @@ def instance_view(config: Config, records: Sequence[ClockedRecord] | None = None
     instance = policy_of(config).instance
     records = clocked_records(config)[0] if records is None else records
     taken = {*Ref.from_slugs(SESSION.keys(config.root)), *(each.ref for each in records if each.control)}
-    managed = instance.work_items | (taken - {each.ref for each in records if each.elsewhere})
+    owners = {each.ref: each.elsewhere for each in records}
+    known = instance.work_items | taken
+    managed = (ref for ref in known if instance.manages(ref, owners.get(ref), is_taken=ref in taken))
     return InstanceView(
         instance.name, instance.mode, instance.warning, _in_order(instance.work_items), _in_order(managed)
     )

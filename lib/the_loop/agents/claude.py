@@ -12,9 +12,10 @@ from typing import Any
 
 from the_loop.agents.account_faults import WAIT, ShellWatch, remedy
 from the_loop.agents.common import claude_home, event, no_result, printable, since, tighten
-from the_loop.agents.protocol import Answer, Ending, Invocation, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Request, SandboxPolicy
 from the_loop.base.structs import Json
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
 # Where one of these is missing from the checkout, the sandbox mounts a device there, which git cannot add.

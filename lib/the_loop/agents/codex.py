@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from the_loop.agents.account_faults import ShellWatch, remedy
 from the_loop.agents.common import codex_home, event, is_plain, no_result, printable, since, tighten
-from the_loop.agents.protocol import Answer, Ending, Invocation, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Request, SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import Json
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
 _LOGIN = ("OPENAI_", "CODEX_HOME", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE")

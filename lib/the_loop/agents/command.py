@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from the_loop.agents.protocol import Answer, Ending, Invocation, Listener, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Listener, Request, SandboxPolicy
 from the_loop.base.errors import InputError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 
 REPLY_LIMIT = 1_000_000
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
 from the_loop.base.structs import JsonStruct
+from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
 
@@ -31,17 +31,6 @@ class Request(JsonStruct, frozen=True):
     budget_tokens: int | None = None  # what it may use, if the agent reports no money
     read_only: bool = False  # the checkout must not change
     hooks: Mapping[str, tuple[str, ...]] = {}  # argv by "SessionStart" and "Stop", for agents that have hooks
-
-
-class Ending(StrEnum):
-    ANSWERED = "answered"
-    FAILED = "failed"
-    UNAVAILABLE = "unavailable"  # a usage limit, an expired login or no network: not the input's fault
-    FORGOTTEN = "forgotten"  # the conversation cannot be resumed
-    OVER_BUDGET = "over-budget"
-    TIMED_OUT = "timed-out"
-    STALLED = "stalled"
-    STOPPED = "stopped"
 
 
 class Answer(JsonStruct, frozen=True):

@@ -8,7 +8,6 @@ from typing import Literal
 from msgspec.structs import replace
 
 from the_loop.agents.known_secrets import redactor
-from the_loop.base.structs import JsonStruct
 from the_loop.config.repo_config import HARNESS_FILE, RepoConfig
 from the_loop.config.settings import Config
 from the_loop.git.checkout import Broken, Checkout, Commits, Tips
@@ -22,6 +21,7 @@ from the_loop.git.sync import synced_head
 from the_loop.git.worktree import Worktree
 from the_loop.model.forge_objects import Pull, Repository
 from the_loop.model.left_out import Kind, Leftover, Reason, Unfinished
+from the_loop.model.push import Push
 from the_loop.model.record import Record
 from the_loop.rules.branch_policy import branch_of
 from the_loop.sandbox.process.supervise import Network
@@ -30,19 +30,6 @@ from the_loop.sandbox.run import run_confined
 
 class NoBase(GitError):
     pass
-
-
-class Push(JsonStruct, frozen=True):
-    result: Literal["nothing-new", "pushed", "conflict", "secret", "held", "refused", "delayed"]
-    head: str | None = None
-    # For `held`, the changes to CI files; for `secret`, its places; for `refused` and `delayed`, why.
-    detail: str = ""
-    diff: str = ""  # for `held`, what a person is asked to let through
-
-    @property
-    def is_out(self) -> bool:
-        """The forge has all the commits of the checkout's branch."""
-        return self.result in ("pushed", "nothing-new")
 
 
 class Branch:

@@ -1,6 +1,6 @@
 """One line of the event log, and of `route-events`' output."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.outcomes import Log, Outcome
@@ -22,3 +22,15 @@ class Decision(JsonStruct, frozen=True):
     turn: str | None = None
     usage: Usage | None = None
     detail: str | None = None
+
+
+class LogFields(TypedDict, total=False):
+    """What a caller may add to a line of the log."""
+
+    reason: str | None
+    comment_id: str | None
+    outcome: Outcome | None
+    actor: str | None
+    turn: str | None
+    usage: Usage | None
+    detail: str | None

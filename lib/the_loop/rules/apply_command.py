@@ -81,7 +81,7 @@ def apply_command(update: ItemUpdate, request: CommandRequest) -> Rejection | No
     if rejection := _EFFECTS[request.command](update, request):
         return rejection
     if request.budget is not None:
-        update.set(budget_usd=request.budget)
+        update.record = replace(update.record, budget_usd=request.budget)
     comment = request.id if request.source == "comment" else None
     update.log(
         Log.COMMAND_RUN,
@@ -95,7 +95,11 @@ def apply_command(update: ItemUpdate, request: CommandRequest) -> Rejection | No
 
 def _record_command(update: ItemUpdate, request: CommandRequest) -> None:
     name = update.policy.instance.name
-    update.set(control=Control(request.command, request.source, request.actor, request.at, name), notice=None)
+    update.record = replace(
+        update.record,
+        control=Control(request.command, request.source, request.actor, request.at, name),
+        notice=None,
+    )
     if request.command in STARTS:  # nothing else claims an item
         update.elsewhere = None
         withdraw_claim(update)
@@ -154,7 +158,9 @@ def _start(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
         after_merge=kept.after_merge,
     )
     _record_command(update, request)
-    update.set(run=run, graph=before.graph if goes_on else None, ended=None, fixes=())
+    update.record = replace(
+        update.record, run=run, graph=before.graph if goes_on else None, ended=None, fixes=()
+    )
     take_snapshot(update, request.at)
     update.rearm(list(update.gave_up), "new-start")
     if not goes_on:
@@ -170,7 +176,7 @@ def _pause(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if not update.is_active:
         return Rejection.NOT_RUNNING
     if not update.record.is_paused:
-        update.set(set_aside=())
+        update.record = replace(update.record, set_aside=())
     _record_command(update, request)
     update.settle_pending(Outcome.SESSION_PAUSED)
     if (said := update.comments.get(request.id)) and (said.message.body or said.message.notes):
@@ -203,7 +209,7 @@ def _execute(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if update.is_running and held:
         if request.at < held.at:
             return Rejection.CHANGED
-        update.set(held=replace(held, released=True))
+        update.record = replace(update.record, held=replace(held, released=True))
     elif update.is_running and position and position.needs_person:
         update.queue(Trigger.EXECUTE.id(request.id))  # `run-turn` judges it, since that takes the commits
     else:
@@ -212,12 +218,14 @@ def _execute(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
 
 
 def _add_collaborators(update: ItemUpdate, request: CommandRequest) -> None:
-    update.set(collaborators=dict.fromkeys(request.logins, request.at) | update.record.collaborators)
+    update.record = replace(
+        update.record, collaborators=dict.fromkeys(request.logins, request.at) | update.record.collaborators
+    )
 
 
 def _remove_collaborators(update: ItemUpdate, request: CommandRequest) -> None:
     kept = {login: at for login, at in update.record.collaborators.items() if login not in request.logins}
-    update.set(collaborators=kept)
+    update.record = replace(update.record, collaborators=kept)
 
 
 _EFFECTS: dict[Command, Callable[[ItemUpdate, CommandRequest], Rejection | None]] = {

@@ -62,17 +62,17 @@ def ask_to_claim(update: ItemUpdate) -> None:
 def withdraw_claim(update: ItemUpdate) -> None:
     """A later start has settled who has the item."""
     if update.record.open_claim:
-        update.set(claim=None)
+        update.record = replace(update.record, claim=None)
 
 
 def settle_claim(update: ItemUpdate, claim: Claim, winner: PostedClaim, claimant: str) -> None:
     if update.record.claim != claim:  # another start has come meanwhile
         return
     if winner.by == claimant:
-        update.set(claim=replace(claim, by=claimant))
+        update.record = replace(update.record, claim=replace(claim, by=claimant))
         return
     update.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
-    update.set(claim=None, control=None, notice=None)
+    update.record = replace(update.record, claim=None, control=None, notice=None)
     update.elsewhere = Elsewhere(winner.instance, claim.at, by_claim=True)
     update.log(Log.ITEM_LET_GO, reason=winner.instance)
 

@@ -27,6 +27,10 @@ class Instance(JsonStruct, frozen=True):
         """What an unnamed instance started is nobody else's, so that naming an instance keeps its items."""
         return name is not None and name != self.name
 
+    def manages(self, ref: Ref, other_owner: str | None, *, is_taken: bool) -> bool:
+        """It is listed in the config, or has a session or a recorded command here and no other owner."""
+        return ref in self.work_items or (is_taken and not other_owner)
+
     def other_owner(self, control: Control | None, elsewhere: Elsewhere | None) -> str | None:
         """The other instance that has an item: by the last start that was heard here, else by its record."""
         if elsewhere:
@@ -46,7 +50,7 @@ def instance_of(name: str | None, mode: str, work_items: Sequence[Ref]) -> Insta
 
 
 def judge_scope(
-    addresses: Sequence[str], instance: Instance, *, managed: bool, anothers: bool
+    addresses: Sequence[str], instance: Instance, *, managed: bool, is_elsewhere: bool
 ) -> Outcome | None:
     """Return why this instance leaves the event alone, or None if it takes it."""
     if len(addresses) > 1 or not all(map(is_address, addresses)):
@@ -55,7 +59,7 @@ def judge_scope(
         return Outcome.ADDRESSED_ELSEWHERE
     if managed:
         return None
-    if not addresses and anothers:
+    if not addresses and is_elsewhere:
         return Outcome.ADDRESSED_ELSEWHERE
     if instance.mode is Mode.LOCKED:
         return Outcome.INSTANCE_LOCKED

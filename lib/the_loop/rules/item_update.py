@@ -5,13 +5,13 @@ It gathers the new record and thread, the decisions and the forge writes. `state
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Any
+from typing import Unpack
 
 from msgspec.structs import replace
 
-from the_loop.model.log_entry import Decision, Level
+from the_loop.model.log_entry import Decision, Level, LogFields
 from the_loop.model.outcomes import REFUSALS, Drop, Log, Notice, Outcome
-from the_loop.model.record import Control, Poll, Record
+from the_loop.model.record import Poll, Record
 from the_loop.model.thread import Thread
 from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
 from the_loop.model.writes import Post, Write
@@ -56,10 +56,7 @@ class ItemUpdate:
         said = {id: each for id, each in self.comments.items() if each.is_readable(self.record.snapshot)}
         return Thread(self.item, self.ticket, said, failures, dict(self.outcomes), self.elsewhere)
 
-    def set(self, **sections: Any) -> None:
-        self.record = replace(self.record, **sections)
-
-    def log(self, event: Log, level: Level = "info", **fields: Any) -> None:
+    def log(self, event: Log, level: Level = "info", **fields: Unpack[LogFields]) -> None:
         self.decisions.append(Decision(self.now, event, level, self.ref, **fields))
 
     @property
@@ -68,8 +65,16 @@ class ItemUpdate:
         return self.record.control is not None and self.policy.instance.is_other(self.record.control.instance)
 
     @property
+    def other_owner(self) -> str | None:
+        return self.policy.instance.other_owner(self.record.control, self.elsewhere)
+
+    @property
     def is_mine(self) -> bool:
-        return self.record.control is not None and not self.belongs_to_other and not self.elsewhere
+        return self.record.control is not None and not self.other_owner
+
+    def is_managed(self, *, has_session: bool) -> bool:
+        is_taken = has_session or self.record.control is not None
+        return self.policy.instance.manages(self.ref, self.other_owner, is_taken=is_taken)
 
     @property
     def is_running(self) -> bool:
@@ -134,11 +139,13 @@ class ItemUpdate:
 
     def put_aside(self, id: str) -> None:
         if self.record.set_aside is not None:
-            self.set(set_aside=(*self.record.set_aside, id))
+            self.record = replace(self.record, set_aside=(*self.record.set_aside, id))
 
     def deliver(self, ids: Collection[str], turn: str) -> None:
         if self.record.set_aside:  # a turn that runs at the pause goes on, and may leave nothing to resume
-            self.set(set_aside=tuple(id for id in self.record.set_aside if id not in ids))
+            self.record = replace(
+                self.record, set_aside=tuple(id for id in self.record.set_aside if id not in ids)
+            )
             if not self.record.has_work_left:
                 self.withdraw(Trigger.RESUME)
         for id in ids:
@@ -147,7 +154,7 @@ class ItemUpdate:
         if turn and self.gave_up:
             # This turn stands in for a failed start or phase. A failed comment is still unanswered.
             self.gave_up = {id: version for id, version in self.gave_up.items() if comes_from_forge(id)}
-            self.set(recovered=True)
+            self.record = replace(self.record, recovered=True)
 
     def withdraw(self, *triggers: Trigger) -> None:
         for id in [id for id in self.pending if trigger_of(id) in triggers]:
@@ -172,7 +179,7 @@ class ItemUpdate:
                 del self.attempts[id], self.pending[id]
                 self.gave_up[id] = self.policy.version
                 self.log(Log.COMMENT_FAILED, "error", comment_id=id, reason="max-retries")
-                self.set(recovered=False)
+                self.record = replace(self.record, recovered=False)
                 spent.append(id)
         return spent
 
@@ -189,20 +196,31 @@ class ItemUpdate:
     def post_once(self, key: str, body: str, on: int | None = None) -> None:
         """Once for the item, on whichever machine it is."""
         if key not in self.record.noted:
-            self.set(noted=(*self.record.noted, key))
+            self.record = replace(self.record, noted=(*self.record.noted, key))
             self.post(key, body, on)
+
+    def clear_notice(self, *notices: Notice) -> None:
+        """Only if it is one of these."""
+        if self.record.notice in notices:
+            self.record = replace(self.record, notice=None)
 
     def notify(self, notice: Notice, key: str, detail: str = "", on: int | None = None) -> None:
         """Tell the thread that the item needs a person. `detail` is fit to post already."""
-        self.set(notice=notice)
+        self.record = replace(self.record, notice=notice)
         self.log(Log.NOTICE, "warning", reason=notice, detail=detail or None)
         self.post(f"{notice}-{key}", f"{self.fill_in(notice.meaning)}\n\n{detail}".strip(), on)
 
     def pause_at_limit(self, notice: Notice, key: str) -> None:
-        self.set(set_aside=None)
-        if self.record.control and self.is_running:
-            # The old time stays, so that a command that is said but not yet heard still counts.
-            asked, instance = self.record.control.requested_at, self.record.control.instance
-            self.set(control=Control(Command.PAUSE, "cli", "the-loop", asked, instance))
-            self.settle_pending(Outcome.SESSION_PAUSED)
-            self.notify(notice, key)
+        self.record = replace(self.record, set_aside=None)
+        if self.is_running:
+            self.halt(Command.PAUSE, Outcome.SESSION_PAUSED, notice, key)
+
+    def halt(self, command: Command, outcome: Outcome, notice: Notice, key: str) -> None:
+        """Pause or stop a running item in the toolkit's own name, and tell the thread why."""
+        assert self.record.control
+        # The time is kept, so that a command that was posted since, and is not read yet, still counts.
+        self.record = replace(
+            self.record, control=replace(self.record.control, command=command, source="cli", actor="the-loop")
+        )
+        self.settle_pending(outcome)
+        self.notify(notice, key)

@@ -51,8 +51,8 @@ def bind(update: ItemUpdate, link: PullLink) -> None:
     _put(update, link)
     if old is None or old.state != link.state:
         update.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)
-        if link.state == "open" and update.record.notice is Notice.PULL_REFUSED:
-            update.set(notice=None)
+        if link.state == "open":
+            update.clear_notice(Notice.PULL_REFUSED)
         if link.state == "merged":
             _complete(update)
 
@@ -65,7 +65,7 @@ def remember_described(update: ItemUpdate, number: int, described: Described) ->
 
 def _put(update: ItemUpdate, link: PullLink) -> None:
     links = {each.number: each for each in (*update.record.pull_requests, link)}
-    update.set(pull_requests=tuple(links.values()))
+    update.record = replace(update.record, pull_requests=tuple(links.values()))
 
 
 def _complete(update: ItemUpdate) -> None:
@@ -80,7 +80,7 @@ def _complete(update: ItemUpdate) -> None:
         done = Position(
             position.workflow, position.ends_at, "done", position.skipped, approvals=approvals, log=facts
         )
-        update.set(graph=done)
+        update.record = replace(update.record, graph=done)
         update.withdraw(Trigger.EXECUTE, Trigger.PHASE)
         update.log(Log.PHASE, reason=done.status, detail=done.node)
 
@@ -95,7 +95,7 @@ def close(update: ItemUpdate, *, before: datetime | None = None, gone: datetime 
         return
     ended = Ended("gone", gone) if gone else _closure(update, control.requested_at, before)
     if ended:
-        update.set(ended=ended, notice=None)
+        update.record = replace(update.record, ended=ended, notice=None)
         update.settle_pending(Outcome.AWAITING_START)
         update.log(Log.ITEM_ENDED, reason=ended.reason)
 

@@ -5,9 +5,8 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from the_loop.model.outcomes import Notice, Outcome
-from the_loop.model.record import Control
 from the_loop.model.thread import AuthorRole
-from the_loop.model.triggers import trigger_of
+from the_loop.model.triggers import parse_input
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.trust import role_of
 from the_loop.text.keywords import Command
@@ -30,13 +29,13 @@ def revoke_access(update: ItemUpdate, in_turn: Collection[str] = ()) -> None:
         update.settle(id, Outcome.ACCESS_REVOKED)
     if any(id in in_turn for id in revoked):
         # A turn ends with its run. What else it was given goes into the next one.
-        update.set(run=replace(update.record.run, id=f"{update.record.run.id}+"))
+        update.record = replace(update.record, run=replace(update.record.run, id=f"{update.record.run.id}+"))
     _stop_if_unwanted(update)
 
 
 def _role_behind(update: ItemUpdate, id: str) -> AuthorRole | None:
     """Of a comment, or of the command that queued a start, a resume or an execute."""
-    said = update.comments.get(id.partition(":")[2] if trigger_of(id) else id)
+    said = update.comments.get(parse_input(id).detail)
     return said.role if said else None
 
 
@@ -50,6 +49,5 @@ def _stop_if_unwanted(update: ItemUpdate) -> None:
     if not any(
         _role_behind(update, id) in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR) for id in update.pending
     ):
-        update.set(control=Control(Command.STOP, "cli", "the-loop", control.requested_at, control.instance))
-        update.settle_pending(Outcome.ACCESS_REVOKED)
-        update.notify(Notice.ACCESS_REVOKED, f"{control.requested_at:%Y%m%dT%H%M%S}")
+        key = f"{control.requested_at:%Y%m%dT%H%M%S}"
+        update.halt(Command.STOP, Outcome.ACCESS_REVOKED, Notice.ACCESS_REVOKED, key)

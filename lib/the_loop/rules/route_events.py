@@ -160,15 +160,13 @@ def _say_if_ignored(update: ItemUpdate, message: Message, role: AuthorRole) -> N
 
 
 def _judge_scope(update: ItemUpdate, parsed: ParsedComment, has_session: bool) -> Outcome | None:
-    instance = update.policy.instance
-    live = has_session and not update.belongs_to_other and not update.elsewhere
     # A start that went elsewhere does not bar a new one: the name may have been a typo.
     went_elsewhere = update.elsewhere is not None and STARTS.isdisjoint(parsed.commands)
     return judge_scope(
         parsed.addresses,
-        instance,
-        managed=(update.ref in instance.work_items and not went_elsewhere) or live or update.is_mine,
-        anothers=update.belongs_to_other or went_elsewhere,
+        update.policy.instance,
+        managed=update.is_managed(has_session=has_session) and not went_elsewhere,
+        is_elsewhere=update.belongs_to_other or went_elsewhere,
     )
 
 
@@ -202,7 +200,9 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizo
     command = parsed.commands[0]
     # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
     if not (is_recent or (command in STOP_COMMANDS and update.is_active)):
-        update.set(notice=Notice.TOO_OLD if command not in STOP_COMMANDS else None)
+        update.record = replace(
+            update.record, notice=Notice.TOO_OLD if command not in STOP_COMMANDS else None
+        )
         return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
         both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
@@ -225,7 +225,7 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizo
     if rejection := apply_command(update, request):
         return settle(Outcome.CONTROL_REJECTED, rejection, reply_to(update, rejection))
     if command in STARTS and not parsed.addresses:
-        update.set(claim=Claim(message.created_at, message.number))
+        update.record = replace(update.record, claim=Claim(message.created_at, message.number))
         ask_to_claim(update)
     if (parsed.message or message.notes) and update.is_running:
         update.queue(message.id, message.author)
@@ -251,7 +251,7 @@ def _converse(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     elif role is AuthorRole.BOT:
         _queue_fix(update, message.id, message.id, message.on)
     else:
-        update.set(fixes=(), notice=None)
+        update.record = replace(update.record, fixes=(), notice=None)
         update.queue(message.id, message.author)
         _acknowledge(update, message)
 
@@ -278,7 +278,7 @@ def _queue_fix(update: ItemUpdate, id: str, cause: str, on: int) -> None:
     """Input that no person sent. All the checks that fail on one commit count as one fix."""
     fixes = update.record.fixes
     if cause in fixes or len(fixes) < update.policy.max_retries:
-        update.set(fixes=tuple(dict.fromkeys((*fixes, cause))))
+        update.record = replace(update.record, fixes=tuple(dict.fromkeys((*fixes, cause))))
         update.queue(id)
         return
     update.settle(id, Outcome.FIX_LIMIT)

@@ -121,4 +121,4 @@ def take_snapshot(update: ItemUpdate, at: datetime) -> None:
         stood = message.updated_at <= at and not (message.verdict and message.editors)
         if said.role is AuthorRole.OUTSIDER and stood and not is_own(message):
             digests[id] = said.digest
-    update.set(snapshot=digests)
+    update.record = replace(update.record, snapshot=digests)

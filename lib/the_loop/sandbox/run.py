@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from the_loop.agents.known_secrets import redactor
-from the_loop.agents.protocol import Answer, Ending, Invocation, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Request, SandboxPolicy
 from the_loop.agents.registry import adapter
 from the_loop.agents.unconfined_start import start_outside
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import JsonStruct
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.sandbox.policy.build import build_policy, own_folders
 from the_loop.sandbox.policy.environment import PROXIES, Token, environment, scratch_variables
 from the_loop.sandbox.process.supervise import (

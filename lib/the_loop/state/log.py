@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, Unpack
 
 from the_loop.base.structs import encode
-from the_loop.model.log_entry import Decision, Level
+from the_loop.model.log_entry import Decision, Level, LogFields
 from the_loop.model.outcomes import Log
+from the_loop.model.refs import Ref
 from the_loop.state.files import lock, make_folder, now
 from the_loop.state.paths import EVENT_LOG, LOCK
 
@@ -39,8 +40,10 @@ def append(root: Path, decisions: Sequence[Decision]) -> None:
                     newer.replace(older)
 
 
-def note(root: Path, event: Log, level: Level = "info", **fields: Any) -> None:
-    append(root, [Decision(now(), event, level, **fields)])
+def note(
+    root: Path, event: Log, level: Level = "info", ref: Ref | None = None, **fields: Unpack[LogFields]
+) -> None:
+    append(root, [Decision(now(), event, level, ref, **fields)])
 
 
 def open_files(root: Path) -> dict[int, BinaryIO]:

@@ -2,12 +2,13 @@
 
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import Ending
 from the_loop.base.errors import LoopError
-from the_loop.git.branch import Branch, Push
+from the_loop.git.branch import Branch
+from the_loop.model.ending import Ending
 from the_loop.model.left_out import Leftover, Reason, describe
 from the_loop.model.log_entry import Level
 from the_loop.model.outcomes import Log, Notice, Wait
+from the_loop.model.push import Push
 from the_loop.model.session import Turn
 from the_loop.model.usage import Usage
 from the_loop.rules.item_update import ItemUpdate
@@ -93,11 +94,11 @@ def _post(ctx: TurnContext, update: ItemUpdate, turn: Turn, reply: Reply, work: 
 
 
 def _account(update: ItemUpdate, turn: Turn, ending: Ending) -> None:
-    update.set(turns=turn.number)
+    update.record = replace(update.record, turns=turn.number)
     if turn.usage != Usage():
-        update.set(usage=update.record.usage + turn.usage, last_usage=turn.usage)
+        update.record = replace(update.record, usage=update.record.usage + turn.usage, last_usage=turn.usage)
     if update.record.notice is Notice.DELAYED:
-        update.set(notice=None)
+        update.record = replace(update.record, notice=None)
     level: Level = "info" if ending in (Ending.ANSWERED, Ending.STOPPED) else "error"
     detail = None if level == "info" else turn.text[-2000:]
     update.log(
@@ -133,7 +134,7 @@ def commit_move(
     with change(ctx.config, ctx.ref) as update:
         step.apply(update, push if push and push.is_out else None)
         if push and push.result == "delayed":
-            update.set(unpushed="log")
+            update.record = replace(update.record, unpushed="log")
     return True
 
 

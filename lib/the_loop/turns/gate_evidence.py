@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from the_loop.base.structs import decode, encode
 from the_loop.config.repo_config import HookAnswer, HookRequest
@@ -72,7 +73,7 @@ class Commit:
                 interpreter.note("checks", f"FAILED at {self.sha[:12]}: {problem.summary}")
                 return problem
             interpreter.note("checks", f"passed at {self.sha[:12]}: {'; '.join(commands)}")
-            interpreter.set(checked=self.files)
+            interpreter.position = replace(interpreter.position, checked=self.files)
         words = {word.removeprefix("./") for command in commands for word in command.split()}
         words |= {"Makefile"} if "make" in words else set()
         edited = ", ".join(name for name in self._changed if name in words)

@@ -13,7 +13,7 @@ from the_loop.model.forge_objects import ReviewComment
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
 from the_loop.model.thread import AuthorRole, StoredComment, Ticket
-from the_loop.model.triggers import Trigger, trigger_of
+from the_loop.model.triggers import Trigger, merge_side, trigger_of
 from the_loop.rules.failed_check_report import report
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.prompt_context import Context, Input, Phase, context_of
@@ -41,7 +41,7 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
         session.sent_to_agent if session and session.conversation and session.continues(update.record) else ()
     )
     if phase and phase.critic:
-        ids, sent_to_agent = [id for id in ids if trigger_of(id) is Trigger.PHASE], ()
+        ids, sent_to_agent = Trigger.PHASE.among(ids), ()
     is_pull = update.item is not None and update.item.is_pull
     notes = "" if sent_to_agent else guidance(cache)
     template = "" if sent_to_agent or is_pull else pull_template(cache, update.ref.forge)
@@ -103,7 +103,7 @@ class Prompts:
             ) from None
 
     def render(self, context: Context) -> str:
-        starts = context.fresh or any(trigger_of(each.id) is Trigger.START for each in context.inputs)
+        starts = context.fresh or Trigger.START.among(each.id for each in context.inputs)
         phase = context.phase
         task = "task-review" if context.mode is Command.REVIEW else "task"
         if phase:
@@ -180,7 +180,7 @@ class Prompts:
         if each.said:
             text = self._said(each.said)
         elif trigger_of(each.id) is Trigger.MERGE:
-            text = self.fill("merge", branch=f"forge/{each.id.split(':')[1]}")
+            text = self.fill("merge", branch=f"forge/{merge_side(each.id)}")
         else:
             text = self.fill("resume") if trigger_of(each.id) is Trigger.RESUME else ""
         return self.fill("again", input=text) if text and each.again else text

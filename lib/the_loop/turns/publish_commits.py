@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import Ending
 from the_loop.base.errors import LoopError
-from the_loop.git.branch import Branch, Push
+from the_loop.git.branch import Branch
 from the_loop.git.mirror import Offline, PushRefused
+from the_loop.model.ending import Ending
 from the_loop.model.events import CheckEvent
 from the_loop.model.forge_objects import Check
 from the_loop.model.left_out import Kind, as_list, describe
+from the_loop.model.push import Push
 from the_loop.model.session import Turn
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.route_events import route_failed_check
@@ -117,7 +118,7 @@ class Work:
         note_push(update, push, turn, forge_now(self._ctx.config.root))
         if push.result == "delayed":
             is_judged = turn.critic or (record.unpushed == "log" and not self._move)
-            update.set(unpushed="log" if is_judged else "work")
+            update.record = replace(update.record, unpushed="log" if is_judged else "work")
         if self._move and self._stands:
             self._move.apply(update, push if push.is_out else None)
         elif push.is_out and push.head:
@@ -127,7 +128,7 @@ class Work:
     def _record_checks(self, update: ItemUpdate, head: str) -> None:
         """A failure goes back to the agent like one from CI, within the same limit."""
         if self._checks.verification or not self.branch.harness.checks:
-            update.set(verification=self._checks.verification)
+            update.record = replace(update.record, verification=self._checks.verification)
         if failure := self._failure:
             check = Check(head, "The repository's checks", head, "failed", summary=failure.summary)
             route_failed_check(

@@ -2,8 +2,11 @@
 
 import re
 
-from the_loop.git.branch import Branch, Push
+from msgspec.structs import replace
+
+from the_loop.git.branch import Branch
 from the_loop.model.forge_objects import DRAFT_PREFIX
+from the_loop.model.push import Push
 from the_loop.model.writes import EditPull, OpenPull
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.text.agent_reply import Reply
@@ -21,7 +24,7 @@ def propose(update: ItemUpdate, branch: Branch, push: Push, reply: Reply, key: s
     is_known = any(old.last_sha == head for old in update.record.pull_requests)
     if not link and (is_known or not branch.has_own_commits(head)):
         return
-    update.set(plan_only=_is_only_a_plan(update, branch, head))
+    update.record = replace(update.record, plan_only=_is_only_a_plan(update, branch, head))
     body = safe_to_post(update, reply.description or reply.text)
     if not link:
         subject = reply.title or branch.first_subject(head) or (update.ticket.title if update.ticket else "")

@@ -9,7 +9,6 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import Ending
 from the_loop.auth.token import find_token
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import OutputStruct
@@ -18,6 +17,7 @@ from the_loop.forge.protocol import ForgeError
 from the_loop.git.checkout import Checkout
 from the_loop.git.mirror import Offline
 from the_loop.git.worktree import Worktree
+from the_loop.model.ending import Ending
 from the_loop.model.outcomes import Notice, Wait
 from the_loop.model.refs import Ref
 from the_loop.model.session import Turn
@@ -112,7 +112,7 @@ class Runner:
         if delay.why is Wait.AGENT_UNAVAILABLE:
             with change(ctx.config, ctx.ref) as update:
                 if update.is_running:
-                    update.set(notice=Notice.DELAYED)
+                    update.record = replace(update.record, notice=Notice.DELAYED)
 
     def _send(self) -> None:
         if self._ctx.is_watched:

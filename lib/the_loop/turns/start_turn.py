@@ -6,13 +6,13 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from the_loop.admin.doctor.trial_turn import trial_problem
 from the_loop.agents.known_secrets import redactor
-from the_loop.agents.protocol import Answer, Ending, Request
+from the_loop.agents.protocol import Answer, Request
 from the_loop.base.errors import LoopError
 from the_loop.base.package_data import shipped
 from the_loop.git.branch import Branch, NoBase
 from the_loop.git.checkout import Checkout
+from the_loop.model.ending import Ending
 from the_loop.model.outcomes import Log, Notice, Outcome, Wait
 from the_loop.model.record import WORKFLOWS
 from the_loop.model.session import Turn
@@ -33,6 +33,7 @@ from the_loop.turns.context import OUTAGES, Delay, TurnContext
 from the_loop.turns.finish_turn import move_on
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.reminder import prompt_for
+from the_loop.turns.trial_turn import trial_problem
 
 # Something that kills every run, such as a lack of memory, must not be paid for without end.
 MOST_INTERRUPTIONS = 20

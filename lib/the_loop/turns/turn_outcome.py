@@ -3,9 +3,11 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from the_loop.git.branch import Push
+from msgspec.structs import replace
+
 from the_loop.model.forge_objects import Message, ReviewComment
 from the_loop.model.outcomes import Log, Notice
+from the_loop.model.push import Push
 from the_loop.model.record import HeldPush
 from the_loop.model.session import Turn
 from the_loop.model.thread import AuthorRole
@@ -84,11 +86,11 @@ def safe_to_post(update: ItemUpdate, text: str) -> str:
 def note_push(update: ItemUpdate, push: Push, turn: Turn, forge_time: datetime) -> None:
     on, old = asked_on(update, turn), update.record.held
     if push.result not in ("held", "delayed"):
-        update.set(held=None)
+        update.record = replace(update.record, held=None)
     if push.result != "delayed":
-        update.set(unpushed=None)
+        update.record = replace(update.record, unpushed=None)
     if push.is_out and update.record.notice in _ABOUT_A_PUSH:
-        update.set(notice=None)
+        update.record = replace(update.record, notice=None)
     match push.result:
         case "pushed":
             update.log(Log.PUSHED, detail=push.head, turn=turn.id)
@@ -104,7 +106,7 @@ def note_push(update: ItemUpdate, push: Push, turn: Turn, forge_time: datetime) 
         case "refused":
             update.notify(Notice.PUSH_REFUSED, turn.id, block(push.detail), on)
         case "held" if not old or old.digest != digest(push.detail):
-            update.set(held=HeldPush(digest(push.detail), forge_time))
+            update.record = replace(update.record, held=HeldPush(digest(push.detail), forge_time))
             update.log(Log.HELD, "warning", reason="ci-files", detail=push.head)
             paths = "\n".join(f"- {code(line.partition(' ')[2])}" for line in push.detail.split("\n"))
             warning = update.policy.fill_in(

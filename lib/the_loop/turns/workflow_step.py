@@ -6,13 +6,14 @@ the position never runs ahead of what a person can read, and a crash merely has 
 
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import Ending
 from the_loop.base.errors import InputError
 from the_loop.config.repo_config import HARNESS_FILE, RepoConfig
 from the_loop.config.settings import Config
-from the_loop.git.branch import Branch, Push
+from the_loop.git.branch import Branch
+from the_loop.model.ending import Ending
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Log, Outcome
+from the_loop.model.push import Push
 from the_loop.model.record import WORKFLOWS
 from the_loop.model.thread import AuthorRole, StoredComment
 from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
@@ -82,7 +83,7 @@ class WorkflowStep:
         elif position.status == "done" or (interpreter.node.assignment and self._has_feedback(waiting)):
             return False
         else:
-            interpreter.set(parked=self._parkable())
+            interpreter.position = replace(interpreter.position, parked=self._parkable())
         self._arrive(self._published())
         return True
 
@@ -274,9 +275,15 @@ class WorkflowStep:
         parked = interpreter.position.parked if interpreter.position.needs_person else ()
         if interpreter.position.needs_person and not interpreter.node.assignment:
             parked = self._parkable()
-        interpreter.set(parked=tuple(id for id in parked if id in update.pending))
+        interpreter.position = replace(
+            interpreter.position, parked=tuple(id for id in parked if id in update.pending)
+        )
         position = interpreter.position
-        update.set(graph=position, verification=self._checks.verification or update.record.verification)
+        update.record = replace(
+            update.record,
+            graph=position,
+            verification=self._checks.verification or update.record.verification,
+        )
         if not before or (before.node, before.status) != (position.node, position.status):
             update.log(Log.PHASE, reason=position.status, detail=position.node)
         if position.status == "working" and update.is_running:
@@ -291,10 +298,11 @@ class WorkflowStep:
         wants_goal = "goal" in interpreter.node.entry
         again = self._update.unparked[-1:] if wants_goal else []
         key = f"ask-{digest(str((self._run.id, len(position.log), self._update.record.turns, again)))}"
-        interpreter.set(
+        interpreter.position = replace(
+            interpreter.position,
             request=ApprovalRequest(
                 forge_now(self._ctx.config.root), key, commit.sha, commit.digest(position.node), wants_goal
-            )
+            ),
         )
         links = commit.links(update.item.url if update.item else "")
         before = self._before

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -41,14 +40,11 @@ class Interpreter:
     def node(self) -> Node:
         return self.graph.nodes[self.position.node]
 
-    def set(self, **changes: Any) -> None:
-        self.position = replace(self.position, **changes)
-
     def note(self, kind: WorkflowLogKind, text: str) -> None:
         entry = WorkflowLogEntry(
             self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_FACT]
         )
-        self.set(log=(*self.position.log, entry))
+        self.position = replace(self.position, log=(*self.position.log, entry))
 
     def enter(self, name: str) -> None:
         """Go to the node, or past it if there is nothing to do there."""
@@ -69,11 +65,16 @@ class Interpreter:
         self.entered = True
         if node.actor == "human":
             return self._wait()
-        return self._next_round() if node.actor == "agent" else self.set(status="done")
+        if node.actor == "agent":
+            return self._next_round()
+        self.position = replace(self.position, status="done")
+        return None
 
     def _place(self, name: str) -> None:
-        self.set(node=name, status="working", failures=0, rounds=0, findings=(), critic=None)
-        self.set(request=None, ends_at=None)
+        self.position = replace(
+            self.position, node=name, status="working", failures=0, rounds=0, findings=(), critic=None
+        )
+        self.position = replace(self.position, request=None, ends_at=None)
 
     def _follow(self) -> None:
         assert self.node.edges.passed, "a graph is refused at load if it has a dead end"
@@ -82,16 +83,18 @@ class Interpreter:
     def _wait(self) -> None:
         following = self.node.edges.passed or ""
         is_last = self.graph.nodes[following].actor == "nobody"
-        self.set(status="waiting", failures=0, ends_at=following if is_last else None)
+        self.position = replace(
+            self.position, status="waiting", failures=0, ends_at=following if is_last else None
+        )
         self.asks = True
 
     def escalate(self, why: str) -> None:
-        self.set(status="escalated", critic=None)
+        self.position = replace(self.position, status="escalated", critic=None)
         self.asks, self.why = True, why
 
     def choose(self, unticked: Collection[str], actor: str) -> None:
         skipped = tuple(name for name, node in self.graph.nodes.items() if node.optional and name in unticked)
-        self.set(skipped=skipped)
+        self.position = replace(self.position, skipped=skipped)
         self.note("chosen", f"{actor} chose the phases")
         if skipped:
             self.note("deviation", f"{actor} left out {', '.join(skipped)}.")
@@ -100,7 +103,7 @@ class Interpreter:
     def read_goal(self) -> None:
         if not self._setting.criteria:
             return self._wait()
-        self.set(criteria=self._setting.criteria)
+        self.position = replace(self.position, criteria=self._setting.criteria)
         self.note("chosen", f"a goal and {self._setting.criteria} success criteria were stated")
         return self._follow()
 
@@ -110,14 +113,18 @@ class Interpreter:
         commit = f" at {position.request.commit[:12]}" if position.request else ""
         if position.status == "waiting" and position.request:
             self.note("approved", f"approved by {actor}{commit}")
-            self.set(approvals=position.approvals | {position.node: position.request.digest}, back_to=None)
+            self.position = replace(
+                self.position,
+                approvals=position.approvals | {position.node: position.request.digest},
+                back_to=None,
+            )
             return self.enter(back_to) if back_to else self._follow()
         if position.signing_off:
             self.note("approved", f"security sign-off by {actor}{commit}")
-            self.set(unsigned_tier=None)
+            self.position = replace(self.position, unsigned_tier=None)
             return self._follow()
         self.note("deviation", f"{actor} let it through although its gate had not passed.")
-        self.set(checked=files, failures=0)
+        self.position = replace(self.position, checked=files, failures=0)
         if self.node.actor == "human":
             return self._wait()
         return (
@@ -138,13 +145,13 @@ class Interpreter:
         # With several, the work between them is done again, so that none is jumped over.
         back_to = (position.back_to or here) if len(gates) == 1 else None
         self._place(gates[0])
-        self.set(approvals=approvals, back_to=back_to)
+        self.position = replace(self.position, approvals=approvals, back_to=back_to)
         self.why = f"The earlier approval has lapsed, since what it covered was changed during {here}."
         self.note("deviation", self.why)
 
     def fail(self, problem: Problem) -> None:
         failures = 1 if self.position.status == "escalated" else self.position.failures + 1
-        self.set(status="working", failures=failures)
+        self.position = replace(self.position, status="working", failures=failures)
         self.asks = False
         self.note("failed", problem.summary)
         if failures > self._setting.retries:
@@ -153,7 +160,7 @@ class Interpreter:
     def succeed(self, findings: Sequence[str], tier: int | None, *, changed: bool) -> None:
         """The exit gate has passed, after a turn of the item's own agent."""
         node = self.node
-        self.set(status="working", failures=0)
+        self.position = replace(self.position, status="working", failures=0)
         if node.actor == "human":
             if changed and not node.approves:
                 self.note("deviation", "The work was changed here, after the agents' reviews.")
@@ -169,7 +176,9 @@ class Interpreter:
         if tier is not None:
             self.note("risk", f"tier {tier}")
             if tier >= self._setting.reviews.human_sign_off_min_tier:
-                self.set(unsigned_tier=max(tier, self.position.unsigned_tier or tier))
+                self.position = replace(
+                    self.position, unsigned_tier=max(tier, self.position.unsigned_tier or tier)
+                )
             if self.position.unsigned_tier:
                 return self._ask_sign_off()
         return self._follow()
@@ -180,7 +189,9 @@ class Interpreter:
     def count_findings(self, findings: Sequence[str], reviewer: str) -> bool:
         """Count a round of review; True if it found something new."""
         known, digests = self.position.findings, [digest(" ".join(each.lower().split())) for each in findings]
-        self.set(rounds=self.position.rounds + 1, findings=tuple(dict.fromkeys([*known, *digests])))
+        self.position = replace(
+            self.position, rounds=self.position.rounds + 1, findings=tuple(dict.fromkeys([*known, *digests]))
+        )
         self.note(
             "review", f"round {self.position.rounds} by {reviewer}: {'; '.join(findings) or 'no findings'}"
         )
@@ -191,9 +202,9 @@ class Interpreter:
     def take_critic_review(self, findings: Sequence[str] | None, failure: str) -> None:
         """With findings, the item's own agent has the next turn."""
         critic = self.position.critic or ""
-        self.set(critic=None)
+        self.position = replace(self.position, critic=None)
         if findings is None:
-            self.set(rounds=self.position.rounds + 1)
+            self.position = replace(self.position, rounds=self.position.rounds + 1)
             self.note("deviation", f"Round {self.position.rounds} by {critic} could not run: {failure}.")
             self._end_round(True)
         elif not self.count_findings(findings, critic):
@@ -214,4 +225,6 @@ class Interpreter:
 
     def _next_round(self) -> None:
         critics = self._setting.critics if "critics" in self.node.entry else ()
-        self.set(critic=critics[self.position.rounds % len(critics)] if critics else None)
+        self.position = replace(
+            self.position, critic=critics[self.position.rounds % len(critics)] if critics else None
+        )

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from the_loop.admin.doctor.branch_rules import branch_findings, sign_a_commit
 from the_loop.admin.doctor.finding import Finding
-from the_loop.admin.doctor.trial_turn import trial_problem
 from the_loop.admin.install_schedule import cron_setting, read_crontab, schedule
 from the_loop.agents.registry import adapter
 from the_loop.base.errors import LoopError
@@ -31,6 +30,7 @@ from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 from the_loop.state.paths import SCRATCH
 from the_loop.text.keywords import Command
+from the_loop.turns.trial_turn import trial_problem
 from the_loop.workflow.graph import graph_of
 
 _RIGHTS = "The token must be allowed to write code, issues and pull requests."

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 import the_loop
-from the_loop.agents.protocol import Ending
 from the_loop.base.errors import LoopError
 from the_loop.base.tail_buffer import TailBuffer
+from the_loop.model.ending import Ending
 from the_loop.sandbox.policy.environment import Token, search_path
 from the_loop.sandbox.process import watchdog
 from the_loop.sandbox.process.pipes import follow

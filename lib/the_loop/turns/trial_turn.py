@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import Ending, Request
+from the_loop.agents.protocol import Request
 from the_loop.agents.registry import adapter
 from the_loop.agents.scripted_model import scripted_model
 from the_loop.config.settings import AgentSpec
+from the_loop.model.ending import Ending
 from the_loop.sandbox.run import run_agent, run_confined
 from the_loop.sandbox.workspace import Workspace, workspace
 from the_loop.state.files import make_folder
