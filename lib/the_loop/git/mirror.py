@@ -233,9 +233,14 @@ class RepoMirror:
         if done.returncode == 0:
             return
         said = f"{done.stdout.decode(errors='replace')}\n{complaint(done)}".strip()
-        if any(sign in said for sign in ("[rejected]", "cannot lock ref", "failed to update ref")):
+        # git's own verdict is on the porcelain line. The rest may be a hook's text.
+        lines = done.stdout.decode(errors="replace").split("\n")
+        verdict = next((line.split("\t")[-1] for line in lines if line.startswith("!\t")), "")
+        if verdict.startswith("[rejected]") or re.search("cannot lock ref|failed to update ref", said):
             raise Behind(said)
-        refused = "[remote rejected]" in said or re.search(r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", said)
+        refused = verdict.startswith("[remote rejected]") or re.search(
+            r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", said
+        )
         if refused and not _SERVER_FAULT.search(said):
             raise PushRefused(said)
         self.discard_if_damaged()

@@ -7,9 +7,11 @@ from the_loop.base.structs import JsonStruct
 from the_loop.git.mirror import GitError, Offline, PushRefused, Remote, RepoMirror, complaint
 from the_loop.rules.remote_urls import is_on_forge, resolve_url
 
-_PASSING = (
+# git and git-lfs have no exit status for an outage, so it is known by their words.
+_OUTAGE = (
     r"(?i)could not resolve|no such host|failed to connect|couldn't connect|connection (refused|reset)"
-    r"|timed out|timeout|too slow|\bEOF\b|rate limit|server error|(error:|HTTP) (408|429|5\d\d)\b"
+    r"|timed out| timeout(?![\w./-])|Client\.Timeout|too slow| EOF\b"
+    r"|rate limit|server error|(error:|HTTP) (408|429|5\d\d)\b"
 )
 
 
@@ -33,4 +35,4 @@ class Origin(JsonStruct, frozen=True):
 def failure(what: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
     """An outage is waited out. Anything else is told in the thread."""
     said = complaint(done) or done.stdout.decode(errors="replace").strip()[-2000:]
-    return (Offline if re.search(_PASSING, said) else Incomplete)(f"{what}: {said}")
+    return (Offline if re.search(_OUTAGE, said) else Incomplete)(f"{what}: {said}")
