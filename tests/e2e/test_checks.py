@@ -46,11 +46,44 @@ def test_an_answer_to_a_question_runs_no_checks(loop, repo, issue):
     assert (loop.folder / "runs").read_text() == "ran\n"
 
 
+def test_a_forgotten_file_that_git_ignores_fails_the_checks_but_dependencies_stay(loop, repo, issue):
+    files = {".gitignore": "lib/\nbuilt/\nnode_modules/\nenv/\n"}
+    checks = ["ls built/later node_modules/a env/a", "ls lib/helper"]
+    harness(repo, files, setup="mkdir built; touch built/first", checks=checks)
+    work = "mkdir lib node_modules env; touch main lib/helper built/later node_modules/a env/a env/pyvenv.cfg"
+    issue.comment(f"the-loop do\n$ {work}")
+    loop.poll()
+    assert "ls lib/helper failed" in replies(issue)[0]
+
+    issue.comment("$ git add --force lib/helper")
+    loop.poll()
+    assert loop.record(issue)["verification"]["passed"] is True
+
+
+def test_what_only_the_agent_s_gitignore_covers_outlives_the_run_on_the_base(loop, repo, issue):
+    harness(repo, {".env": "old"}, checks=["true"])
+    ignore = "printf '%s\\n' data node_modules .env > .gitignore; git rm -q --cached .env"
+    fill = "mkdir tests data node_modules; echo mine | tee code tests/t data/a node_modules/a .env"
+    issue.comment(f"the-loop do\n$ {ignore}; {fill}")
+    loop.poll()
+    assert loop.record(issue)["verification"]["failsWithoutChange"] is False
+    kept = [(loop.checkout(issue) / name).read_text() for name in ("data/a", "node_modules/a", ".env")]
+    assert kept == ["mine\n"] * 3
+
+
+def test_what_setup_made_stays_for_the_checks_when_the_agent_adds_it_to_gitignore(loop, repo, issue):
+    harness(repo, setup="mkdir tools; touch tools/a", checks=["ls tools/a"])
+    issue.comment("the-loop do\n$ echo tools > .gitignore")
+    loop.poll()
+    assert loop.record(issue)["verification"]["passed"] is True
+
+
 MESS = (
     "echo edited > README.md; git rm -q gone; rm missing; echo staged > staged; git add staged; "
-    "mkdir 'a b'; echo new > 'a b/-new'; ln -s nowhere link; git init -q nested"
+    "mkdir 'a b'; echo new > 'a b/-new'; ln -s nowhere link; git init -q nested; "
+    "echo '*.log' > .gitignore; echo ignored > 'a b/-x.log'"
 )
-LOOK = "git status --porcelain --branch; cat README.md staged 'a b/-new'"
+LOOK = "git status --porcelain --branch; cat README.md staged 'a b/-new' 'a b/-x.log'"
 
 
 @pytest.mark.parametrize("killed", [False, True])

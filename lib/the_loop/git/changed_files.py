@@ -8,7 +8,6 @@ from pathlib import Path
 
 from the_loop.base.structs import JsonStruct
 
-ABSENT = "absent"
 _SUBMODULE_MODE = "160000"
 
 
@@ -51,7 +50,7 @@ def quick_version(path: Path) -> str:
     try:
         status = path.lstat()
     except OSError:
-        return ABSENT
+        return "absent"
     return "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} {status.st_mtime_ns}"
 
 

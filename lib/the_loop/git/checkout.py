@@ -130,8 +130,13 @@ class Checkout:
             file.write_bytes(data)
             return self.script(*args, listing=file)
 
+    def script_listing(self, *args: str) -> bytes:
+        with self.script_output(*args) as file:
+            return file.read_bytes()
+
     @contextmanager
     def script_output(self, *args: str) -> Iterator[Path]:
+        """The file that the function writes as $LIST. It lasts for the block."""
         with self._shared_file() as file:
             self.script(*args, listing=file)
             if not file.is_file() or file.resolve() != file:
@@ -155,7 +160,11 @@ class Checkout:
             raise GitError(f"git could not make the checkout: {done.stderr.strip()[-2000:]}")
         self._untouched.touch()
         old = self.state
-        self.save(CheckoutState(branch, for_agent=old.for_agent, for_thread=old.for_thread))
+        self.save(
+            CheckoutState(
+                branch, setup_ignored=frozenset(), for_agent=old.for_agent, for_thread=old.for_thread
+            )
+        )
         self._temporary.rename(self.space.checkout)
 
     def _set_aside_whole(self) -> None:
@@ -187,14 +196,18 @@ class Checkout:
 
     def export(self, branch: str, head: str, tips: Tips) -> None:
         """Bring the branch's commits into the cache."""
+        if head in tips.on_forge or self._last_exported() == head:
+            return
         # That the cache has the commit is not enough: it also holds other items' commits.
         if any(self.mirror.contains(tip, head) for tip in tips.on_forge):
             return
-        if self.mirror.shas(self.collected_ref).get(self.collected_ref) != head:
-            with self.script_output("bundle", branch, *tips.on_forge) as bundle:
-                self.mirror.take_bundle(bundle, f"refs/heads/{branch}", self.collected_ref)
-        if self.mirror.shas(self.collected_ref)[self.collected_ref] != head:
+        with self.script_output("bundle", branch, *tips.on_forge) as bundle:
+            self.mirror.take_bundle(bundle, f"refs/heads/{branch}", self.collected_ref)
+        if self._last_exported() != head:
             raise GitError("git in the checkout did not hand over its commits")
+
+    def _last_exported(self) -> str | None:
+        return self.mirror.shas(self.collected_ref).get(self.collected_ref)
 
     def commits_are_saved(self) -> bool:
         """Whether the forge has, or had, every commit in it."""

@@ -15,6 +15,8 @@ class History:
 
     def between(self, known: Sequence[str], head: str) -> dict[str, list[str]]:
         """The commits up to `head` that `known` lack, oldest first, each with its parents."""
+        if head in known:
+            return {}
         lines = self._mirror.git("rev-list", "--reverse", "--topo-order", "--parents", head, "--not", *known)
         return {sha: parents for sha, *parents in map(str.split, lines.splitlines())}
 

@@ -66,6 +66,8 @@ def are_saved(checkout: Checkout) -> bool:
 
 def new_links(mirror: RepoMirror, head: str, tips: Tips) -> list[tuple[FileChange, str | None]]:
     """The gitlinks that a push would add or move, each with its name in `.gitmodules`, if it has one."""
+    if head in tips.on_forge:
+        return []
     changes = mirror.changes(mirror.fork_point(tips.newest, head), head)
     links = [file for file in changes if file.mode == _GITLINK]
     names = _names(mirror, head) if links else {}

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from the_loop.agents.claude import PLACEHOLDER_FILES, PLACEHOLDERS
-from the_loop.git import submodules
-from the_loop.git.changed_files import ABSENT, ChangedFile, changed_files, quick_version
+from the_loop.git import ignored_files, submodules
+from the_loop.git.changed_files import ChangedFile, changed_files, quick_version
 from the_loop.git.checkout import Checkout
 from the_loop.git.mirror import GitError
 from the_loop.model.left_out import Kind, Leftover, Reason, by_folder
@@ -24,15 +24,36 @@ class Worktree:
         self._folder = checkout.space.checkout
 
     def _changed(self) -> list[ChangedFile]:
-        folder = self._folder.resolve()
-        with self._checkout.script_output("files") as listing:
-            files = changed_files(folder, listing.read_bytes())
+        files = changed_files(self._folder.resolve(), self._checkout.script_listing("files"))
         return [file for file in files if file.tracked or not _is_placeholder(file)]
+
+    def _ignored(self) -> list[str]:
+        return ignored_files.outermost(self._checkout.script_listing("ignored"))
+
+    def recover(self) -> None:
+        """Call it before anything else looks at the checkout, which a crash or 0.1.0 may have left."""
+        self.stop_showing()
+        if self._checkout.state.setup_ignored is None:
+            self._find_setup_files()
+
+    def _find_setup_files(self) -> None:
+        """0.1.0 kept no list, but wrote git's exclude file right after `setup`. Newer files are work."""
+        older = set(map(os.fsdecode, self._checkout.script_listing("excluded_since_setup").split(b"\0")))
+        found = {file.path: file.version for file in self._changed() if file.path in older}
+        state = replace(self._checkout.state, setup_files=found, setup_ignored=frozenset(self._ignored()))
+        self._checkout.save(state)
+        self._tell_git(found, state.verbatim_files)
 
     def uncommitted(self) -> list[ChangedFile]:
         """The agent's own: not what `setup` made, nor what only git's line-end conversion would change."""
         files, state = self._changed(), self._checkout.state
-        setup_files = {f.path: f.version for f in files if state.setup_files.get(f.path) == f.version}
+        versions = {file.path: file.version for file in files}
+        # One that is not listed has been deleted, or has come under .gitignore.
+        setup_files = {
+            path: version
+            for path, version in state.setup_files.items()
+            if version == (versions.get(path) or quick_version(self._folder / path))
+        }
         converted = [file.path for file in files if file.only_line_ends]
         if setup_files != state.setup_files or converted:
             self._tell_git(setup_files, tuple(sorted({*state.verbatim_files, *converted})))
@@ -51,14 +72,21 @@ class Worktree:
     @contextmanager
     def setting_up(self) -> Iterator[None]:
         """What the block makes is no part of the work: new files are excluded, and tracked ones reverted."""
-        before = set() if self._checkout.is_untouched else {file.path for file in self.uncommitted()}
+        is_new = self._checkout.is_untouched
+        before = set() if is_new else {file.path for file in self.uncommitted()}
+        ignored_before = [] if is_new else self._ignored()
         yield
+        state = self._checkout.state
+        ignored = frozenset(self._ignored()).difference(ignored_before).union(state.setup_ignored or ())
+        self._checkout.save(replace(state, setup_ignored=ignored))
         made = [file for file in self._changed() if file.path not in before]
         if edited := [f.path for f in made if f.tracked and not (f.only_line_ends or f.is_submodule)]:
             self._checkout.script_with("revert", paths=edited)
         converted = {*self._checkout.state.verbatim_files, *(f.path for f in made if f.only_line_ends)}
-        self._tell_git({f.path: f.version for f in made if not f.tracked}, tuple(sorted(converted)))
-        if self._checkout.is_untouched:
+        self._tell_git(
+            state.setup_files | {f.path: f.version for f in made if not f.tracked}, tuple(sorted(converted))
+        )
+        if is_new:
             submodules.ignore_untracked(self._checkout)
         self._checkout.mark_touched()
 
@@ -92,32 +120,44 @@ class Worktree:
         checkout.save(replace(checkout.state, reported=checkout.state.reported | keys))
 
     @contextmanager
-    def showing(self, commit: str) -> Iterator[None]:
-        """For the block, the files are those of the commit, and those that `setup` made or git ignores."""
-        paths = [
-            file.path for file in self.uncommitted() if not (file.is_submodule or ABSENT in file.version)
-        ]
-        self._checkout.script_with("hide", commit, str(self._checkout.mirror.path), paths=paths)
-        yield
+    def showing(self, commit: str) -> Iterator[list[str]]:
+        """For the block, the checkout has only the commit's files, what `setup` made, and dependencies.
+
+        Yields the ignored paths that it has hidden.
+        """
+        checkout, uncommitted, ignored = self._checkout, self.uncommitted(), self._ignored()
+        checkout.save(state := replace(checkout.state, ignored_before_checks=frozenset(ignored)))
+        from_setup = {*(state.setup_ignored or ()), *state.setup_files}
+        if hidden := ignored_files.to_hide(self._folder, ignored, from_setup):
+            checkout.script_with("hide_ignored", paths=hidden)
+        paths = [f.path for f in uncommitted if not f.is_submodule and os.path.lexists(self._folder / f.path)]
+        checkout.script_with("hide", commit, str(checkout.mirror.path), paths=paths)
+        yield hidden
         self.stop_showing()
 
     def stop_showing(self) -> None:
-        """Also after a crash in `showing`, before anything else looks at the checkout."""
-        if not os.path.lexists(self._folder / ".git/the-loop/hidden"):
-            return
-        state = self._checkout.state
-        made = [f.path for f in self._changed() if not (f.tracked or f.path in state.setup_files)]
-        self._checkout.script_with("unhide", paths=made)
-        # A check may write to a file of `setup`, which does not make it the agent's.
-        versions = {path: quick_version(self._folder / path) for path in state.setup_files}
-        self._checkout.save(replace(state, setup_files=versions))
+        """Undo `showing`, and delete what the checks have made that git does not ignore."""
+        checkout = self._checkout
+        if os.path.lexists(self._folder / ".git/the-loop/hidden"):
+            state = checkout.state
+            # The commit may have another .gitignore, under which an ignored file looks new.
+            older = {*state.setup_files, *state.ignored_before_checks}
+            made = [
+                f.path for f in self._changed() if not (f.tracked or ignored_files.is_within(f.path, older))
+            ]
+            checkout.script_with("unhide", paths=made)
+            # A check may write to a file of `setup`, which does not make it the agent's.
+            versions = {path: quick_version(self._folder / path) for path in state.setup_files}
+            checkout.save(replace(state, setup_files=versions, ignored_before_checks=frozenset()))
+        if os.path.lexists(self._folder / ".git/the-loop/ignored"):
+            checkout.script("unhide_ignored")
 
     def is_saved(self) -> bool:
         """Whether the forge has, or had, all the work in the checkout. In doubt, no."""
         try:
             if not self._checkout.exists:
                 return True
-            self.stop_showing()
+            self.recover()
             return (
                 not self.uncommitted()
                 and self._checkout.commits_are_saved()

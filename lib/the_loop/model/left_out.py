@@ -85,6 +85,9 @@ class CheckoutState(JsonStruct, frozen=True):
 
     branch: str = ""
     setup_files: dict[str, str] = {}  # the version of each file that `setup` made
+    # The ignored files and folders that `setup` made. None for a checkout that 0.1.0 left.
+    setup_ignored: frozenset[str] | None = None
+    ignored_before_checks: frozenset[str] = frozenset()  # so that none is deleted as the checks' output
     verbatim_files: tuple[str, ...] = ()  # those that git's line-end conversion would change
     reported: frozenset[str] = frozenset()  # the keys of the leftovers that the thread has been told of
     pushed: tuple[str, ...] = ()  # the commits that we sent

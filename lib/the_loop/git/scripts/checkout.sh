@@ -3,7 +3,8 @@
 set -eu
 export GIT_CEILING_DIRECTORIES="${PWD%/*}"
 git() {
-    command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c gc.auto=0 -c submodule.recurse=false "$@"
+    command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c gc.auto=0 -c maintenance.auto=false \
+        -c submodule.recurse=false "$@"
 }
 exists() { git rev-parse --quiet --verify "$1" >/dev/null; }
 fetch_commit() { exists "$2^{commit}" || git fetch --quiet --no-tags --no-recurse-submodules "$1" "$2"; }
@@ -14,18 +15,22 @@ RECEIVED=refs/the-loop/received
 SYNCED=refs/the-loop/synced
 # While checks run, this folder holds the HEAD, the index and the uncommitted files.
 HIDDEN=.git/the-loop/hidden
+# And this one the ignored files. They are moved and not copied, since they may be huge.
+IGNORED=.git/the-loop/ignored
 
 # No process runs here any more, so a lock file is a killed one's.
 remove_locks() {
-    rm -f .git/*.lock
+    for lock in .git/*.lock; do [ ! -e "$lock" ] || rm "$lock"; done
     find .git/refs -name '*.lock' -delete
 }
 
+# Whether a merge or the like is under way. The script ends if the index is damaged.
 is_busy() {
+    unmerged=$(git ls-files --unmerged) || exit
     for sign in MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD rebase-merge rebase-apply; do
         if [ -e ".git/$sign" ]; then return 0; fi
     done
-    [ "$(git ls-files --unmerged)" ]
+    [ "$unmerged" ]
 }
 
 # begin BRANCH COMMIT BASE
@@ -66,23 +71,25 @@ commits() {
     git fetch --quiet --prune --no-tags --no-recurse-submodules "$cache" '+refs/heads/*:refs/remotes/origin/*' \
         "+$base:refs/remotes/forge/base" "+$base:$RECEIVED/base/$base" \
         ${published:+"+$published:refs/remotes/forge/branch" "+$published:$RECEIVED/branch/$published"}
-    if ! exists "$branch"; then
+    if ! head=$(git rev-parse --quiet --verify "$branch"); then
         for start in "$earlier" "$SYNCED" "${published:-$base}"; do
             if exists "$start"; then git update-ref "$branch" "$start" && break; fi
         done
+        head=$(git rev-parse "$branch")
     fi
-    head=$(git rev-parse "$branch")
     synced=$(git rev-parse --quiet --verify "$SYNCED" || :)
-    own=$(git rev-list "$head" --not --glob="$RECEIVED")
-    rewritten=$(git rev-list $synced --not "$head")
-    git ls-files --unmerged >/dev/null # fails if the index is damaged
+    own= rewritten=
+    if [ "$head" != "$synced" ]; then
+        own=$(git rev-list "$head" --not --glob="$RECEIVED")
+        rewritten=$(git rev-list $synced --not "$head")
+    fi
     echo head "$head"
     echo synced "$synced"
     echo own $own
     echo rewritten $rewritten
     echo current "$(git symbolic-ref --quiet HEAD || :)"
     if is_busy; then echo busy y; fi
-    if [ "$published" ]; then
+    if [ "$published" ] && [ "$own" ]; then # it is told only with a push
         beyond_base=$(git rev-list --count "$published" --not "$base")
         beyond_any_base=$(git rev-list --count "$published" --not --glob="$RECEIVED/base")
         echo not_in_base $((beyond_base - beyond_any_base))
@@ -105,17 +112,40 @@ files() {
     } >"$LIST"
 }
 
+# Lists what .gitignore covers, and a folder as a whole.
+ignored() { git ls-files -z --others --ignored --directory --exclude-per-directory=.gitignore >"$LIST"; }
+
+# Lists the files that git's exclude file covers, and that have not changed since it was written.
+excluded_since_setup() {
+    if [ -f .git/info/exclude ]; then
+        git ls-files -z --others --ignored --exclude-from=.git/info/exclude |
+            xargs -0 sh -c 'for path; do [ "$path" -nt .git/info/exclude ] || printf "%s\0" "$path"; done' sh
+    fi >"$LIST"
+}
+
 # other_work BRANCH: print the stashes, any merge under way, and the heads whose commits are nowhere else.
 other_work() {
     if is_busy; then echo "$(git rev-parse HEAD) operation"; fi
-    branches=$(git for-each-ref --format='%(objectname) branch %(refname:lstrip=2)' refs/heads)
-    detached=$(git worktree list --porcelain | awk '/^HEAD /{sha=$2} /^detached/{print sha, "detached", sha}')
-    printf '%s\n' "$branches" "$detached" | while read -r sha rest; do
-        [ "$sha" ] || continue
-        only_here=$(git rev-list --max-count=1 "$sha" --not "refs/heads/$1" --remotes --glob="$RECEIVED")
-        if [ "$only_here" ]; then echo "$sha $rest"; fi
+    refs=$(git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/stash)
+    printf '%s\n' "$refs" | while read -r sha ref; do
+        case $ref in
+        '' | "refs/heads/$1") ;;
+        refs/stash) git log --walk-reflogs --format='%H stash %gs' refs/stash ;;
+        *) print_if_only_here "$1" "$sha" branch "${ref#refs/heads/}" ;;
+        esac
     done
-    if exists refs/stash; then git log --walk-reflogs --format='%H stash %gs' refs/stash; fi
+    git worktree list --porcelain | while read -r key value; do
+        case $key in
+        HEAD) sha=$value ;;
+        detached) print_if_only_here "$1" "$sha" detached "$sha" ;;
+        esac
+    done
+}
+
+# print_if_only_here BRANCH COMMIT KIND NAME
+print_if_only_here() {
+    only_here=$(git rev-list --max-count=1 "$2" --not "refs/heads/$1" --remotes --glob="$RECEIVED")
+    if [ "$only_here" ]; then echo "$2 $3 $4"; fi
 }
 
 # write_info NAME, with the text in $LIST
@@ -225,6 +255,36 @@ unhide() {
     cp -p "$HIDDEN/HEAD" "$HIDDEN/index" .git
     mv "$HIDDEN" "$HIDDEN.new"
     rm -rf "$HIDDEN.new"
+}
+
+# Move each path in $LIST to $IGNORED.
+hide_ignored() {
+    rm -rf "$IGNORED.new"
+    mkdir -p "$IGNORED.new"
+    cp "$LIST" "$IGNORED.new/list"
+    mv "$IGNORED.new" "$IGNORED"
+    move_listed . "$IGNORED/files"
+}
+
+unhide_ignored() {
+    move_listed "$IGNORED/files" .
+    mv "$IGNORED" "$IGNORED.new"
+    rm -rf "$IGNORED.new"
+}
+
+# move_listed FROM TO: replaces what is there, and skips what an earlier attempt has moved.
+move_listed() {
+    xargs -0 sh -ec '
+        from=$1 to=$2
+        shift 2
+        there() { [ -e "$1" ] || [ -h "$1" ]; }
+        for path; do
+            there "$from/$path" || continue
+            target=$to/$path
+            if there "$target"; then rm -rf "$target"; fi
+            [ -d "${target%/*}" ] || mkdir -p "${target%/*}"
+            mv "$from/$path" "$target"
+        done' sh "$1" "$2" <"$IGNORED/list"
 }
 
 # Prints "saved" only if no commit would be lost with the checkout. Stdin lists, as ^SHA, what the forge has.
