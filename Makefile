@@ -2,8 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .tools
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @octokit/openapi@24.0.0 \
-	@octokit/graphql-schema@16.0.0 @octokit/webhooks-examples@7.6.1
+	@octokit/webhooks-examples@7.6.1
+SCHEMA_VERSION := 16.0.0
+# The stand-in for GitHub answers GraphQL by GitHub's own schema.
+SCHEMA := $(TOOLS)/github-graphql-schema.json
 
+.DELETE_ON_ERROR:
 .PHONY: help setup run demo poll test lint types check generate test-real test-live test-long bench
 
 help: ## List these targets
@@ -22,13 +26,13 @@ run: setup ## Set up and watch a real repository: make run REPO=owner/name
 	@bin/init "$(REPO)" $(if $(API_URL),--api-url "$(API_URL)")
 	@bin/watch
 
-demo: setup ## From a comment to a pull request, with no account or key; FORGE=gitea for a real forge
+demo: setup $(if $(filter gitea,$(FORGE)),,$(SCHEMA)) ## From a comment to a pull request, with no account or key; FORGE=gitea for a real forge
 	@$(BIN)/python -m demo.$(if $(filter gitea,$(FORGE)),gitea,github)
 
 poll: setup ## One cycle
 	@bin/poll-once
 
-test: setup ## The tests that need only Python, git and bubblewrap
+test: setup $(SCHEMA) ## The tests that need no real agent or forge
 	$(BIN)/pytest --quiet --numprocesses 4 --ignore tests/real
 
 lint: setup ## Style, the layers, and that the generated files are current
@@ -47,6 +51,14 @@ check: lint types test ## All of the above, and the offline checks of this repos
 generate: setup ## Write schemas/ and the docs' tables from the code
 	$(BIN)/python tools/generate.py
 
+$(TOOLS)/octokit-graphql-schema-$(SCHEMA_VERSION).tgz:
+	@command -v npm >/dev/null || { echo "Install npm, which fetches GitHub's GraphQL schema" >&2; exit 2; }
+	@mkdir -p $(TOOLS)
+	npm pack --loglevel error --pack-destination $(TOOLS) @octokit/graphql-schema@$(SCHEMA_VERSION)
+
+$(SCHEMA): $(TOOLS)/octokit-graphql-schema-$(SCHEMA_VERSION).tgz
+	tar -xzOf $< package/schema.json >$@
+
 $(TOOLS)/npm-ready: Makefile
 	npm install --prefix $(TOOLS) --no-audit --no-fund --no-package-lock $(NPM_TOOLS)
 	@touch $@
@@ -63,7 +75,7 @@ $(TOOLS)/gitea/bin/gitea:
 $(TOOLS)/inflection-0.5.1.tar.gz: | setup
 	$(BIN)/pip download --quiet --disable-pip-version-check --no-deps --no-binary inflection --dest $(TOOLS) inflection==0.5.1
 
-test-real: setup $(TOOLS)/inflection-0.5.1.tar.gz $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
+test-real: setup $(SCHEMA) $(TOOLS)/inflection-0.5.1.tar.gz $(TOOLS)/npm-ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
 
 test-live: setup ## The forge contract and the main job on your scratch repository: make test-live REPO=owner/name
@@ -71,9 +83,9 @@ test-live: setup ## The forge contract and the main job on your scratch reposito
 	@THE_LOOP_LIVE_REPO="$(REPO)" THE_LOOP_LIVE_FORGE="$(FORGE)" THE_LOOP_LIVE_API_URL="$(API_URL)" \
 		$(BIN)/pytest --quiet --tb=short tests/live
 
-test-long: setup ## Every crash point, the soak, the model and ten breakages; about 20 minutes
+test-long: setup $(SCHEMA) ## Every crash point, the soak, the model and ten breakages; about 20 minutes
 	THE_LOOP_TESTS=long $(BIN)/pytest --quiet -rP --numprocesses 3 --dist worksteal tests/faults
 	$(BIN)/python -m tests.faults.breakages
 
-bench: setup $(TOOLS)/peer/ready ## Time whole commands, beside the peer
+bench: setup $(SCHEMA) $(TOOLS)/peer/ready ## Time whole commands, beside the peer
 	tests/real/isolated $(BIN)/python -m bench $(ONLY)

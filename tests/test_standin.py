@@ -1,5 +1,6 @@
 """The stand-in behaves as GitHub is known to, in the ways that the other tests lean on."""
 
+import inspect
 import random
 import subprocess
 from base64 import b64encode
@@ -12,6 +13,8 @@ import requests
 
 from tests.support.standin import GitHub
 from tests.support.standin.git import environment
+from tests.support.standin.graphql import schema
+from tests.support.standin.graphql_resolvers import CONNECTION, RESOLVERS
 
 
 @pytest.fixture
@@ -236,18 +239,38 @@ def test_graphql_tells_who_edited_and_reports_what_is_gone(repo, api):
 @pytest.mark.parametrize(
     ("query", "reason"),
     [
-        ("{ nodes(ids: []) { ... on IssueComment { editedBy } } }", "'editedBy' doesn't exist"),
-        ("{ nodes(ids: []) { body } }", "'body' doesn't exist on type 'Node'"),
+        ("{ nodes(ids: []) { ... on IssueComment { editedBy } } }", "Cannot query field 'editedBy'"),
+        ("{ nodes(ids: []) { body } }", "Cannot query field 'body' on type 'Node'"),
         ("{ nodes(ids: [], first: 1) { id } }", "'first'"),
-        ("{ nodes(ids: $ids) { id } }", "not declared"),
-        ("{ viewer }", "must have selections"),
-        ("{ viewer { login }", "Parse error"),
+        ("{ nodes(ids: $ids) { id } }", "'$ids' is not defined"),
+        ("{ viewer }", "must have a selection"),
+        ("{ viewer { login }", "Syntax Error"),
+        ('{ repository(owner: "a", name: "b") { issue(number: "1") { id } } }', "Int cannot represent"),
+        ('{ repository(owner: "a") { id } }', "is required"),
+        ('{ repository(owner: "a", name: "b") { issues(states: [MERGED]) { totalCount } } }', "'MERGED'"),
     ],
 )
 def test_graphql_refuses_a_wrong_query_even_with_no_data_to_show(api, query, reason):
     answer = api("/graphql", {"query": query}).json()
     assert "data" not in answer
     assert reason in answer["errors"][0]["message"]
+
+
+def test_graphql_serves_only_fields_and_arguments_that_github_has():
+    for kind, resolvers in [*RESOLVERS.items(), ("IssueConnection", CONNECTION)]:
+        for name, resolve in resolvers.items():
+            arguments = list(inspect.signature(resolve).parameters)[2:]
+            assert set(arguments) <= schema().type_map[kind].fields[name].args.keys(), f"{kind}.{name}"
+
+
+def test_a_field_that_github_has_and_the_standin_lacks_fails_the_test_that_asks_for_it(tmp_path):
+    with (
+        pytest.raises(Exception, match=r"does not serve User\.bio"),
+        GitHub(tmp_path) as hub,
+        pytest.raises(requests.ConnectionError),
+    ):
+        headers = {"Authorization": f"Bearer {hub.token}"}
+        requests.post(f"{hub.url}/graphql", json={"query": "{ viewer { bio } }"}, headers=headers)
 
 
 @pytest.mark.parametrize("after", [False, True])

@@ -31,7 +31,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make setup .tools/npm-ready
+      - run: make setup .tools/npm-ready .tools/github-graphql-schema.json
       - name: The sandbox, ending a turn, and the main job
         run: .venv/bin/pytest --quiet tests/sandbox/test_sandbox.py tests/sandbox/test_macos.py tests/e2e/test_main_job.py
       - name: A turn of each real agent in its own sandbox

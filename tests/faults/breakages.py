@@ -102,6 +102,7 @@ BREAKAGES = [
 def copy_tree(to):
     """With an environment of its own, which finds the copy's code and our packages."""
     shutil.copytree(ROOT, to, symlinks=True, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    (to / ".tools").symlink_to(ROOT / ".tools")
     venv.create(to / ".venv", symlinks=True)
     (site,) = to.glob(".venv/lib/*/site-packages")
     (site / "copy.pth").write_text(f"{to / 'lib'}\n{sysconfig.get_path('purelib')}\n")

@@ -1,8 +1,7 @@
-"""Holds recorded exchanges against GitHub's own descriptions of its REST and GraphQL APIs."""
+"""Holds recorded exchanges against GitHub's own description of its REST API."""
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 from jsonschema_path import SchemaPath
@@ -82,30 +81,3 @@ def _why(error):
         error = error.__cause__
     details = [f"{one.json_path}: {one.message[:200]}" for one in getattr(error, "schema_errors", ())]
     return "; ".join(details) or str(error)[:400]
-
-
-def graphql_faults(queries):
-    """For each query, what the reference implementation of GraphQL holds against it."""
-    script = """
-        import { readFileSync } from "node:fs";
-        import { validate } from "@octokit/graphql-schema";
-        const queries = JSON.parse(readFileSync(0, "utf8"));
-        console.log(JSON.stringify(queries.map((query) => validate(query).map((error) => error.message))));
-    """
-    command = ["node", "--input-type=module", "--eval", script]
-    return json.loads(subprocess.check_output(command, cwd=TOOLS, input=json.dumps(queries), text=True))
-
-
-def graphql_types():
-    """{type: {field: (the name of its type, the names of its arguments)}}."""
-
-    def named(kind):
-        return kind["name"] or named(kind["ofType"])
-
-    schema = json.loads((OCTOKIT / "graphql-schema/schema.json").read_text())["__schema"]
-    return {
-        kind["name"]: {
-            f["name"]: (named(f["type"]), {a["name"] for a in f["args"]}) for f in kind["fields"] or ()
-        }
-        for kind in schema["types"]
-    }

@@ -1,76 +1,68 @@
-"""Answers a GraphQL query. Like GitHub, it reports what is wrong in `errors`, with status 200."""
+"""Answers a GraphQL query by GitHub's own schema. Like GitHub, it puts faults in `errors`, with status 200.
 
-import inspect
+graphql-core and the schema are loaded at a process's first query, since most tests ask none.
+"""
 
-from .graphql_syntax import Fragment, Invalid, Parser
-from .graphql_types import MEMBERS, TYPES, Missing, kind_of
+import json
+from functools import cache
+from pathlib import Path
+
+from .graphql_resolvers import CONNECTION, RESOLVERS, Missing, kind_of
 from .wire import reply
+
+SCHEMA = Path(__file__).resolve().parents[3] / ".tools/github-graphql-schema.json"
+
+
+@cache
+def schema():
+    from graphql import build_client_schema
+
+    assert SCHEMA.exists(), f"run `make {SCHEMA.parent.name}/{SCHEMA.name}` first"
+    return build_client_schema(json.loads(SCHEMA.read_bytes()), assume_valid=True)
+
+
+@cache
+def _parsed(query):
+    from graphql import GraphQLSyntaxError, parse, validate
+
+    try:
+        document = parse(query)
+    except GraphQLSyntaxError as error:
+        return None, [error]
+    return document, validate(schema(), document)
 
 
 def answer(call):
-    try:
-        parser = Parser(call.json.get("query", ""), call.json.get("variables") or {})
-        selections = parser.query()
-        _check(parser.root, selections)
-    except Invalid as error:
-        return reply({"errors": [{"message": str(error)}]})
-    errors = []
+    from graphql import execute_sync
 
-    def complete(kind, value, selections, path):
-        if isinstance(value, Missing):
-            errors.append({"type": value.kind, "path": path, "message": str(value)})
-            return None
-        if isinstance(value, list):
-            return [complete(kind, one, selections, [*path, n]) for n, one in enumerate(value)]
-        if kind is None or value is None:
-            return value
-        kind, data = kind_of(value) if kind in MEMBERS else kind, {}
-        for field in _fields(kind, selections):
-            inner, resolve = _definition(kind, field.name)
-            try:
-                result = resolve(call, value, **field.arguments)
-            except Missing as missing:
-                result = missing
-            data[field.alias] = complete(inner, result, field.selections, [*path, field.alias])
-        return data
-
-    data = complete(parser.root, call, selections, [])
-    return reply({"data": data, "errors": errors} if errors else {"data": data})
+    document, errors = _parsed(call.json.get("query", ""))
+    if errors:
+        return reply({"errors": [error.formatted for error in errors]})
+    result = execute_sync(
+        schema(),
+        document,
+        context_value=call,
+        variable_values=call.json.get("variables"),
+        field_resolver=_resolve,
+        type_resolver=lambda value, *_: kind_of(value),
+    )
+    errors = [_reported(error) for error in result.errors or ()]
+    return reply({"data": result.data, "errors": errors} if errors else {"data": result.data})
 
 
-def _definition(kind, name):
-    if name == "__typename":
-        return None, lambda call, parent: kind
-    if name not in TYPES[kind]:
-        raise Invalid(f"Field '{name}' doesn't exist on type '{kind}'")
-    return TYPES[kind][name]
+def _resolve(parent, info, **arguments):
+    kind, name = info.parent_type.name, info.field_name
+    resolvers = CONNECTION if kind.endswith("Connection") else RESOLVERS.get(kind, {})
+    if name not in resolvers:
+        raise NotImplementedError(f"the stand-in does not serve {kind}.{name}")
+    # Without the schema's defaults, so that a resolver need only know the arguments that it honours.
+    given = {argument.name.value for argument in info.field_nodes[0].arguments or ()}
+    return resolvers[name](info.context, parent, **{key: arguments[key] for key in given & arguments.keys()})
 
 
-def _covers(kind):
-    return set(MEMBERS.get(kind, [kind]))
-
-
-def _fields(kind, selections):
-    for selection in selections:
-        if not isinstance(selection, Fragment):
-            yield selection
-        elif kind in _covers(selection.on):
-            yield from _fields(kind, selection.selections)
-
-
-def _check(kind, selections):
-    """Before any data is read, so that a mistake shows even in a branch that no data reaches."""
-    for selection in selections:
-        if isinstance(selection, Fragment):
-            if not _covers(kind) & _covers(selection.on):
-                raise Invalid(f"Fragment on {selection.on} can't be spread inside {kind}")
-            _check(selection.on, selection.selections)
-            continue
-        inner, resolve = _definition(kind, selection.name)
-        try:
-            inspect.signature(resolve).bind(None, None, **selection.arguments)
-        except TypeError as error:
-            raise Invalid(f"Field '{selection.name}': {error}") from None
-        if bool(inner) != bool(selection.selections):
-            raise Invalid(f"Field '{selection.name}' must {'' if inner else 'not '}have selections")
-        _check(inner, selection.selections)
+def _reported(error):
+    if isinstance(error.original_error, Missing):
+        return {"type": error.original_error.kind, **error.formatted}
+    if error.path:  # the stand-in's own fault, which must not pass for one of GitHub's answers
+        raise error
+    return error.formatted

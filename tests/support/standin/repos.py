@@ -30,7 +30,7 @@ class Repo(Node):
         self.visible = True  # False: tokens have no access at all
         self.is_admin, self.has_drafts = False, True
         self.settings = {}  # further fields of its REST answer
-        self.protections, self.rulesets = [], []  # the former as dicts; see graphql_types.BRANCH_RULE
+        self.protections, self.rulesets = [], []  # the former as dicts; see graphql_resolvers.BRANCH_RULE
         self.created_at = hub.stamp()
         self.git_dir = hub.folder / f"{self.id}.git"
         self.numbers = itertools.count(1)

@@ -1,7 +1,7 @@
 """The part of GitHub's GraphQL schema that is served, by GitHub's own names.
 
-A field is (type, resolver), with None for the type of a scalar. A resolver takes the call, the parent and
-the field's arguments. Beyond what the toolkit asks, there is enough for a poller that uses GraphQL alone.
+A resolver takes the call, the parent and the field's arguments. Beyond what the toolkit asks, there is enough
+for a poller that uses GraphQL alone.
 """
 
 from collections import namedtuple
@@ -33,7 +33,7 @@ def kind_of(value):
 
 
 def _scalar(read):
-    return None, lambda call, parent: read(parent)
+    return lambda call, parent: read(parent)
 
 
 def _plain(path):
@@ -45,7 +45,7 @@ def _time(name):
 
 
 def _actor(name):
-    return "Actor", lambda call, parent: getattr(parent, name) and call.hub.user(getattr(parent, name))
+    return lambda call, parent: getattr(parent, name) and call.hub.user(getattr(parent, name))
 
 
 def _page(things, first, last, after):
@@ -60,10 +60,6 @@ def _list(read):
     return lambda call, parent, first=None, last=None, after=None: _page(read(parent), first, last, after)
 
 
-def _many(value):
-    return value if isinstance(value, list) else [value]
-
-
 def _node(call, _, id):
     node = call.hub.nodes.get(id)
     home = getattr(node, "issue", None) or getattr(node, "pull", node)
@@ -74,9 +70,9 @@ def _node(call, _, id):
 
 
 def _nodes(call, _, ids):
-    if len(_many(ids)) > 100:
+    if len(ids) > 100:
         raise Missing("You may not provide more than 100 node ids.", "ARGUMENT_LIMIT")
-    return [_node(call, None, one) for one in _many(ids)]
+    return [_node(call, None, one) for one in ids]
 
 
 def _repository(call, _, owner, name):
@@ -103,9 +99,9 @@ def _items(cls):
     def resolve(call, repo, states=None, labels=None, orderBy=None, first=None, last=None, after=None):
         items = [item for item in repo.issues.values() if type(item) is cls]
         if states:
-            items = [item for item in items if _state(item) in _many(states)]
+            items = [item for item in items if _state(item) in states]
         if labels:  # any of them, unlike REST
-            wanted = {name.lower() for name in _many(labels)}
+            wanted = {name.lower() for name in labels}
             items = [item for item in items if wanted & {name.lower() for name in item.labels}]
         if orderBy:
             items.sort(key=attrgetter(orderBy["field"].lower(), "id"), reverse=orderBy["direction"] == "DESC")
@@ -115,7 +111,7 @@ def _items(cls):
 
 
 def _timeline(call, item, itemTypes, first=None, last=None, after=None):
-    wanted = {name.title().replace("_", "") for name in _many(itemTypes)}
+    wanted = {name.title().replace("_", "") for name in itemTypes}
     if unknown := wanted - set(EVENTS):
         raise Missing(f"The stand-in has no {min(unknown)}", "UNPROCESSABLE")
     return _page([event for event in item.events if kind_of(event) in wanted], first, last, after)
@@ -154,14 +150,6 @@ def _setting(name, default=None):
     return _scalar(lambda rule: rule.get(name, default))
 
 
-def _connection(kind):
-    return {
-        "nodes": (kind, lambda call, page: page.nodes),
-        "totalCount": _plain("total"),
-        "pageInfo": ("PageInfo", lambda call, page: page),
-    }
-
-
 KINDS = {
     Issue: "Issue",
     Pull: "PullRequest",
@@ -170,16 +158,6 @@ KINDS = {
     Note: "PullRequestReviewComment",
 }
 EVENTS = ("RenamedTitleEvent", "ClosedEvent", "ReopenedEvent", "LabeledEvent", "UnlabeledEvent")
-
-# What a fragment on an interface or a union applies to.
-MEMBERS = {
-    "Node": (*KINDS.values(), *EVENTS),
-    "Comment": tuple(KINDS.values()),
-    "Actor": ("User", "Bot"),
-    "IssueOrPullRequest": ("Issue", "PullRequest"),
-    "IssueTimelineItems": EVENTS,
-    "PullRequestTimelineItems": EVENTS,
-}
 
 ID = {"id": _plain("node_id")}
 ACTOR = {"login": _scalar(lambda user: user.login.removesuffix("[bot]"))}  # only REST has the suffix
@@ -197,8 +175,8 @@ ITEM = TEXT | {
     "title": _plain("title"),
     "state": _scalar(_state),
     "url": _scalar(render.html_url),
-    "labels": ("LabelConnection", _list(attrgetter("labels"))),
-    "comments": ("IssueCommentConnection", _list(attrgetter("comments"))),
+    "labels": _list(attrgetter("labels")),
+    "comments": _list(attrgetter("comments")),
 }
 
 BRANCH_RULE = {
@@ -208,14 +186,12 @@ BRANCH_RULE = {
     "requiredStatusCheckContexts": _setting("checks"),
 }
 
-TYPES = {
+RESOLVERS = {
     "Mutation": {
-        "convertPullRequestToDraft": ("ConvertPullRequestToDraftPayload", _set_draft(True)),
-        "markPullRequestReadyForReview": ("MarkPullRequestReadyForReviewPayload", _set_draft(False)),
+        "convertPullRequestToDraft": _set_draft(True),
+        "markPullRequestReadyForReview": _set_draft(False),
     },
-    "ConvertPullRequestToDraftPayload": {},
-    "MarkPullRequestReadyForReviewPayload": {},
-    "Ref": {"refUpdateRule": ("RefUpdateRule", _branch_rule)},
+    "Ref": {"refUpdateRule": _branch_rule},
     "RefUpdateRule": BRANCH_RULE | {"requiresSignatures": _setting("signed", False)},
     "BranchProtectionRule": {
         **BRANCH_RULE,
@@ -223,33 +199,33 @@ TYPES = {
         "isAdminEnforced": _setting("binds_admins", True),
     },
     "Query": {
-        "viewer": ("User", lambda call, _: call.hub.user(call.login)),
-        "node": ("Node", _node),
-        "nodes": ("Node", _nodes),
-        "repository": ("Repository", _repository),
+        "viewer": lambda call, _: call.hub.user(call.login),
+        "node": _node,
+        "nodes": _nodes,
+        "repository": _repository,
     },
     "Repository": {
         **ID,
-        "ref": ("Ref", _branch),
-        "branchProtectionRules": ("BranchProtectionRuleConnection", _branch_rules),
+        "ref": _branch,
+        "branchProtectionRules": _branch_rules,
         "hasIssuesEnabled": _scalar(lambda repo: True),
-        "issue": ("Issue", _numbered(Issue)),
-        "pullRequest": ("PullRequest", _numbered(Pull)),
-        "issueOrPullRequest": ("IssueOrPullRequest", _numbered(Issue, Pull)),
-        "issues": ("IssueConnection", _items(Issue)),
-        "pullRequests": ("PullRequestConnection", _items(Pull)),
+        "issue": _numbered(Issue),
+        "pullRequest": _numbered(Pull),
+        "issueOrPullRequest": _numbered(Issue, Pull),
+        "issues": _items(Issue),
+        "pullRequests": _items(Pull),
     },
-    "Issue": ITEM | {"timelineItems": ("IssueTimelineItemsConnection", _timeline)},
+    "Issue": ITEM | {"timelineItems": _timeline},
     "PullRequest": {
         **ITEM,
-        "timelineItems": ("PullRequestTimelineItemsConnection", _timeline),
+        "timelineItems": _timeline,
         "headRefName": _plain("branch"),
-        "closingIssuesReferences": ("IssueConnection", _list(Pull.closes)),
+        "closingIssuesReferences": _list(Pull.closes),
     },
     "IssueComment": TEXT | {"url": _scalar(render.comment_page)},
     "PullRequestReview": {
         **TEXT,
-        "comments": ("PullRequestReviewCommentConnection", _list(attrgetter("notes"))),
+        "comments": _list(attrgetter("notes")),
     },
     "PullRequestReviewComment": TEXT,
     "Label": {"name": _scalar(str)},
@@ -257,17 +233,8 @@ TYPES = {
         "hasNextPage": _scalar(lambda page: page.end < page.total),
         "endCursor": _scalar(lambda page: str(page.end) if page.nodes else None),
     },
-    "Node": ID,
-    "Comment": TEXT,
-    "Actor": ACTOR,
     "User": ID | ACTOR,
     "Bot": ID | ACTOR,
     **dict.fromkeys(EVENTS, EVENT),
-    **{union: {} for union in ("IssueOrPullRequest", "IssueTimelineItems", "PullRequestTimelineItems")},
 }
-TYPES |= {
-    kind: _connection(kind.removesuffix("Connection"))
-    for fields in TYPES.values()
-    for kind, _ in fields.values()
-    if kind and kind.endswith("Connection")
-}
+CONNECTION = {"nodes": _plain("nodes"), "totalCount": _plain("total"), "pageInfo": lambda call, page: page}
