@@ -89,3 +89,11 @@ def test_where_a_click_could_be_anyone_s_the_checklist_asks_for_lines_and_they_c
     line = re.search(r"`(- \[ \] ([a-z-]+))`", checklist)
     scene.say(f"the-loop execute\n{line[1]}")
     assert scene.loop.record(issue)["graph"]["skipped"] == [line[2]]
+
+
+def test_a_second_start_deletes_a_comment_that_names_the_pull_request_and_the_item_is_still_heard(scene):
+    for body in ("the-loop do", "the-loop stop", "the-loop do"):
+        scene.say(body)
+    assert None in scene.world.call("alice", "GET", f"/issues/{scene.pull.number}/timeline")
+    scene.say("the-loop pause", on=scene.pull)
+    assert scene.loop.record(scene.issue)["control"]["command"] == "pause"

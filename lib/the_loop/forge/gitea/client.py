@@ -304,14 +304,14 @@ class Gitea(Rest):
         return issue.item(max((each.created_at for each in events if each.type == "close"), default=None))
 
     def _timeline(self, ref: Ref) -> list[payloads.Event]:
-        return list(read_timeline(self, ref, list[payloads.Event]))
+        return list(read_timeline(self, ref, list[payloads.Event | None]))
 
     def _thread(self, ref: Ref) -> Iterable[payloads.Said]:
         """The list of comments has no pages, but the timeline has."""
         try:
             return self._get(f"{issue_path(ref)}/comments").json(list[payloads.Said])
         except TooLarge:
-            entries = read_timeline(self, ref, list[payloads.TimelineEntry])
+            entries = read_timeline(self, ref, list[payloads.TimelineEntry | None])
             return (each for each in entries if each.type == "comment")
 
     def _reviews(self, ref: Ref) -> list[payloads.Review]:

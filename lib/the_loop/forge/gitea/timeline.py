@@ -14,7 +14,7 @@ from the_loop.model.refs import Ref
 E = TypeVar("E", Event, TimelineEntry)
 
 
-def read_timeline(http: Http, ref: Ref, shape: type[list[E]]) -> Iterator[E]:
+def read_timeline(http: Http, ref: Ref, shape: type[list[E | None]]) -> Iterator[E]:
     """Gitea filters a page after cutting it, so an empty one is not the end. With no page it gives all.
 
     Asking on from the last event makes sure of that.
@@ -24,7 +24,8 @@ def read_timeline(http: Http, ref: Ref, shape: type[list[E]]) -> Iterator[E]:
     while True:
         last = None
         for event in _read(http, f"{issue_path(ref)}/timeline", shape, query):
-            if event.id not in seen:
+            # Gitea gives null for a mention in a comment that has since been deleted.
+            if event and event.id not in seen:
                 seen.add(event.id)
                 yield (last := event)
         if last is None:
@@ -32,7 +33,7 @@ def read_timeline(http: Http, ref: Ref, shape: type[list[E]]) -> Iterator[E]:
         query = {"since": stamp(last.created_at)}
 
 
-def _read(http: Http, path: str, shape: type[list[E]], query: dict[str, str]) -> Iterator[E]:
+def _read(http: Http, path: str, shape: type[list[E | None]], query: dict[str, str]) -> Iterator[E | None]:
     try:
         answer = http.get(http.url(path, **query))
     except TooLarge:
