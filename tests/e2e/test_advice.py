@@ -65,7 +65,7 @@ def test_an_execute_that_comes_too_early_or_twice_gets_no_false_reply(loop, hub,
     issue.comment("the-loop execute")
     loop.poll()
     early, checklist = replies(issue)
-    assert early.startswith("Nothing was waiting for `the-loop execute` when you wrote that.")
+    assert early.endswith("when you wrote that. Say it again once you are asked to.")
     assert "Which phases" in checklist
     hub.advance(2)
     issue.comment("the-loop execute")

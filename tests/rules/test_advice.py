@@ -241,3 +241,23 @@ def test_each_rejection_s_reply_leads_to_a_command_that_is_accepted(rejection):
     for typed in steps:
         assert talk.say(typed) == []
     assert talk.record.is_running
+
+
+def test_a_resume_of_a_failed_item_is_told_which_command_tries_again():
+    talk = Conversation()
+    talk.say("the-loop do")
+    give_up(talk.update)
+    (reply,) = talk.say("the-loop resume")
+    assert Advice(reply).commands == ["the-loop do"]
+
+
+@pytest.mark.parametrize("commands", [["resume"], ["pause", "resume"]])
+@pytest.mark.parametrize("notice", [Notice.PUSH_REFUSED, Notice.SECRET_HELD])
+def test_a_resume_never_leaves_unpublished_commits_with_neither_a_notice_nor_a_turn(notice, commands):
+    talk = Conversation()
+    talk.say("the-loop do")
+    answer(talk.update)
+    talk.update.notify(notice, "turn")
+    for command in commands:
+        talk.say(f"the-loop {command}")
+    assert talk.record.pending == (Trigger.RESUME.id(talk.messages[-1].id),)

@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from the_loop.base.structs import JsonStruct
-from the_loop.model.outcomes import Log, Outcome, Term
+from the_loop.model.outcomes import Log, Notice, Outcome, Term
 from the_loop.model.record import STARTS, WORKFLOWS, Control, Run, Source
 from the_loop.model.triggers import Trigger
 from the_loop.rules.instance_claims import withdraw_claim
@@ -14,6 +14,9 @@ from the_loop.rules.instance_scope import Mode
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.trust import edited_by_outsider_since, take_snapshot
 from the_loop.text.keywords import Command
+from the_loop.text.sanitize_incoming import digest
+
+_UNPUBLISHED = (Notice.PUSH_REFUSED, Notice.PULL_REFUSED, Notice.DIVERGED, Notice.SECRET_HELD)
 
 
 class CommandRequest(JsonStruct, frozen=True):
@@ -67,12 +70,15 @@ class Rejection(Term):
 def reply_to(update: ItemUpdate, rejection: Rejection) -> str | None:
     if rejection is Rejection.SUPERSEDED:
         return None
+    if rejection is Rejection.NO_GATE and update.status.next == "agent":
+        # The request for approval may be posted right after this reply, so the present advice would mislead.
+        return update.fill_in(f"{rejection.meaning} Say it again once you are asked to.")
     by_state = rejection in (Rejection.NOT_A_PULL, Rejection.NOT_RUNNING, Rejection.NO_GATE, Rejection.PAUSED)
     return update.fill_in(rejection.meaning) + (f" {update.status.advice}" if by_state else "")
 
 
 def apply_command(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
-    """Carry the order out, or leave the ledger as it is and say why not."""
+    """Carry the command out, or change nothing and say why not."""
     control = update.record.control
     standing = [control and control.requested_at, update.elsewhere and update.elsewhere.at]
     sets_state = request.command not in (Command.ADD_COLLABORATOR, Command.REMOVE_COLLABORATOR)
@@ -176,7 +182,9 @@ def _pause(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if not update.is_active:
         return Rejection.NOT_RUNNING
     if not update.record.is_paused:
-        update.record = replace(update.record, set_aside=())
+        # The pause clears the notice, so the resume must run a turn, which tries to publish again.
+        set_aside = None if update.record.notice in _UNPUBLISHED else ()
+        update.record = replace(update.record, set_aside=set_aside)
     _record_command(update, request)
     update.settle_pending(Outcome.SESSION_PAUSED)
     if (said := update.comments.get(request.id)) and (said.message.body or said.message.notes):
@@ -187,9 +195,15 @@ def _pause(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
 def _resume(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if not update.is_active:
         return Rejection.NOT_RUNNING
-    if update.record.is_paused and update.record.has_work_left:
+    record, comment = update.record, update.comments.get(request.id)
+    needs_turn = record.has_work_left if record.is_paused else record.notice in _UNPUBLISHED
+    if needs_turn:
         update.queue(Trigger.RESUME.id(request.id))
     _record_command(update, request)
+    is_bare = comment and not (comment.message.body or comment.message.notes or request.budget)
+    if comment and is_bare and not record.is_paused and update.status.next == "person":
+        reply = f"This was not paused. {update.status.advice}"
+        update.post(f"not-paused-{digest(request.id)}", reply, comment.message.on)
     return None
 
 
