@@ -45,6 +45,6 @@ def advance(config: Config, ref: Ref) -> str | None:
         if not commit_move(ctx, update, branch, step, with_work=True):
             return "its commits cannot be pushed"
         branch.worktree.finish_work()
-    for _ in OutboxSender(config, ctx.forge, ref).deliver(patient=True):
+    for _ in OutboxSender(config, ctx.clients, ref).deliver(patient=True):
         pass
     return None

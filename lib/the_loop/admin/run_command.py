@@ -11,10 +11,10 @@ from the_loop.admin.views import ClockedRecord, clocked_record
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import Config
 from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader
-from the_loop.cycle.fetch.scan_repository import read_cursor
+from the_loop.cycle.fetch.scan_project import read_cursor
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.cycle.transferred_issues import follow_transfer, take_transfer
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 from the_loop.model.events import Event, GoneEvent, ItemEvent
 from the_loop.model.record import STARTS
 from the_loop.model.refs import Ref
@@ -63,11 +63,11 @@ def steer(
     at = forge_now(root)
     events: list[Event] = []
     if command in STARTS:
-        forge, cursor = connect(config), read_cursor(config, ref.repo)
+        clients, cursor = Clients(config), read_cursor(config, ref.project)
         if cursor is None:
-            identify(config, forge, ref.repo)
-        at = forge.scan(ref.repo, cursor.scan if cursor else {}).now
-        reading = ItemReader(config, forge, ref, {}, at).read(ItemChanges(ref, whole=True))
+            identify(config, clients.code, ref.project)
+        at = clients.tracker(ref).scan(ref.path, cursor.scan if cursor else {}).now
+        reading = ItemReader(config, clients, ref, {}, at).read(ItemChanges(ref, whole=True))
         ref, events = reading.ref, vet_authors(config, reading.events)
         if any(isinstance(event, GoneEvent) for event in events):
             raise CommandRefused(ref, command, "the forge has no such item")
@@ -112,7 +112,7 @@ def _catch_up(
     """What was said before the start is judged before it."""
     first_sight = update.item is None
     for event in events:
-        if isinstance(event, ItemEvent) and event.item.number == update.ref.number:
+        if isinstance(event, ItemEvent) and event.item.key == update.ref.key:
             note_item(update, event)  # watched from here on, label or no label
     route(update, events, first_polled_at, has_session=has_session)
     if first_sight:

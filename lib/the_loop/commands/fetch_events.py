@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
 from the_loop.cycle.fetch.stream import Fetch
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 from the_loop.model.events import Checkpoint, Event
 
 SHAPES = {"event": Event | Checkpoint}
@@ -22,6 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     config = config_of(arguments)
-    for line in Fetch(config, connect(config), show_progress).stream():
+    for line in Fetch(config, Clients(config), show_progress).stream():
         emit(line)
     return warn(line.errors if isinstance(line, Checkpoint) else ())

@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, warn
 from the_loop.cycle.flush import flush, items_to_flush
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 from the_loop.model.outbox_entry import Delivery
 
 SHAPES = {"delivery": Delivery}
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     config = config_of(arguments)
-    deliveries = list(flush(config, connect(config), patient=True)) if items_to_flush(config) else []
+    deliveries = list(flush(config, Clients(config), patient=True)) if items_to_flush(config) else []
     for delivery in deliveries:
         emit(delivery)
     return warn(each.error for each in deliveries if each.reason)

@@ -9,6 +9,7 @@ Example:
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 
+from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, emit, read_lines, ref_of, warn
 from the_loop.config.settings import Config
 from the_loop.cycle.route import Router
@@ -27,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _ours(config: Config, line: Event | Checkpoint) -> Event | Checkpoint:
     if isinstance(line, Checkpoint):
-        for repo in (*line.repositories, *line.renamed):
-            ref_of(config, f"{repo}#1")
+        for path in {*line.repositories, *line.renamed} - config.projects.keys():
+            raise InputError(f"{path[:80]!r} is not one of the repositories of {config.file}")
     elif not config.owns(line.ref):
         ref_of(config, line.ref)
     return line

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import Config
-from the_loop.cycle.fetch.scan_repository import read_cursor
-from the_loop.forge.protocol import Forge
+from the_loop.cycle.fetch.scan_project import read_cursor
+from the_loop.forge.connect import Clients
 from the_loop.model.outbox_entry import Delivery, Sent
 from the_loop.model.refs import Ref
 from the_loop.model.writes import Waiting
@@ -28,14 +28,14 @@ def items_to_flush(config: Config) -> list[Ref]:
     return list(filter(config.owns, waiting_items(config.root)))
 
 
-def flush(config: Config, forge: Forge, *, patient: bool = False) -> Iterator[Delivery]:
+def flush(config: Config, clients: Clients, *, patient: bool = False) -> Iterator[Delivery]:
     """Unless `patient`, it leaves to the next cycle what it has not begun after FLUSH_SECONDS."""
     deadline = time.monotonic() + (math.inf if patient else FLUSH_SECONDS)
     for ref in _longest_untried_first(config, items_to_flush(config)):
         from the_loop.outbox.sender import OutboxSender  # only once there is something to send
 
         try:
-            for delivery in OutboxSender(config, forge, ref).deliver(patient=patient):
+            for delivery in OutboxSender(config, clients, ref).deliver(patient=patient):
                 yield delivery
                 if time.monotonic() > deadline:
                     return
@@ -72,6 +72,6 @@ def _queue_notices(config: Config) -> None:
 
 def _unread(config: Config) -> Iterator[Ref]:
     status = POLL_STATUS.read(config.root)
-    for repo in config.repositories if status and status.errors else ():
-        if cursor := read_cursor(config, repo):
-            yield from (Ref.of(config.forge.kind, repo, number) for number in cursor.urgent)
+    for project in config.projects.values() if status and status.errors else ():
+        if cursor := read_cursor(config, project):
+            yield from map(project.item, cursor.urgent)

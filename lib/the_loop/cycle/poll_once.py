@@ -8,7 +8,7 @@ from the_loop.cycle.dispatch import Action, Dispatcher
 from the_loop.cycle.fetch.stream import Fetch, Progress
 from the_loop.cycle.flush import flush
 from the_loop.cycle.route import Router
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 from the_loop.state.files import lock
 from the_loop.state.sessions import cycle_lock
 
@@ -26,22 +26,22 @@ class Summary(OutputStruct, frozen=True):
 
 
 def poll_once(config: Config, *, wait: bool = False, progress: Progress = lambda _: None) -> Summary:
-    forge = connect(config)
-    fetch, router, dispatcher = Fetch(config, forge, progress), Router(config), Dispatcher(config)
+    clients = Clients(config)
+    fetch, router, dispatcher = Fetch(config, clients, progress), Router(config), Dispatcher(config)
     # The file is kept, so that a quiet cycle creates none.
     with lock(cycle_lock(config.root), patience=0, keep=True) as held:
         if not held:
             return Summary(already_running=True)
         decisions = Counter(str(decision.event) for decision in router.decisions(fetch.stream()))
         if router.has_renamed:
-            fetch = Fetch(config, forge, progress)
+            fetch = Fetch(config, clients, progress)
             decisions.update(str(decision.event) for decision in router.decisions(fetch.stream()))
         actions = dispatcher.dispatch()
-    deliveries = list(flush(config, forge))
+    deliveries = list(flush(config, clients))
     if wait:
         actions = [each for each in actions if each.action != "releasing"] + dispatcher.wait()
         deliveries = [each for each in deliveries if each.result != "delayed"]
-        deliveries += flush(config, forge, patient=True)
+        deliveries += flush(config, clients, patient=True)
     undelivered = [each.error for each in deliveries if each.reason]
     return Summary(
         events=router.events,
@@ -49,7 +49,7 @@ def poll_once(config: Config, *, wait: bool = False, progress: Progress = lambda
         actions=tuple(actions),
         writes=dict(Counter(each.result for each in deliveries)),
         backlog=fetch.backlog,
-        requests=forge.requests,
-        charged=forge.charged,
+        requests=clients.requests,
+        charged=clients.charged,
         errors=tuple(dict.fromkeys([*router.errors, *dispatcher.errors, *undelivered])),
     )

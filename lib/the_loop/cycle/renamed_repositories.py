@@ -2,8 +2,8 @@
 
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge, Refused
-from the_loop.model.refs import Ref, repository_slug
+from the_loop.forge.protocol import CodeHost, Refused
+from the_loop.model.refs import ProjectRef, Ref, RepoRef
 from the_loop.state.paths import CURSOR, RECORD
 
 
@@ -15,16 +15,19 @@ class Renamed(LoopError):
         self.former = former
 
 
-def identify(config: Config, forge: Forge, repo: str) -> int | None:
+def identify(config: Config, forge: CodeHost, project: ProjectRef) -> int | None:
     """The id of a repository that has no cursor yet. Raises `Renamed` if it had another name."""
     from the_loop.state.rename_repository import is_ours_to_move  # not for a quiet cycle to load
 
+    if not isinstance(project, RepoRef):
+        return None
+    repo = project.path
     root, kind, id = config.root, config.forge.kind, forge.repository(repo).id
     polled = Ref.from_slugs(f"{key}-1" for key in CURSOR.keys(root))
-    known = {repo, *(ref.repo for ref in polled if ref.forge == kind)}
+    known = {repo, *(ref.path for ref in polled if ref.system == kind)}
     for ref in Ref.from_slugs(RECORD.keys(root)):
-        if ref.forge == kind and ref.repo not in known and is_ours_to_move(config, ref.slug):
-            known.add(ref.repo)
+        if ref.system == kind and ref.path not in known and is_ours_to_move(config, ref.slug):
+            known.add(ref.path)
     for other in sorted(known - {repo}):
         if _id_of(config, forge, other) == id:
             if other in config.repositories:
@@ -33,9 +36,9 @@ def identify(config: Config, forge: Forge, repo: str) -> int | None:
     return id
 
 
-def _id_of(config: Config, forge: Forge, repo: str) -> int | None:
+def _id_of(config: Config, forge: CodeHost, repo: str) -> int | None:
     """As it was first seen here, since the name may have passed to another; else by the forge's redirect."""
-    cursor = CURSOR.read(config.root, repository_slug(config.forge.kind, repo))
+    cursor = CURSOR.read(config.root, RepoRef(config.forge.kind, repo).slug)
     try:
         return (cursor and cursor.repository_id) or forge.repository(repo).id
     except Refused:

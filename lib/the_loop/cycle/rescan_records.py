@@ -23,8 +23,8 @@ from the_loop.text.sanitize_incoming import digest
 # File times come from a clock that is coarser than ours.
 _GRAIN_NS = 20_000_000
 # `cp` over a record leaves its folder as it was. So every cycle looks at this many, and now and then at all.
-GLANCE = 100
-RECOUNT_NS = 600 * 10**9
+SAMPLE_SIZE = 100
+FULL_SCAN_NS = 600 * 10**9
 
 
 def rescan_records(config: Config) -> list[str]:
@@ -32,10 +32,10 @@ def rescan_records(config: Config) -> list[str]:
     root, folder = config.root, RECORD.path(config.root).parent
     old, looked_at = CENSUS.read(root), time.time_ns() - _GRAIN_NS
     older_layout = max(_stamp(root / name) for name in (OLD_CONTROL, *OLD_POLLS))
-    census = RecordScanStamp(_viewpoint(config, folder), max(_stamp(folder), older_layout), looked_at)
-    since = old.looked_at if old and old.version == census.version and old.looked_at < looked_at else 0
-    is_recent = old and old.folder_stamp == census.folder_stamp and looked_at - since < RECOUNT_NS
-    if is_recent and not _changed(folder, since, GLANCE):
+    stamp = RecordScanStamp(_scan_version(config, folder), max(_stamp(folder), older_layout), looked_at)
+    since = old.looked_at if old and old.version == stamp.version and old.looked_at < looked_at else 0
+    is_recent = old and old.folder_stamp == stamp.folder_stamp and looked_at - since < FULL_SCAN_NS
+    if is_recent and not _changed(folder, since, SAMPLE_SIZE):
         return []
     slugs = _changed(folder, since)
     if older_layout > since or not all(_is_ours(root, slug) for slug in slugs):
@@ -46,20 +46,20 @@ def rescan_records(config: Config) -> list[str]:
     for ref in Ref.from_slugs(set(slugs)):
         try:
             if config.owns(ref):
-                _count(config, ref)
+                _reconcile(config, ref)
         except Unreadable as error:
             ask_reread(root, ref)
             errors.append(f"{ref}: {error}")
-    _remove_half_written(root, looked_at - RECOUNT_NS)
-    _remove_unheld_locks(root, looked_at - RECOUNT_NS)
-    CENSUS.write(root, census)
+    _remove_half_written(root, looked_at - FULL_SCAN_NS)
+    _remove_unheld_locks(root, looked_at - FULL_SCAN_NS)
+    CENSUS.write(root, stamp)
     return errors
 
 
-def _viewpoint(config: Config, folder: Path) -> str:
+def _scan_version(config: Config, folder: Path) -> str:
     """If any of this changes, a record that has not changed may mean something new."""
     inode = folder.stat().st_ino if folder.is_dir() else 0  # a folder that is moved in keeps its files' times
-    view = (os.uname().nodename, config.state.root, config.instance.name, config.repositories, inode)
+    view = (os.uname().nodename, config.state.root, config.instance.name, tuple(config.projects), inode)
     return f"{__version__}+{digest(ascii(view))}"
 
 
@@ -86,7 +86,7 @@ def _is_ours(root: Path, slug: str) -> bool:
         return False
 
 
-def _count(config: Config, ref: Ref) -> None:
+def _reconcile(config: Config, ref: Ref) -> None:
     root = config.root
     with change(config, ref) as update:
         take_over(update)

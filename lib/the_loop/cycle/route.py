@@ -9,13 +9,13 @@ from the_loop.base.errors import LoopError
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.cycle.fetch.poll_state import PollStateStore
-from the_loop.cycle.fetch.scan_repository import cursor_digest, read_cursor
+from the_loop.cycle.fetch.scan_project import cursor_digest, read_cursor
 from the_loop.cycle.rescan_records import rescan_records
 from the_loop.model.events import Checkpoint, Event
 from the_loop.model.log_entry import Decision
 from the_loop.model.outcomes import Log
 from the_loop.model.record import Record
-from the_loop.model.refs import Ref, repository_slug
+from the_loop.model.refs import ProjectRef, Ref
 from the_loop.model.thread import Thread
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.route_events import route
@@ -39,6 +39,7 @@ class Router:
         self.has_renamed = False  # so that a repository is yet to be read
         self._config, self._dry_run = config, dry_run
         self._uncounted = 0
+        self._unrouted: set[Ref] = set()
         self._first_polled_at = cache(self._read_first_polled_at)
 
     def decisions(self, stream: Iterable[Event | Checkpoint]) -> Iterator[Decision]:
@@ -77,8 +78,8 @@ class Router:
     def _skipped(self, reason: str) -> Decision:
         return self._note(Decision(now(), Log.CHECKPOINT_SKIPPED, "warning", reason=reason))
 
-    def _read_first_polled_at(self, repo: str) -> datetime:
-        cursor = read_cursor(self._config, repo)
+    def _read_first_polled_at(self, project: ProjectRef) -> datetime:
+        cursor = read_cursor(self._config, project)
         return cursor.first_polled_at if cursor else now()
 
     def _route_batch(self, batch: dict[Ref, list[Event]]) -> Iterator[Decision]:
@@ -86,6 +87,7 @@ class Router:
             try:
                 yield from self._route_item(ref, events)
             except Unreadable as error:
+                self._unrouted.add(ref)
                 if not self._dry_run:
                     ask_reread(self._config.root, ref)
                 yield self._failed(f"{ref}: {error}", ref)
@@ -102,7 +104,7 @@ class Router:
         def fold(update: ItemUpdate) -> bool:
             has_session = SESSION.path(root, ref.slug).exists()
             take_transfer(config, update, events)
-            return route(update, events, self._first_polled_at(ref.repo), has_session=has_session)
+            return route(update, events, self._first_polled_at(ref.project), has_session=has_session)
 
         if not (THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()):
             # Most of a repository's traffic is for items that are not watched: they get not even a lock file.
@@ -131,20 +133,19 @@ class Router:
     def _commit(self, checkpoint: Checkpoint) -> Iterator[Decision]:
         config, root = self._config, self._config.root
         count, self._uncounted = self._uncounted, 0
-        unrouted = list(self.errors)
         yield from map(self._failed, checkpoint.errors)
         for repo, former in checkpoint.renamed.items():
-            if not (self._dry_run or read_cursor(config, repo)):
+            if not (self._dry_run or read_cursor(config, config.projects[repo])):
                 yield self._rename(former, repo)
-        advances = checkpoint.repositories.items()
+        updates = {config.projects[path]: update for path, update in checkpoint.repositories.items()}
         if count != checkpoint.events:
             yield self._skipped("event-count")
-        elif any(advance.base != cursor_digest(read_cursor(config, repo)) for repo, advance in advances):
+        elif any(update.base != cursor_digest(read_cursor(config, each)) for each, update in updates.items()):
             yield self._skipped("stale-cursor")
         elif not self._dry_run:
-            for repo, advance in advances:
-                CURSOR.write(root, advance.cursor, repository_slug(config.forge.kind, repo))
+            for project, update in updates.items():
+                CURSOR.write(root, update.cursor, project.slug)
             PollStateStore(root).commit(checkpoint, tuple(self.errors))
             for ref in checkpoint.read_whole:
-                if not any(error.startswith(f"{ref}:") for error in unrouted):
+                if ref not in self._unrouted:
                     REREAD.remove(root, ref.slug)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge, Gone, Refused
+from the_loop.forge.protocol import Gone, Refused, Tracker
 from the_loop.model.events import Event, GoneEvent, MessageEvent, TransferEvent
 from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import Record
@@ -20,13 +20,13 @@ from the_loop.state.thread_summary import read_heading
 
 
 def find_transfer(
-    config: Config, forge: Forge, ref: Ref, item: Item, thread: Sequence[Message]
+    config: Config, tracker: Tracker, ref: Ref, item: Item, thread: Sequence[Message]
 ) -> TransferEvent | None:
     # Where the loop has never posted it has answered nothing, so a new issue costs no request.
-    at = forge.transferred_at(ref) if not item.is_pull and any(map(is_own, thread)) else None
+    at = tracker.transferred_at(ref) if not item.is_pull and any(map(is_own, thread)) else None
     if at is None:
         return None
-    sources = (each.ref for each in _likely(config, ref, item, thread) if _leads_to(forge, each.ref, ref))
+    sources = (each.ref for each in _likely(config, ref, item, thread) if _leads_to(tracker, each.ref, ref))
     return TransferEvent(ref, at, next(sources, None))
 
 
@@ -53,16 +53,16 @@ def _likely(config: Config, ref: Ref, item: Item, thread: Sequence[Message]) -> 
     times, found = {message.created_at for message in thread}, []
     for other in Ref.from_slugs(RECORD.keys(config.root)):
         with suppress(Unreadable):
-            if other.forge == ref.forge and other.repo != ref.repo:
+            if other.system == ref.system and other.path != ref.path:
                 record, was = read_record(config.root, other), read_heading(config.root, other.slug).item
                 if record and (record.run.since in times or (was and was.title == item.title)):
                     found.append(record)
     return sorted(found, key=lambda each: each.ended.at.timestamp() if each.ended else math.inf, reverse=True)
 
 
-def _leads_to(forge: Forge, old: Ref, new: Ref) -> bool:
+def _leads_to(tracker: Tracker, old: Ref, new: Ref) -> bool:
     try:
-        forge.item(old)
+        tracker.item(old)
     except Refused as error:
         return isinstance(error, Gone) and error.to == new
     return False

@@ -1,13 +1,15 @@
-"""From the config to its forge."""
+"""From the config to the clients of its forge and its trackers."""
 
 from functools import partial
 
-from the_loop.auth.token import find_token
+from the_loop.auth.token import find_token, tracker_token
+from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge
+from the_loop.forge.protocol import CodeHost, Tracker, Unavailable
+from the_loop.model.refs import ProjectRef, Ref
 
 
-def connect(config: Config) -> Forge:
+def connect(config: Config) -> CodeHost:
     """Sends nothing yet, but fails if there is no token."""
     credentials = partial(find_token, config)
     credentials()
@@ -19,3 +21,34 @@ def connect(config: Config) -> Forge:
     from the_loop.forge.github.client import GitHub
 
     return GitHub(config.forge.api_url, credentials, config.root)
+
+
+def _connect_tracker(config: Config, kind: str) -> Tracker:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="the_loop.trackers", name=kind):
+        tracker: Tracker = entry.load()(config.trackers[kind].api_url, partial(tracker_token, config, kind))
+        return tracker
+    raise InputError(f"{config.file}: `trackers.{kind}` is a kind that no installed package provides")
+
+
+class Clients:
+    """For code that follows an item, whose ticket and changes may be on different systems."""
+
+    def __init__(self, config: Config) -> None:
+        self.code = connect(config)
+        self._trackers = {kind: _connect_tracker(config, kind) for kind in config.trackers}
+        self._trackers[config.forge.kind] = self.code
+
+    def tracker(self, of: Ref | ProjectRef) -> Tracker:
+        if of.system not in self._trackers:
+            raise Unavailable(f"{of.system} is not in the config")
+        return self._trackers[of.system]
+
+    @property
+    def requests(self) -> int:
+        return sum(each.requests for each in self._trackers.values())
+
+    @property
+    def charged(self) -> int:
+        return sum(each.charged for each in self._trackers.values())

@@ -1,4 +1,4 @@
-"""What the toolkit asks of a code host. Repositories are `owner/name`, as the config spells them."""
+"""What the toolkit asks of a tracker and of a code host. A project or repository is named by its path."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import Protocol
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import Json, JsonStruct
 from the_loop.model.forge_objects import Author, Check, Item, Message, Protection, PullText, Repository
-from the_loop.model.refs import Ref
+from the_loop.model.refs import ChangeRef, Ref
 
 Credentials = Callable[[], str]
 """Gives the token. It is asked on each request, so a token may be replaced while a process runs."""
@@ -53,7 +53,7 @@ class ChecksIncomplete(ForgeError):
 
 
 class Scan(JsonStruct, frozen=True):
-    """What changed in a repository since the cursor. It may repeat things, but never skips one."""
+    """What changed in a project since the cursor. It may repeat things, but never skips one."""
 
     cursor: Json  # small whatever the number of items, and equal to the old one when nothing changed
     now: datetime  # by the forge's clock
@@ -67,8 +67,11 @@ class Posted(JsonStruct, frozen=True):
     url: str
 
 
-class Forge(Protocol):
-    """Safe to call from several threads.
+class Tracker(Protocol):
+    """Holds tickets and their comments. Text goes in and out as Markdown. Safe to call from several threads.
+
+    Outside the forge, an account is written `KIND:ID`, and a comment's `id` begins with `KIND-`, so that
+    neither can pass for one of the forge's.
 
     A `tag` makes a read conditional: pass the one last returned, or "" for none, and get None back if
     nothing has changed since.
@@ -78,6 +81,73 @@ class Forge(Protocol):
     charged: int  # those of them that count against the rate limit
 
     def whoami(self) -> str: ...
+
+    def scan(self, project: str, /, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
+        """An empty cursor starts from the recent past; `labelled` gives the backlog.
+
+        A comment whose text is not needed may come without it.
+        """
+
+    def labelled(self, project: str, /, label: str) -> list[Item]:
+        """Every open item with the label."""
+
+    def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
+        """A new comment changes the tag too."""
+
+    def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
+        """A tracker that cannot tell names all who may have edited it, at the latest time that they could.
+
+        It takes a title and description that are the same in `earlier` to have stood since.
+        """
+
+    def transferred_at(self, ref: Ref) -> datetime | None:
+        """When the issue came here from another project. Its earlier comments are copies, with new ids."""
+
+    def can_write(self, project: str, /, login: str) -> bool:
+        """Whether another account than the token's has write access."""
+
+    def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
+        """The whole thread, oldest first. `collect` gets it page by page, so it need not hold it all."""
+
+    def comment(self, ref: Ref, number: int) -> Message: ...
+
+    def with_editors(self, project: str, /, messages: Sequence[Message]) -> list[Message]:
+        """Each with the text that its last editor left. A tracker that cannot tell who names all who may.
+
+        One that is found to be deleted is left out.
+        """
+
+    def unnamed_editors(self, project: str, /) -> list[str]:
+        """Whom `with_editors` names for any edit, since the tracker cannot tell. Empty if it can."""
+
+    def post(self, ref: Ref, body: str) -> Posted: ...
+
+    def find_post(self, ref: Ref, first_line: str) -> Posted | None:
+        """What `post` made, if it opens with this line. Other people's copies of the line do not count."""
+
+    def edit_comment(self, ref: Ref, number: int, body: str) -> None: ...
+
+    def delete_comment(self, ref: Ref, number: int) -> None:
+        """Repeating it does nothing."""
+
+    def react(self, ref: Ref, comment: int) -> None:
+        """Show that a comment was accepted. Repeating it does nothing."""
+
+    def has_label(self, project: str, /, label: str) -> bool:
+        """Whether the project defines it, used or not."""
+
+    def create_label(self, project: str, /, label: str, description: str) -> bool:
+        """False if it was there already."""
+
+    def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
+        """Leave `label` as the item's only label with this prefix, and touch no other label."""
+
+    def parse_webhook(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
+        """The item that a webhook names, if any. Raises `Refused`, before parsing, on a bad signature."""
+
+
+class CodeHost(Tracker, Protocol):
+    """Holds repositories and their changes. It is the tracker of its own issues, and of changes' comments."""
 
     def author(self, repo: str) -> Author:
         """The token's account, with the no-reply address by which the forge knows its commits."""
@@ -90,45 +160,7 @@ class Forge(Protocol):
     def protection(self, repo: str, branch: str) -> Protection:
         """The rules that apply to the branch, or would if it were made."""
 
-    def scan(self, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
-        """An empty cursor starts from the recent past; `labelled` gives the backlog.
-
-        A comment whose text is not needed may come without it.
-        """
-
-    def labelled(self, repo: str, label: str) -> list[Item]:
-        """Every open item with the label."""
-
-    def item(self, ref: Ref, tag: str = "") -> tuple[Item | None, str]:
-        """A new comment changes the tag too."""
-
-    def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
-        """A forge that cannot tell names all who may have edited it, at the latest time that they could.
-
-        It takes a title and description that are the same in `earlier` to have stood since.
-        """
-
-    def transferred_at(self, ref: Ref) -> datetime | None:
-        """When the issue came here from another repository. Its earlier comments are copies, with new ids."""
-
-    def can_write(self, repo: str, login: str) -> bool:
-        """Whether another account than the token's has write access."""
-
-    def comments(self, ref: Ref, collect: Collect = list) -> list[Message]:
-        """The whole thread, oldest first. `collect` gets it page by page, so it need not hold it all."""
-
-    def comment(self, ref: Ref, number: int) -> Message: ...
-
-    def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
-        """Each with the text that its last editor left. A forge that cannot tell who names all who may.
-
-        One that is found to be deleted is left out.
-        """
-
-    def unnamed_editors(self, repo: str) -> list[str]:
-        """Whom `with_editors` names for any edit, since the forge cannot tell. Empty if it can."""
-
-    def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
+    def reviews(self, ref: ChangeRef, tag: str = "") -> tuple[list[Message] | None, str]:
         """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""
 
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]: ...
@@ -144,16 +176,7 @@ class Forge(Protocol):
 
     def find_post(
         self, ref: Ref, first_line: str, *, review: bool = False, in_reply_to: int | None = None
-    ) -> Posted | None:
-        """What `post` made, if it opens with this line. Other people's copies of the line do not count."""
-
-    def edit_comment(self, ref: Ref, number: int, body: str) -> None: ...
-
-    def delete_comment(self, ref: Ref, number: int) -> None:
-        """Repeating it does nothing."""
-
-    def react(self, ref: Ref, comment: int) -> None:
-        """Show that a comment was accepted. Repeating it does nothing."""
+    ) -> Posted | None: ...
 
     def open_pull(
         self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool = False
@@ -163,25 +186,16 @@ class Forge(Protocol):
     def find_pull(self, repo: str, branch: str) -> Posted | None:
         """The open pull request from this branch of the repository itself."""
 
-    def pull_text(self, ref: Ref) -> PullText: ...
+    def pull_text(self, ref: ChangeRef) -> PullText: ...
 
-    def edit_pull(self, ref: Ref, title: str | None, body: str | None) -> None:
+    def edit_pull(self, ref: ChangeRef, title: str | None, body: str | None) -> None:
         """None leaves that part as it is. A draft stays a draft."""
 
-    def set_draft(self, ref: Ref, draft: bool) -> None:
+    def set_draft(self, ref: ChangeRef, draft: bool) -> None:
         """Where the repository cannot have drafts, the pull request stays ready."""
 
     def merge_closes(self, repo: str, base: str) -> bool:
         """Whether "Closes #1" in a pull request into this branch has its effect."""
 
-    def has_label(self, repo: str, label: str) -> bool:
-        """Whether the repository defines it, used or not."""
 
-    def create_label(self, repo: str, label: str, description: str) -> bool:
-        """False if it was there already."""
-
-    def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
-        """Leave `label` as the item's only label with this prefix, and touch no other label."""
-
-    def parse_webhook(self, headers: Mapping[str, str], body: bytes, secret: str) -> Ref | None:
-        """The item that a webhook names, if any. Raises `Refused`, before parsing, on a bad signature."""
+Forge = CodeHost

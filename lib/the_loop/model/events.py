@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from the_loop.base.structs import Json, JsonStruct, Time
 from the_loop.model.forge_objects import Check, Item, Message
-from the_loop.model.refs import REPOSITORY_PATTERN, Ref
+from the_loop.model.refs import PATH_PATTERN, Key, Ref
 from the_loop.model.retry import Retry
 
-Name = Annotated[str, Meta(pattern=f"^{REPOSITORY_PATTERN}$")]
+Name = Annotated[str, Meta(pattern=f"^{PATH_PATTERN}$")]
+CursorKey = Annotated[str, Meta(pattern=r"^(\S+[#!-]|#)?[1-9][0-9]{0,11}$")]  # from `ProjectRef.key_of`
 
 
 class Line(JsonStruct, frozen=True, tag_field="kind"):
@@ -36,7 +37,7 @@ class CheckEvent(Line, frozen=True, tag="check"):
     """A check has failed on a pull request's current head."""
 
     ref: Ref
-    on: int
+    on: Key
     check: Check
     log: str = ""
 
@@ -68,14 +69,15 @@ Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | TransferEvent | Pull
 
 
 class Cursor(JsonStruct, frozen=True):
-    """How far one repository has been read. Its size does not follow the number of items."""
+    """How far one project has been read. Its size does not follow the number of items."""
 
     first_polled_at: Time
     label: str  # whose backlog has been listed
     scan: Json = {}
-    backlog: tuple[int, ...] = ()  # threads that are yet to be read whole
-    lively: dict[int, Time] = {}  # pull requests to ask about reviews and checks, with their last activity
-    urgent: dict[int, Retry] = {}  # those of the backlog that are running, or in which a command waits
+    backlog: tuple[int | CursorKey, ...] = ()  # threads that are yet to be read whole
+    # Pull requests to ask about reviews and checks, with their last activity.
+    active_pulls: dict[CursorKey, Time] = field(name="lively", default_factory=dict)
+    urgent: dict[CursorKey, Retry] = {}  # those of the backlog that are running, or in which a command waits
     repository_id: int | None = None
 
 

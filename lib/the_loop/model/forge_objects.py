@@ -66,7 +66,7 @@ class Message(JsonStruct, frozen=True):
 
     id: str  # unique on the forge: GitHub's node id
     number: int  # the number in its URL
-    on: int  # the issue or pull request where it was said
+    on: Key  # the ticket or pull request where it was said
     url: str
     author: str
     created_at: Time  # for a review, when it was submitted

@@ -138,7 +138,7 @@ class ProjectRef(Struct, frozen=True):
         """The reverse of `key_of`. A number may come as text, as it does from the keys of a JSON object."""
         text = str(key)
         if text.isdigit():
-            return ChangeRef(f"{self}{'#' if self.system in _ONE_SEQUENCE else '!'}{text}")
+            return Ref(f"{self}{'#' if self.system in _ONE_SEQUENCE else '!'}{text}")
         return Ref(text if ":" in text else f"{self}{text}" if text[0] == "#" else f"{self.system}:{text}")
 
 

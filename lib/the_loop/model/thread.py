@@ -7,6 +7,7 @@ from msgspec import field
 
 from the_loop.base.structs import JsonStruct, Time
 from the_loop.model.forge_objects import Check, Item, Message
+from the_loop.model.refs import Key
 from the_loop.text.sanitize_incoming import digest
 
 TICKET = "ticket"
@@ -55,7 +56,7 @@ class Ticket(JsonStruct, frozen=True):
 
 
 class FailedCheck(JsonStruct, frozen=True):
-    on: int
+    on: Key
     check: Check
     log: str
 

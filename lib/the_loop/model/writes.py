@@ -1,6 +1,7 @@
 """What the toolkit writes to the forge. A key comes from the write's cause, so a repeat is the same write."""
 
 from the_loop.base.structs import JsonStruct
+from the_loop.model.refs import Key
 from the_loop.text.sanitize_outgoing import marker
 
 STATUS_KEY = "status"
@@ -21,14 +22,14 @@ class Keyed(JsonStruct, frozen=True, tag_field="kind"):
 
 
 class Post(Keyed, frozen=True, tag="post"):
-    on: int | None  # None: the item's pull request, or the item if it has none
+    on: Key | None  # None: the item's pull request, or the item if it has none
     body: str
     review: bool = False
     in_reply_to: int | None = None
 
 
 class React(Keyed, frozen=True, tag="react"):
-    on: int
+    on: Key
     comment: int
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge, Posted
+from the_loop.forge.protocol import CodeHost, Posted
 from the_loop.model.record import Described, PullLink, Record
 from the_loop.model.writes import EditPull, OpenPull
 from the_loop.rules import pull_description
@@ -19,9 +19,10 @@ class PullWriter:
     """`attempted` means that an earlier try of the same write may have landed."""
 
     def __init__(
-        self, config: Config, forge: Forge, record: Record, clean: Callable[[str], str], *, attempted: bool
+        self, config: Config, forge: CodeHost, record: Record, clean: Callable[[str], str], *, attempted: bool
     ) -> None:
         self._config, self._forge, self._record, self._ref = config, forge, record, record.ref
+        self._repo = config.repo_of(record.ref)
         self._clean, self._attempted = clean, attempted
 
     def open(self, write: OpenPull, create: Callable[[Callable[[], Posted]], Posted]) -> None:
@@ -30,15 +31,15 @@ class PullWriter:
         sent = pull_description.described(
             Described(), wanted, pull_description.version(self._record, write.base)
         )
-        if found := forge.find_pull(ref.repo, write.branch):
+        if found := forge.find_pull(self._repo.path, write.branch):
             link = PullLink(found.number, found.url, "open", branch=write.branch)
             if self._attempted:  # then it is ours, but the record may have asked for something else
-                now = forge.pull_text(ref.sibling(found.number))
-                sent = replace(sent, closes=pull_description.closes(now.body, ref.number), draft=now.draft)
+                now = forge.pull_text(self._repo.change(found.number))
+                sent = replace(sent, closes=pull_description.closes(now.body, ref.key), draft=now.draft)
                 link = replace(link, base=write.base, described=replace(sent, version=""))
         else:
             parts = (
-                ref.repo,
+                self._repo.path,
                 write.branch,
                 write.base,
                 wanted.title or "",
@@ -56,7 +57,7 @@ class PullWriter:
         last, version = link.described or Described(), pull_description.version(self._record, link.base)
         if write.title is None and version == last.version and not self._attempted:
             return
-        pull, wanted = self._ref.sibling(write.on), self._wanted(write, link.base)
+        pull, wanted = self._repo.change(write.on), self._wanted(write, link.base)
         current = self._forge.pull_text(pull)
         if self._attempted:  # the draft state may be our own doing
             last = replace(last, draft=current.draft)
@@ -86,5 +87,5 @@ class PullWriter:
             wanted,
             title=write.title and self._clean(write.title),
             text=write.body and self._clean(write.body),
-            closes=wanted.closes and (base is None or self._forge.merge_closes(self._ref.repo, base)),
+            closes=wanted.closes and (base is None or self._forge.merge_closes(self._repo.path, base)),
         )

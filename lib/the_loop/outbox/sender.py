@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from the_loop.agents.known_secrets import redactor
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge, ForgeError, Gone, Posted, Refused, Unavailable
+from the_loop.forge.connect import Clients
+from the_loop.forge.protocol import ForgeError, Gone, Posted, Refused, Unavailable
 from the_loop.model.outbox_entry import Delivery, OutboxEntry, Sent, queue_of
 from the_loop.model.outcomes import Log, Notice
 from the_loop.model.refs import Ref
@@ -43,8 +44,9 @@ class _MayYetLand(Exception):
 
 
 class OutboxSender:
-    def __init__(self, config: Config, forge: Forge, ref: Ref) -> None:
-        self._config, self._root, self._forge, self._ref = config, config.root, forge, ref
+    def __init__(self, config: Config, clients: Clients, ref: Ref) -> None:
+        self._config, self._root, self._clients, self._ref = config, config.root, clients, ref
+        self._tracker = clients.tracker(ref)
 
     def deliver(self, *, patient: bool) -> Iterator[Delivery]:
         """If `patient`, wait for another sender and for a write in flight, and do not wait out a back-off."""
@@ -113,11 +115,12 @@ class OutboxSender:
         return fit(redactor(self._config).redact(text))
 
     def _send(self, entry: OutboxEntry) -> None:
-        forge, ref = self._forge, self._ref
+        ref = self._ref
         match entry.write:
             case React(on=on, comment=comment):
+                where = self._config.thread_of(ref, on)
                 with suppress(Gone):
-                    forge.react(ref.sibling(on), comment)
+                    self._clients.tracker(where).react(where, comment)
             case EditPull() as describe:
                 attempted, key = replace(entry, attempted=True), entry_key(ref, describe)
                 self._pull_writer(entry).update(describe, lambda: OUTBOX.write(self._root, attempted, key))
@@ -129,16 +132,16 @@ class OutboxSender:
                 self._pull_writer(entry).open(propose, lambda send: self._create(entry, send))
             case Waiting(key=key):
                 if fault := long_fault(self._root, ref):
-                    self._post(entry, Post(key, ref.number, fault.notice), look_first=entry.attempted)
+                    self._post(entry, Post(key, ref.key, fault.notice), look_first=entry.attempted)
             case Status():
                 self._update_status(entry)
             case Label():
                 phase = self._committed().record.phase
-                forge.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + phase if phase else None)
+                self._tracker.relabel(ref, LABEL_PREFIX, LABEL_PREFIX + phase if phase else None)
 
     def _pull_writer(self, entry: OutboxEntry) -> PullWriter:
         record = self._committed().record
-        return PullWriter(self._config, self._forge, record, self._clean, attempted=entry.attempted)
+        return PullWriter(self._config, self._clients.code, record, self._clean, attempted=entry.attempted)
 
     def _committed(self) -> ItemUpdate:
         with item_lock(self._root, self._ref):  # the change that asked for the write may still be under way
@@ -147,15 +150,16 @@ class OutboxSender:
     def _post(self, entry: OutboxEntry, post: Post, *, look_first: bool) -> tuple[Posted, bool]:
         """Returns the post, and whether it was there already."""
         pull = self._committed().record.open_pull if post.on is None else None
-        where = self._ref.sibling(post.on or (pull.number if pull else self._ref.number))
-        forge, line = self._forge, marker(post.key)
-        found = look_first and forge.find_post(where, line, review=post.review, in_reply_to=post.in_reply_to)
-        if found:
+        where = self._config.thread_of(self._ref, post.on or (pull.number if pull else self._ref.key))
+        tracker, code, line = self._clients.tracker(where), self._clients.code, marker(post.key)
+        find, send = tracker.find_post, tracker.post
+        if post.review or post.in_reply_to is not None:
+            find = partial(code.find_post, review=post.review, in_reply_to=post.in_reply_to)
+            send = partial(code.post, review=post.review, in_reply_to=post.in_reply_to)
+        if found := look_first and find(where, line):
             return found, True
         body = f"{line}\n{self._clean(post.body)}"
-        return self._create(
-            entry, lambda: forge.post(where, body, review=post.review, in_reply_to=post.in_reply_to)
-        ), False
+        return self._create(entry, lambda: send(where, body)), False
 
     def _create(self, entry: OutboxEntry, send: Callable[[], Posted]) -> Posted:
         if entry.in_flight_until and timedelta() < entry.in_flight_until - now() <= IN_FLIGHT:
@@ -174,7 +178,7 @@ class OutboxSender:
         text, sent = status_comment(update.to_record(), update.policy, update.item), self._sent()
         is_gone = update.record.ended and update.record.ended.reason == "gone"
         if (claim := update.record.open_claim) and not is_gone:
-            claim_start(self._config, self._forge, update, claim, text, partial(self._create, entry))
+            claim_start(self._config, self._tracker, update, claim, text, partial(self._create, entry))
             self._update_status(entry)
             return
         if is_gone or not update.is_mine or digest(text) == sent.status_digest:
@@ -182,14 +186,14 @@ class OutboxSender:
         number, stale = sent.status_comment, True
         body = with_claim(text, update.record.claim, self._config.instance.name)
         if number is None:
-            posted, stale = self._post(entry, Post(STATUS_KEY, self._ref.number, body), look_first=True)
+            posted, stale = self._post(entry, Post(STATUS_KEY, self._ref.key, body), look_first=True)
             number = posted.number
         # Until the edit is known to have landed, the comment may say either thing.
         sent = replace(sent, status_comment=number, status_digest="")
         if stale:
             SENT.write(self._root, sent, self._ref.slug)
             try:
-                self._forge.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{body}")
+                self._tracker.edit_comment(self._ref, number, f"{marker(STATUS_KEY)}\n{body}")
             except Gone:
                 SENT.write(self._root, replace(sent, status_comment=None), self._ref.slug)
                 self._update_status(entry)

@@ -1,10 +1,12 @@
 """The branch that an issue's work goes to, and what on it needs a person's leave."""
 
 import re
+from collections.abc import Mapping
 
 from the_loop.model.record import Record
+from the_loop.model.refs import ProjectRef, Ref, RepoRef
 
-_PREFIX = "the-loop/issue-"
+_PREFIX = "the-loop/"
 
 CI_PATHS = (
     ".github/workflows",
@@ -26,13 +28,15 @@ CI_PATHS = (
 
 def branch_of(record: Record) -> str:
     """A new name after each merge, since the old branch could begin anew only by a force-push."""
-    first, links = f"{_PREFIX}{record.ref.number}", record.pull_requests
+    first, links = f"{_PREFIX}{record.ref.stem}", record.pull_requests
     if link := record.open_pull:
         return link.branch or first
     merged = sum(link.state == "merged" for link in links)
     return f"{first}-{merged + 1}" if merged else first
 
 
-def issue_of_branch(branch: str) -> int | None:
-    match = re.fullmatch(rf"{_PREFIX}([1-9][0-9]{{0,11}})(?:-[1-9][0-9]*)?", branch)
-    return int(match[1]) if match else None
+def ticket_of_branch(branch: str, repo: RepoRef, projects: Mapping[str, ProjectRef]) -> Ref | None:
+    """The reverse of `branch_of`."""
+    match = re.fullmatch(rf"{_PREFIX}(\w+)-([1-9][0-9]{{0,11}})(?:-[1-9][0-9]*)?", branch)
+    project = match and (repo if match[1] == "issue" else projects.get(match[1]))
+    return project.ticket(int(match[2])) if match and project else None

@@ -63,7 +63,7 @@ def _heard(source: ItemUpdate, copies: Sequence[Message]) -> list[Message]:
     resolved = Counter(
         (said.message.author, said.message.created_at)
         for id, said in source.comments.items()
-        if id not in source.pending and said.message.on == source.ref.number and not is_own(said.message)
+        if id not in source.pending and said.message.on == source.ref.key and not is_own(said.message)
     )
     heard = []
     for message in copies:

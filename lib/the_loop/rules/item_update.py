@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from the_loop.model.log_entry import Decision, Level, LogFields
 from the_loop.model.outcomes import REFUSALS, Drop, Log, Notice, Outcome
 from the_loop.model.record import Poll, Record
+from the_loop.model.refs import Key
 from the_loop.model.thread import Thread
 from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
 from the_loop.model.writes import Post, Write
@@ -190,10 +191,10 @@ class ItemUpdate:
             self.log(Log.COMMENT_REARMED, comment_id=id, reason=reason)
         self.pending = again | self.pending
 
-    def post(self, key: str, body: str, on: int | None = None) -> None:
-        self.writes.append(Post(key, on or self.ref.number, body))
+    def post(self, key: str, body: str, on: Key | None = None) -> None:
+        self.writes.append(Post(key, on or self.ref.key, body))
 
-    def post_once(self, key: str, body: str, on: int | None = None) -> None:
+    def post_once(self, key: str, body: str, on: Key | None = None) -> None:
         """Once for the item, on whichever machine it is."""
         if key not in self.record.noted:
             self.record = replace(self.record, noted=(*self.record.noted, key))
@@ -204,7 +205,7 @@ class ItemUpdate:
         if self.record.notice in notices:
             self.record = replace(self.record, notice=None)
 
-    def notify(self, notice: Notice, key: str, detail: str = "", on: int | None = None) -> None:
+    def notify(self, notice: Notice, key: str, detail: str = "", on: Key | None = None) -> None:
         """Tell the thread that the item needs a person. `detail` is fit to post already."""
         self.record = replace(self.record, notice=notice)
         self.log(Log.NOTICE, "warning", reason=notice, detail=detail or None)

@@ -33,7 +33,7 @@ class _Newest:
 
 
 class Outsiders:
-    def __init__(self, record: Record, policy: Policy, whoami: Callable[[], str]) -> None:
+    def __init__(self, record: Record, policy: Policy, whoami: Callable[[Message], str]) -> None:
         self.emptied: dict[str, str] = {}  # a message's id to its author
         self._record, self._policy, self._whoami = record, policy, whoami
         self._heard = {*record.pending, *(record.poll.seen_comments if record.poll else ())}
@@ -66,4 +66,6 @@ class Outsiders:
 
     def includes(self, message: Message) -> bool:
         author = message.author.lower()
-        return author not in self._speakers and not (is_own(message) and author == self._whoami().lower())
+        return author not in self._speakers and not (
+            is_own(message) and author == self._whoami(message).lower()
+        )

@@ -8,6 +8,7 @@ import re
 from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import PullText
 from the_loop.model.record import Described, Record, Verification
+from the_loop.model.refs import Key
 from the_loop.text.sanitize_incoming import digest
 
 _BEGIN, _END = "<!-- the-loop keeps this section up to date -->", "<!-- end of the-loop's section -->"
@@ -21,7 +22,7 @@ _TESTS = {  # by whether they fail without the change, and pass with it
 
 
 class Wanted(JsonStruct, frozen=True):
-    issue: int
+    issue: Key
     closes: bool
     draft: bool
     report: str
@@ -33,7 +34,7 @@ def wanted_by(record: Record) -> Wanted:
     """As far as the record decides it."""
     checked = record.verification
     return Wanted(
-        issue=record.ref.number,
+        issue=record.ref.key,
         closes=record.run.closes and not record.plan_only,
         draft=record.plan_only or (checked is not None and not checked.passed),
         report=_PLAN if record.plan_only else _evidence(checked),
@@ -100,15 +101,15 @@ def is_left_out(result: PullText, last: Described, wanted: Wanted) -> bool:
     return digest(text) != last.text and text not in _plain(result.body)
 
 
-def closes(body: str, issue: int) -> bool:
+def closes(body: str, issue: Key) -> bool:
     return _link(issue, True) in _plain(body).split("\n")
 
 
-def _link(issue: int, closes: bool) -> str:
-    return f"{'Closes' if closes else 'Refs'} #{issue}"
+def _link(issue: Key, closes: bool) -> str:
+    return f"{'Closes' if closes else 'Refs'} {'#' * isinstance(issue, int)}{issue}"
 
 
-def _split(body: str, issue: int) -> tuple[str, str]:
+def _split(body: str, issue: Key) -> tuple[str, str]:
     """The text, and the line after it that names the issue."""
     text, _, line = body.rpartition("\n")
     return (text.strip(), line) if line in (_link(issue, True), _link(issue, False)) else (body, "")

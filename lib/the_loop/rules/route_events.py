@@ -10,6 +10,7 @@ from the_loop.model.events import CheckEvent, Event, GoneEvent, ItemEvent, Messa
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Drop, Log, Notice, Outcome
 from the_loop.model.record import STARTS, Claim, Record
+from the_loop.model.refs import Key
 from the_loop.model.thread import AuthorRole, Elsewhere, FailedCheck, StoredComment, text_digests
 from the_loop.model.triggers import Trigger, check_id
 from the_loop.model.writes import Post, React
@@ -46,7 +47,7 @@ def route(
     messages = [event.comment for event in events if isinstance(event, MessageEvent)]
     messages.sort(key=lambda message: (message.created_at, message.number))
     items = [event for event in events if isinstance(event, ItemEvent)]
-    own = [event for event in items if event.item.number == update.ref.number]
+    own = [event for event in items if event.item.key == update.ref.key]
     gone = next((event.at for event in events if isinstance(event, GoneEvent)), None)
 
     armed = any(update.policy.is_armed(each.item) or in_description(each.item, update.policy) for each in own)
@@ -59,7 +60,7 @@ def route(
     for event in own:
         note_item(update, event)
     for event in items:
-        if event.item.number != update.ref.number:
+        if event.item.key != update.ref.key:
             note_pull(update, event.item)
     for deleted in events:
         if isinstance(deleted, PullGoneEvent):
@@ -264,7 +265,7 @@ def _approves(update: ItemUpdate, message: Message, role: AuthorRole) -> bool:
 
 def _acknowledge(update: ItemUpdate, message: Message) -> None:
     if message.verdict is None:  # a review takes no reactions
-        update.writes.append(React(f"react-{message.number}", message.on, message.number))
+        update.writes.append(React(f"react-{message.on}-{message.number}", message.on, message.number))
 
 
 def route_failed_check(update: ItemUpdate, event: CheckEvent) -> None:
@@ -274,7 +275,7 @@ def route_failed_check(update: ItemUpdate, event: CheckEvent) -> None:
         _queue_fix(update, id, event.check.sha[:12], event.on)
 
 
-def _queue_fix(update: ItemUpdate, id: str, cause: str, on: int) -> None:
+def _queue_fix(update: ItemUpdate, id: str, cause: str, on: Key) -> None:
     """Input that no person sent. All the checks that fail on one commit count as one fix."""
     fixes = update.record.fixes
     if cause in fixes or len(fixes) < update.policy.max_retries:
@@ -288,7 +289,7 @@ def _queue_fix(update: ItemUpdate, id: str, cause: str, on: int) -> None:
 
 def _forget_deleted(update: ItemUpdate, items: Sequence[ItemEvent], messages: Sequence[Message]) -> None:
     counts = Counter(message.on for message in messages)
-    if not items or any(event.messages != counts[event.item.number] for event in items):
+    if not items or any(event.messages != counts[event.item.key] for event in items):
         return
     there = {message.id for message in messages} | update.pending.keys() | update.gave_up.keys()
     update.comments = {id: said for id, said in update.comments.items() if id in there}

@@ -58,7 +58,7 @@ def role_of(update: ItemUpdate, message: Message) -> AuthorRole:
     added = update.record.collaborators.get(author)
     if added and added <= message.created_at:
         return AuthorRole.COLLABORATOR
-    on_pull = message.on != update.ref.number or (update.item is not None and update.item.is_pull)
+    on_pull = message.on != update.ref.key or (update.item is not None and update.item.is_pull)
     return AuthorRole.BOT if on_pull and author in policy.review_bots else AuthorRole.OUTSIDER
 
 

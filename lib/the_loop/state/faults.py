@@ -5,7 +5,7 @@ from pathlib import Path
 
 from the_loop.base.structs import JsonStruct
 from the_loop.model.outbox_entry import IN_ORDER
-from the_loop.model.refs import Ref, repository_slug
+from the_loop.model.refs import Ref
 from the_loop.state.files import now
 from the_loop.state.items import forge_now
 from the_loop.state.outbox import entries
@@ -39,8 +39,8 @@ def long_fault(root: Path, ref: Ref) -> Fault | None:
     for entry in entries(root, ref):
         if entry.retry and isinstance(entry.write, IN_ORDER) and now() - entry.retry.since >= LONG_WAIT:
             faults.append(Fault(entry.retry.since, "The forge does not accept a reply or the pull request."))
-    cursor = CURSOR.read(root, repository_slug(ref.forge, ref.repo))
-    retry = cursor.urgent.get(ref.number) if cursor else None
+    cursor = CURSOR.read(root, ref.project.slug)
+    retry = cursor.urgent.get(str(ref.key)) if cursor else None
     if retry and retry.error and forge_now(root) - retry.since >= LONG_WAIT:
         faults.append(Fault(retry.since, "This thread cannot be read."))
     return min(faults, key=lambda fault: fault.since, default=None)

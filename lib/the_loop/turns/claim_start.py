@@ -8,7 +8,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge, Posted, Refused, Unavailable
+from the_loop.forge.protocol import Posted, Refused, Tracker, Unavailable
 from the_loop.model.forge_objects import Message
 from the_loop.model.outbox_entry import Sent
 from the_loop.model.record import Claim
@@ -24,7 +24,7 @@ from the_loop.text.sanitize_outgoing import marker
 
 def claim_start(
     config: Config,
-    forge: Forge,
+    tracker: Tracker,
     update: ItemUpdate,
     claim: Claim,
     text: str,
@@ -37,22 +37,22 @@ def claim_start(
         SENT.write(root, sent := replace(sent, claimant=os.urandom(8).hex()), ref.slug)
 
     def is_ours(login: str) -> bool:
-        return login.lower() == forge.whoami().lower()
+        return login.lower() == tracker.whoami().lower()
 
     @cache
     def counts(login: str) -> bool:
         """Anyone can type a claim."""
-        return update.policy.admits(login) or is_ours(login) or forge.can_write(ref.repo, login)
+        return update.policy.admits(login) or is_ours(login) or tracker.can_write(ref.path, login)
 
     def read() -> tuple[list[Message], PostedClaim | None]:
-        statuses = forge.comments(ref, lambda thread: [_head(each) for each in thread if is_status(each)])
+        statuses = tracker.comments(ref, lambda thread: [_head(each) for each in thread if is_status(each)])
         rivals = ranked(filter(None, map(claim_in, statuses)), claim)
         return statuses, next((each for each in rivals if counts(each.author)), None)
 
     (statuses, winner), shown = read(), ""
     if winner is None:
         body = with_claim(text, replace(claim, by=sent.claimant), config.instance.name)
-        create(lambda: forge.post(ref, f"{marker(STATUS_KEY)}\n{body}"))
+        create(lambda: tracker.post(ref, f"{marker(STATUS_KEY)}\n{body}"))
         (statuses, winner), shown = read(), digest(text)
         if winner is None:
             raise Unavailable("the thread does not show the status comment yet")
@@ -60,7 +60,7 @@ def claim_start(
     for old in statuses:
         if old.number != winner.comment and is_ours(old.author):
             with suppress(Refused):
-                forge.delete_comment(ref, old.number)
+                tracker.delete_comment(ref, old.number)
     number, shown = (winner.comment, shown) if winner.by == sent.claimant else (None, "")
     SENT.write(root, replace(sent, status_comment=number, status_digest=shown), ref.slug)
     with change(config, ref) as update:

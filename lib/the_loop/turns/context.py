@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from the_loop.base.errors import LoopError
 from the_loop.config.load import load_config
 from the_loop.config.settings import Config
-from the_loop.forge.connect import connect
-from the_loop.forge.protocol import Forge, ForgeError, Gone
+from the_loop.forge.connect import Clients
+from the_loop.forge.protocol import ForgeError, Gone
 from the_loop.git.branch import Branch
 from the_loop.git.mirror import Offline
 from the_loop.model.outcomes import Wait
@@ -46,9 +46,9 @@ class TurnContext:
         self.session = open_session(config.root, ref, load_item(config, ref).record.turns)
 
     @cached_property
-    def forge(self) -> Forge:
+    def clients(self) -> Clients:
         """Not before it is needed: a follow-up's agent starts sooner than the client would load."""
-        return connect(self.config)
+        return Clients(self.config)
 
     def save(self, **changes: Any) -> None:
         if (session := replace(self.session, **changes)) != self.session:
@@ -64,10 +64,12 @@ class TurnContext:
         is_new_run = any(trigger_of(id) is Trigger.START for id in update.unparked) and not self.session.turn
         repository = self.session.repository
         if repository is None or is_new_run or afresh:
-            self.save(repository=(repository := self.forge.repository(self.ref.repo)))
+            self.save(
+                repository=(repository := self.clients.code.repository(self.config.repo_of(self.ref).path))
+            )
         if self.session.author is None or is_new_run:
-            self.save(author=self.forge.author(self.ref.repo))
-        item = self.forge.item(self.ref)[0] if update.item and update.item.is_pull else None
+            self.save(author=self.clients.code.author(self.config.repo_of(self.ref).path))
+        item = self.clients.code.item(self.ref)[0] if update.item and update.item.is_pull else None
         return Branch(self.config, update.record, repository, item.pull if item else None)
 
     def refresh_pull(self) -> ItemUpdate:
@@ -75,7 +77,7 @@ class TurnContext:
         update = load_item(self.config, self.ref)
         if link := update.record.open_pull:
             with suppress(Gone):
-                if pull := self.forge.item(self.ref.sibling(link.number))[0]:
+                if pull := self.clients.code.item(self.config.repo_of(self.ref).change(link.number))[0]:
                     with change(self.config, self.ref) as update:
                         note_pull(update, pull)
         return update
@@ -86,7 +88,9 @@ class TurnContext:
             if (stamp := _stamp(self.config.file)) == self._config_stamp:
                 return
             self._config_stamp, new = stamp, load_config(self.config.file)
-            self.config = replace(self.config, repositories=new.repositories, routing=new.routing)
+            self.config = replace(
+                self.config, repositories=new.repositories, routing=new.routing, trackers=new.trackers
+            )
         except (OSError, LoopError):
             return  # it is half edited, and the last good one stands
         with change(self.config, self.ref) as update:

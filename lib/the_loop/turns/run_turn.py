@@ -116,7 +116,7 @@ class Runner:
 
     def _send(self) -> None:
         if self._ctx.is_watched:
-            list(OutboxSender(self._ctx.config, self._ctx.forge, self._ctx.ref).deliver(patient=True))
+            list(OutboxSender(self._ctx.config, self._ctx.clients, self._ctx.ref).deliver(patient=True))
 
     def _claim(self) -> None:
         """The cycle has asked for it too, but that write may have been parked, or left on another machine."""

@@ -9,6 +9,7 @@ from the_loop.model.forge_objects import Message, ReviewComment
 from the_loop.model.outcomes import Log, Notice
 from the_loop.model.push import Push
 from the_loop.model.record import HeldPush
+from the_loop.model.refs import Key
 from the_loop.model.session import Turn
 from the_loop.model.thread import AuthorRole
 from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
@@ -27,11 +28,11 @@ def is_released(update: ItemUpdate, changes: str) -> bool:
     return held is not None and held.released and held.digest == digest(changes)
 
 
-def asked_on(update: ItemUpdate, turn: Turn) -> int:
+def asked_on(update: ItemUpdate, turn: Turn) -> Key:
     """Where the turn's last comment was made; without one, where its check failed."""
     checks = [update.failed_checks[id].on for id in turn.inputs if id in update.failed_checks]
     comments = [update.comments[id].message.on for id in turn.inputs if id in update.comments]
-    return [update.ref.number, *checks, *comments][-1]
+    return [update.ref.key, *checks, *comments][-1]
 
 
 def is_spoken_to(update: ItemUpdate, turn: Turn, sent_to_agent: Collection[str]) -> bool:

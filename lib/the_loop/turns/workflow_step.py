@@ -149,9 +149,10 @@ class WorkflowStep:
         )
 
     def _choose(self, execute: Message, shown: ApprovalRequest, key: str) -> None:
-        forge, ref, policy = self._ctx.forge, self._update.ref, self._update.policy
-        posted = forge.find_post(ref, marker(shown.key))
-        lists = forge.with_editors(ref.repo, [forge.comment(ref, posted.number)]) if posted else []
+        ref, policy = self._update.ref, self._update.policy
+        tracker = self._ctx.clients.tracker(ref)
+        posted = tracker.find_post(ref, marker(shown.key))
+        lists = tracker.with_editors(ref.path, [tracker.comment(ref, posted.number)]) if posted else []
         # Lines in the command's own comment count too, for those who may not edit ours.
         trusted = [each for each in lists if policy.admits(*(set(each.editors) - {each.author}))]
         if trusted != lists and not any(boxes(execute.body)):
@@ -220,7 +221,7 @@ class WorkflowStep:
                 if self.interpreter.node.actor == "agent":
                     self.interpreter.escalate("Its entry hook said no.")
         if self.interpreter.asks and "checklist" in self.interpreter.node.entry:
-            editors = self._ctx.forge.unnamed_editors(self._update.ref.repo)
+            editors = self._ctx.clients.tracker(self._ctx.ref).unnamed_editors(self._ctx.ref.path)
             self._clicks_count = self._update.policy.admits(*editors)
         shows = (
             self.interpreter.asks
@@ -311,7 +312,7 @@ class WorkflowStep:
             interpreter, links, self.notes, update.policy.fill_in, known, clicks_count=self._clicks_count
         )
         on_pull = "briefing" in interpreter.node.entry and update.item is not None and not update.item.is_pull
-        update.writes.append(Post(key, None if on_pull else update.ref.number, text))
+        update.writes.append(Post(key, None if on_pull else update.ref.key, text))
         is_repeat = known and before and before.status != "escalated"
         if on_pull and position.status == "waiting" and not is_repeat:
             update.post(f"{key}-issue", messages.see_pull(update.record.open_pull))

@@ -1,15 +1,16 @@
-"""Hearing `stop` when the usual way to it fails: the repository's lists, or the item's thread."""
+"""Hearing `stop` when the usual way to it fails: the project's lists, or the item's thread."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge, ForgeError
+from the_loop.forge.connect import Clients
+from the_loop.forge.protocol import ForgeError
 from the_loop.model.events import Event, MessageEvent
 from the_loop.model.forge_objects import Message
 from the_loop.model.record import Record
-from the_loop.model.refs import Ref
+from the_loop.model.refs import ProjectRef, Ref
 from the_loop.rules.stop_commands import stop_commands_among
 from the_loop.rules.trust import is_command
 from the_loop.state.files import is_locked
@@ -35,20 +36,24 @@ def stop_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[E
     return [MessageEvent(ref, comment) for comment in stop_commands_among(unheard, policy_of(config))]
 
 
-def items_at_work(config: Config, repo: str) -> list[Ref]:
+def items_at_work(config: Config, project: ProjectRef) -> list[Ref]:
     """Those whose turn is running, and about as many of those that wait for one."""
-    awake = [ref for ref in Ref.from_slugs(WAKE.keys(config.root)) if ref.repo == repo and config.owns(ref)]
-    awake.sort(key=lambda ref: not is_locked(turn_lock(config.root, ref)))
-    return awake[: 2 * config.agent.max_concurrent]
+    waiting = [ref for ref in Ref.from_slugs(WAKE.keys(config.root)) if config.owns(ref)]
+    waiting = [ref for ref in waiting if project in (ref.project, config.repo_of(ref))]
+    waiting.sort(key=lambda ref: not is_locked(turn_lock(config.root, ref)))
+    return waiting[: 2 * config.agent.max_concurrent]
 
 
-def ask_for_stops(config: Config, forge: Forge, ref: Ref) -> list[Event]:
+def ask_for_stops(config: Config, clients: Clients, ref: Ref) -> list[Event]:
     def commands(thread: Iterable[Message]) -> list[Message]:
         return [each for each in thread if is_command(each, policy)]
 
     record, policy, comments = active_record(config, ref), policy_of(config), []
     if record:
-        for number in [ref.number, *([record.open_pull.number] if record.open_pull else [])]:
+        for thread in [
+            ref,
+            *([config.repo_of(ref).change(record.open_pull.number)] if record.open_pull else []),
+        ]:
             with suppress(ForgeError):  # the failure of the lists is reported already
-                comments += forge.comments(ref.sibling(number), commands)
+                comments += clients.tracker(thread).comments(thread, commands)
     return stop_events(config, ref, comments)

@@ -1,4 +1,4 @@
-"""The poll clocks, and the sweep that they time."""
+"""When each item was last asked about, and which are due for the sweep."""
 
 import heapq
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from the_loop.model.events import Checkpoint, ItemPollState
 from the_loop.model.poll_status import PollStatus
-from the_loop.model.refs import Ref
+from the_loop.model.refs import ProjectRef, Ref
 from the_loop.state.files import now
 from the_loop.state.items import owner_of, read_record
 from the_loop.state.path_kind import Unreadable
@@ -51,29 +51,31 @@ class PollStateStore:
     def are_lost(self) -> bool:
         return not self._unchanged and self._stored is None
 
-    def due(self, repo: str, at: datetime) -> list[Ref]:
+    def due(self, project: ProjectRef, at: datetime) -> list[Ref]:
         """The items to ask about, longest absent first."""
-        if self._unchanged and self._status and self._status.sweep_at.get(repo, at) >= at:
+        if self._unchanged and self._status and self._status.sweep_at.get(project.path, at) >= at:
             return []
-        overdue = (ref for ref, clock in self.all.items() if _due_at(clock) < at and ref.repo == repo)
+        overdue = (ref for ref, clock in self.all.items() if _due_at(clock) < at and ref.path == project.path)
         return heapq.nsmallest(SWEEP_SIZE, overdue, key=lambda ref: _heard_at(self.all[ref]))
 
     def commit(self, checkpoint: Checkpoint, errors: tuple[str, ...]) -> None:
         status = self._status or PollStatus(now())
         if checkpoint.clocks or not self._unchanged:
-            wound = {ref: clock and self._with_pace(ref, clock) for ref, clock in checkpoint.clocks.items()}
-            clocks = {ref: clock for ref, clock in {**self.all, **wound}.items() if clock}
+            changed = {
+                ref: clock and self._with_running(ref, clock) for ref, clock in checkpoint.clocks.items()
+            }
+            clocks = {ref: clock for ref, clock in {**self.all, **changed}.items() if clock}
             CLOCKS.write(self._root, clocks)
             sweep_at: dict[str, datetime] = {}
             for ref, clock in clocks.items():
                 due = _due_at(clock)
-                sweep_at[ref.repo] = min(due, sweep_at.get(ref.repo, due))
+                sweep_at[ref.path] = min(due, sweep_at.get(ref.path, due))
             status = replace(status, sweep_at=sweep_at, clocks_stamp=self._stamp())
         interval = int((now() - status.last_cycle_at).total_seconds()) if self._status else None
         status = replace(status, interval_seconds=interval, earlier_interval_seconds=status.interval_seconds)
         POLL_STATUS.write(self._root, replace(status, last_cycle_at=now(), errors=errors))
 
-    def _with_pace(self, ref: Ref, clock: ItemPollState) -> ItemPollState:
+    def _with_running(self, ref: Ref, clock: ItemPollState) -> ItemPollState:
         try:
             record = read_record(self._root, owner_of(self._root, ref))
         except Unreadable:

@@ -1,4 +1,4 @@
-"""The first stage: what has happened on the forge since the cursors, as events and one checkpoint."""
+"""The first stage: what has happened since the cursors, as events and one checkpoint."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -15,11 +15,12 @@ from the_loop.config.settings import Config
 from the_loop.cycle.fetch.find_stops import active_record, ask_for_stops, items_at_work, stop_events
 from the_loop.cycle.fetch.poll_state import PollStateStore
 from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader, Priority
-from the_loop.cycle.fetch.scan_repository import RepoScan
+from the_loop.cycle.fetch.scan_project import ProjectScan
 from the_loop.cycle.renamed_repositories import Renamed
-from the_loop.forge.protocol import Forge, Refused
+from the_loop.forge.connect import Clients
+from the_loop.forge.protocol import Refused
 from the_loop.model.events import Checkpoint, Event, ItemEvent, ItemPollState, MessageEvent
-from the_loop.model.refs import Ref
+from the_loop.model.refs import ProjectRef, Ref
 from the_loop.model.retry import Retry, retry_after
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
@@ -46,60 +47,71 @@ def _attempt(work: Callable[[], T]) -> T | LoopError:
 
 
 class Fetch:
-    def __init__(self, config: Config, forge: Forge, progress: Progress = lambda _: None) -> None:
-        self._config, self._forge, self._progress = config, forge, progress
+    def __init__(self, config: Config, clients: Clients, progress: Progress = lambda _: None) -> None:
+        self._config, self._clients, self._progress = config, clients, progress
         self.backlog = 0
         self._allowance = THREADS_READ_A_CYCLE
-        self._wound: dict[Ref, ItemPollState | None] = {}
+        self._new_clocks: dict[Ref, ItemPollState | None] = {}
         self._read_whole: list[Ref] = []
         self._errors: list[str] = []
+        self._scans: dict[ProjectRef, ProjectScan] = {}
 
     def stream(self) -> Iterator[Event | Checkpoint]:
-        count, surveys, unlisted, renamed = 0, [], [], {}
-        self._clocks = PollStateStore(self._config.root)  # not before now, when the cycle lock may be held
+        config, scans, count, renamed = self._config, self._scans.values(), 0, {}
+        unscanned: set[Ref] = set()
+        self._clocks = PollStateStore(config.root)  # not before now, when the cycle lock may be held
         with ThreadPoolExecutor(THREADS) as pool:
-            repos = self._config.repositories
-            for repo, survey in zip(repos, pool.map(self._survey, repos), strict=True):
-                if isinstance(survey, Renamed):
-                    renamed[repo] = survey.former
-                elif isinstance(survey, LoopError):
-                    self._errors.append(f"{repo}: {survey}")
-                    unlisted += items_at_work(self._config, repo)
+            projects = config.projects.values()
+            for project, scan in zip(projects, pool.map(self._scan, projects), strict=True):
+                if isinstance(scan, Renamed):
+                    renamed[project.path] = scan.former
+                elif isinstance(scan, LoopError):
+                    self._errors.append(f"{project.path}: {scan}")
+                    unscanned.update(items_at_work(config, project))
                 else:
-                    surveys.append(survey)
-            brakes = pool.map(partial(ask_for_stops, self._config, self._forge), unlisted)
-            for event in chain(self._read_all(pool, surveys), *brakes):
+                    self._scans[project] = scan
+            stops = pool.map(partial(ask_for_stops, config, self._clients), sorted(unscanned))
+            for event in chain(self._read_all(pool), *stops):
                 count += 1
                 yield event
         self._progress("")
-        self.backlog = sum(len(survey.backlog) for survey in surveys)
-        self._errors += [retry.error for each in surveys for retry in each.urgent.values() if retry.error]
-        advances = {survey.repo: advance for survey in surveys if (advance := survey.advance())}
+        self.backlog = sum(len(scan.backlog) for scan in scans)
+        self._errors += [retry.error for scan in scans for retry in scan.urgent.values() if retry.error]
+        cursors = {scan.project.path: update for scan in scans if (update := scan.cursor_update())}
         yield Checkpoint(
-            count, advances, self._wound, tuple(self._read_whole), tuple(dict.fromkeys(self._errors)), renamed
+            count,
+            cursors,
+            self._new_clocks,
+            tuple(self._read_whole),
+            tuple(dict.fromkeys(self._errors)),
+            renamed,
         )
 
-    def _read_all(self, pool: ThreadPoolExecutor, surveys: list[RepoScan]) -> Iterator[Event]:
-        wanted: list[tuple[RepoScan, ItemChanges]] = []
-        for survey in surveys:
-            watched, strangers = survey.news()
-            wanted += [(survey, news) for news in watched]
-            yield from (event for news in strangers for event in _as_listed(news))
-        wanted.sort(key=lambda job: (job[1].priority, not job[1].comments))
+    def _read_all(self, pool: ThreadPoolExecutor) -> Iterator[Event]:
+        # One job for each item. What is left to do is noted in its own project's cursor, if that was scanned.
+        wanted: dict[Ref, tuple[ProjectScan, ItemChanges]] = {}
+        for scan in self._scans.values():
+            watched, unwatched = scan.changes()
+            for changes in watched:
+                if changes.ref in wanted:
+                    wanted[changes.ref][1].merge(changes)
+                else:
+                    wanted[changes.ref] = self._scans.get(changes.ref.project, scan), changes
+            yield from (event for changes in unwatched for event in _as_listed(changes))
         is_short, jobs = bool(wanted) and self._is_short_of_requests(), []
-        for job in wanted:
-            if self._admits(job[1], is_short):
+        for job in sorted(wanted.values(), key=lambda job: (job[1].priority, not job[1].comments)):
+            if self._is_allowed_now(job[1], is_short):
                 jobs.append(job)
             else:
-                yield from self._put_off(*job)
+                yield from self._postpone(*job)
         self._deadline = time.monotonic() + READING_SECONDS
-        for done, (job, reading) in enumerate(zip(jobs, pool.map(self._read, jobs), strict=True), 1):
-            yield from self._put_off(*job) if reading is None else self._take(*job, reading)
-            if left := sum(len(survey.backlog) for survey in surveys):
+        for done, (job, reader) in enumerate(zip(jobs, pool.map(self._read, jobs), strict=True), 1):
+            yield from self._postpone(*job) if reader is None else self._accept(*job, reader)
+            if left := sum(len(scan.backlog) for scan in self._scans.values()):
                 self._progress(f"{done} of {len(jobs)} items this cycle; {left} threads are yet to be read")
 
-    def _survey(self, repo: str) -> RepoScan | LoopError:
-        return _attempt(lambda: RepoScan(self._config, self._forge, repo, self._clocks))
+    def _scan(self, project: ProjectRef) -> ProjectScan | LoopError:
+        return _attempt(lambda: ProjectScan(self._config, self._clients, project, self._clocks))
 
     def _is_short_of_requests(self) -> bool:
         limit = RATE_LIMIT.read(self._config.root)
@@ -107,71 +119,79 @@ class Fetch:
             return False
         return limit.remaining < RESERVE and limit.resets_at > now()
 
-    def _admits(self, news: ItemChanges, is_short: bool) -> bool:
-        can_wait = news.priority is Priority.BACKLOG or (news.priority is Priority.CHANGED and news.whole)
+    def _is_allowed_now(self, changes: ItemChanges, is_short: bool) -> bool:
+        can_wait = changes.priority is Priority.BACKLOG or (
+            changes.priority is Priority.CHANGED and changes.whole
+        )
         if is_short and can_wait:
             return False
-        self._allowance -= news.whole
-        return not news.whole or self._allowance >= 0
+        self._allowance -= changes.whole
+        return not changes.whole or self._allowance >= 0
 
-    def _read(self, job: tuple[RepoScan, ItemChanges]) -> ItemReader | LoopError | None:
+    def _read(self, job: tuple[ProjectScan, ItemChanges]) -> ItemReader | LoopError | None:
         """None if the cycle has no time left for it."""
-        survey, news = job
+        scan, changes = job
         if time.monotonic() > self._deadline:
             return None
         clocks = self._clocks.all
         return _attempt(
-            lambda: ItemReader(self._config, self._forge, news.ref, clocks, survey.now).read(news)
+            lambda: ItemReader(self._config, self._clients, changes.ref, clocks, scan.now).read(changes)
         )
 
-    def _put_off(self, survey: RepoScan, news: ItemChanges) -> list[Event]:
+    def _postpone(self, scan: ProjectScan, changes: ItemChanges) -> list[Event]:
         """A later cycle reads it whole, so all its events are held back but for a `stop` or the like."""
-        if news.whole or news.priority is not Priority.BACKLOG:  # a sweep stays due by itself
-            survey.backlog[news.ref.number] = None
-        if news.priority <= Priority.LIVE:
-            survey.urgent.setdefault(news.ref.number, Retry(survey.now, survey.now))
-        return stop_events(self._config, news.ref, news.comments)
+        if changes.whole or changes.priority is not Priority.BACKLOG:  # a sweep stays due by itself
+            scan.backlog[changes.ref] = None
+        if changes.priority <= Priority.LIVE:
+            scan.urgent.setdefault(changes.ref, Retry(scan.now, scan.now))
+        return stop_events(self._config, changes.ref, changes.comments)
 
-    def _take(self, survey: RepoScan, news: ItemChanges, reading: ItemReader | LoopError) -> list[Event]:
-        ref = news.ref
-        if isinstance(reading, LoopError):
-            self._note_failure(survey, news, reading)
-            return stop_events(self._config, ref, news.comments)
+    def _accept(self, scan: ProjectScan, changes: ItemChanges, reader: ItemReader | LoopError) -> list[Event]:
+        ref = changes.ref
+        if isinstance(reader, LoopError):
+            self._note_failure(scan, changes, reader)
+            return stop_events(self._config, ref, changes.comments)
         # A due clock that the reading did not touch is of a pull request that is no longer followed.
-        self._wound |= dict.fromkeys(news.swept) | reading.clocks
-        self._errors += reading.errors
-        survey.lively |= dict.fromkeys(reading.stirred, survey.now)
-        if reading.refused:
-            self._note_failure(survey, news, reading.refused)
-            unread = [each for each in news.comments if each.on != ref.number]
-            return reading.events + stop_events(self._config, ref, unread)
-        if reading.read_whole:
-            self._leave_backlog(survey, ref)
-        return reading.events
+        self._new_clocks |= dict.fromkeys(changes.swept) | reader.clocks
+        self._errors += reader.errors
+        scan.active_pulls |= dict.fromkeys(reader.active_pulls, scan.now)
+        if reader.refused:
+            self._note_failure(scan, changes, reader.refused)
+            unread = [each for each in changes.comments if each.on != ref.key]
+            return reader.events + stop_events(self._config, ref, unread)
+        if reader.read_whole:
+            self._leave_backlog(ref)
+        return reader.events
 
-    def _note_failure(self, survey: RepoScan, news: ItemChanges, error: LoopError) -> None:
-        ref, is_refused = news.ref, isinstance(error, Refused)
-        retry = retry_after(survey.urgent.pop(ref.number, None), survey.now, f"{ref}: {error}")
+    def _note_failure(self, scan: ProjectScan, changes: ItemChanges, error: LoopError) -> None:
+        ref, is_refused = changes.ref, isinstance(error, Refused)
+        retry = retry_after(self._dequeue(ref), scan.now, f"{ref}: {error}")
         self._errors.append(retry.error)
-        survey.backlog.pop(ref.number, None)
-        survey.backlog[ref.number] = None  # behind the others, which it must not hold up
-        is_hopeless = is_refused and survey.now - retry.since > LONGEST_REFUSAL
-        if news.priority <= Priority.LIVE and (not is_hopeless or active_record(self._config, ref)):
+        scan.backlog[ref] = None  # behind the others, which it must not hold up
+        is_hopeless = is_refused and scan.now - retry.since > LONGEST_REFUSAL
+        if changes.priority <= Priority.LIVE and (not is_hopeless or active_record(self._config, ref)):
             # An outage is probed by every cycle, while each refusal spends a request of the rate limit.
-            survey.urgent[ref.number] = retry if is_refused else replace(retry, at=survey.now)
-        elif is_refused and ref.number in survey.carried_over:
+            scan.urgent[ref] = retry if is_refused else replace(retry, at=scan.now)
+        elif is_refused and ref in scan.carried_over:
             # Twice now, and nobody waits for it. Without its tag, the sweep reads it whole.
-            self._leave_backlog(survey, ref)
-            for each in {ref, *news.swept}:
-                old = self._clocks.all.get(each) or ItemPollState(survey.now)
-                self._wound[each] = replace(old, closure_checked_at=survey.now, item_tag="")
+            self._leave_backlog(ref)
+            for each in {ref, *changes.swept}:
+                old = self._clocks.all.get(each) or ItemPollState(scan.now)
+                self._new_clocks[each] = replace(old, closure_checked_at=scan.now, item_tag="")
 
-    def _leave_backlog(self, survey: RepoScan, ref: Ref) -> None:
-        survey.backlog.pop(ref.number, None)
-        survey.urgent.pop(ref.number, None)
+    def _dequeue(self, ref: Ref) -> Retry | None:
+        """From every cursor that has it. Returns how its last attempt went, if it was urgent."""
+        retry = None
+        for scan in self._scans.values():
+            scan.backlog.pop(ref, None)
+            retry = scan.urgent.pop(ref, retry)
+        return retry
+
+    def _leave_backlog(self, ref: Ref) -> None:
+        self._dequeue(ref)
         self._read_whole.append(ref)
 
 
-def _as_listed(news: ItemChanges) -> Iterator[Event]:
-    yield from (ItemEvent(news.ref, item) for item in news.items.values())
-    yield from (MessageEvent(news.ref, comment) for comment in news.comments)
+def _as_listed(changes: ItemChanges) -> Iterator[Event]:
+    yield from (ItemEvent(changes.ref, item) for item in changes.items.values())
+    yield from (MessageEvent(changes.ref, comment) for comment in changes.comments)

@@ -1,4 +1,4 @@
-"""The Forge protocol on GitHub's API."""
+"""The CodeHost protocol on GitHub's API."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ from the_loop.model.forge_objects import (
     Repository,
     ReviewComment,
 )
-from the_loop.model.refs import REPOSITORY_PATTERN, Ref
+from the_loop.model.refs import REPOSITORY_PATTERN, Ref, RepoRef
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
@@ -115,7 +115,7 @@ class GitHub(Rest):
 
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
         def exists(message: Message) -> bool:
-            ref = Ref.of(self.kind, repo, message.on)
+            ref = RepoRef(self.kind, repo).item(message.on)
             try:
                 thread = self.reviews(ref)[0] if message.verdict else self._comments(ref)
                 return any(each.id == message.id for each in thread or ())

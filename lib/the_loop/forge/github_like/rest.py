@@ -1,4 +1,4 @@
-"""The part of the Forge protocol for which Gitea's API is the same as GitHub's."""
+"""The part of the CodeHost protocol for which Gitea's API is the same as GitHub's."""
 
 import re
 from base64 import b64decode

@@ -1,0 +1,190 @@
+"""Scans one repository, or one project of a tracker: which items have changed, and which to ask about."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from the_loop.base.structs import encode
+from the_loop.config.policy import policy_of
+from the_loop.config.settings import Config
+from the_loop.cycle.fetch.find_stops import active_record
+from the_loop.cycle.fetch.poll_state import PollStateStore
+from the_loop.cycle.fetch.read_item import ItemChanges, Priority
+from the_loop.cycle.renamed_repositories import identify
+from the_loop.forge.connect import Clients
+from the_loop.forge.protocol import Tracker
+from the_loop.model.events import Cursor, CursorUpdate
+from the_loop.model.forge_objects import Item, Message
+from the_loop.model.record import Record
+from the_loop.model.refs import ProjectRef, Ref
+from the_loop.rules.trust import in_description, is_command
+from the_loop.state.items import owner_of, read_record
+from the_loop.state.path_kind import Unreadable
+from the_loop.state.paths import CURSOR, RECORD, REREAD, THREAD
+from the_loop.text.sanitize_incoming import digest
+
+T = TypeVar("T")
+
+# Checks and same-second reviews move nothing that the lists show, so a pull request is asked about directly.
+ACTIVE_FOR = timedelta(minutes=5)
+LONGEST_CHECK = timedelta(hours=6)
+SHORT_COMMENT = 2000  # characters; not worth opening a record for
+
+
+def read_cursor(config: Config, project: ProjectRef) -> Cursor | None:
+    return CURSOR.read(config.root, project.slug)
+
+
+def cursor_digest(cursor: Cursor | None) -> str:
+    return digest(encode(cursor).decode())
+
+
+class ProjectScan:
+    def __init__(self, config: Config, clients: Clients, project: ProjectRef, clocks: PollStateStore) -> None:
+        """Reads the lists of recent changes, and on first sight the list of labelled items."""
+        self.project = project
+        self._config, self._policy, self._clocks = config, policy_of(config), clocks
+        old = self._old = read_cursor(config, project)
+        self._id = old.repository_id if old else identify(config, clients.code, project)
+        tracker = clients.tracker(project)
+        self._scan = tracker.scan(project.path, old.scan if old else {}, partial(self._needs_text, tracker))
+        self.now = self._scan.now
+        self.backlog = self._by_ref(dict.fromkeys(old.backlog if old else ()))
+        self.carried_over = frozenset(self.backlog)
+        self.urgent = self._by_ref(old.urgent if old else {})
+        self.active_pulls = self._by_ref(old.active_pulls if old else {})
+        self._listed: list[Item] = []
+        if old is None or old.label != self._policy.label or clocks.are_lost:
+            labelled = tracker.labelled(project.path, self._policy.label)
+            self._listed = sorted(labelled, key=lambda item: item.updated_at)
+            self.backlog |= dict.fromkeys(self._unended_records())
+
+    def _by_ref(self, stored: Mapping[Any, T]) -> dict[Ref, T]:
+        return {
+            ref: value for key, value in stored.items() if self._config.owns(ref := self.project.item(key))
+        }
+
+    def _by_key(self, values: Mapping[Ref, T]) -> dict[str, T]:
+        return {str(self.project.key_of(ref)): value for ref, value in values.items()}
+
+    def _needs_text(self, tracker: Tracker, comment: Message) -> bool:
+        """An outsider's is needed only for a start, which reads the thread afresh."""
+        if len(comment.body) <= SHORT_COMMENT:
+            return True
+        from the_loop.rules.outsider_limits import Outsiders
+
+        ref = owner_of(self._config.root, self.project.item(comment.on))
+        record = active_record(self._config, ref) or Record(ref)
+        return not Outsiders(record, self._policy, lambda _: tracker.whoami()).includes(comment)
+
+    def _ours(self, slugs: list[str]) -> list[Ref]:
+        return [ref for ref in Ref.from_slugs(slugs) if ref.project == self.project]
+
+    def _unended_records(self) -> list[Ref]:
+        def is_unended(ref: Ref) -> bool:
+            try:
+                record = read_record(self._config.root, ref)
+            except Unreadable:
+                return True
+            return record is not None and not record.ended
+
+        return list(filter(is_unended, self._ours(RECORD.keys(self._config.root))))
+
+    def changes(self) -> tuple[list[ItemChanges], list[ItemChanges]]:
+        """Of the items that are watched, and of the others."""
+        root, project = self._config.root, self.project
+        found: dict[Ref, ItemChanges] = {}
+
+        def of(ref: Ref) -> ItemChanges:
+            owner = owner_of(root, ref)
+            if owner != ref and not self._config.owns(owner):  # its ticket's project has left the config
+                owner = ref
+            return found.setdefault(owner, ItemChanges(owner))
+
+        backing_off = {ref for ref, retry in self.urgent.items() if not retry.is_due(self.now)}
+        for ref in self._ours(REREAD.keys(root)):
+            if ref not in backing_off:
+                of(ref).whole = True
+        for comment in self._scan.comments:
+            of(project.item(comment.on)).comments.append(comment)
+        for item in [*reversed(self._listed), *self._scan.items]:
+            of(project.item(item.key)).items[item.key] = item
+        for number in [*self._scan.reviewed, *(item.number for item in self._scan.items if item.is_pull)]:
+            of(project.item(number)).pulls.add(number)
+        watched: list[ItemChanges] = []
+        unwatched: list[ItemChanges] = []
+        for changes in found.values():
+            (watched if self._judge(changes) else unwatched).append(changes)
+        for changes in watched:
+            self.active_pulls |= dict.fromkeys(map(project.item, changes.pulls), self.now)
+
+        heard = set(found)
+        self.active_pulls = {pull: at for pull, at in self.active_pulls.items() if self._is_active(pull, at)}
+        for pull in self.active_pulls:
+            of(pull).pulls.add(pull.number)
+        watched += [changes for ref, changes in found.items() if ref not in heard]
+
+        changed = {changes.ref for changes in watched}
+        for ref in self.backlog:
+            if ref not in backing_off or ref in changed:
+                of(ref).whole = True
+        for ref in self._clocks.due(project, self.now):
+            of(project.item(ref.key)).swept.add(ref)
+        passed_over = {changes.ref for changes in unwatched if not (changes.whole or changes.swept)}
+        watched = [changes for ref, changes in found.items() if ref not in passed_over]
+        for changes in watched:
+            changes.priority = self._priority(changes, has_changed=changes.ref in changed)
+        return watched, [changes for changes in unwatched if changes.ref in passed_over]
+
+    def _priority(self, changes: ItemChanges, *, has_changed: bool) -> Priority:
+        if any(is_command(comment, self._policy) for comment in changes.comments):
+            return Priority.COMMAND
+        if changes.ref in self.urgent or (
+            (has_changed or changes.whole) and active_record(self._config, changes.ref)
+        ):
+            return Priority.LIVE
+        return Priority.CHANGED if has_changed else Priority.BACKLOG
+
+    def _judge(self, changes: ItemChanges) -> bool:
+        """Whether the item is watched; and if so, whether this machine has yet to read its thread."""
+        root, ref = self._config.root, changes.ref
+        has_thread, item = THREAD.path(root, ref.slug).exists(), changes.items.get(ref.key)
+        has_record = RECORD.path(root, ref.slug).exists()
+        armed = item is not None and self._policy.is_armed(item) and not item.is_closed
+        commanded = any(is_command(comment, self._policy) for comment in changes.comments)
+        if not (
+            has_thread
+            or has_record
+            or armed
+            or commanded
+            or changes.whole
+            or in_description(item, self._policy)
+        ):
+            return False
+        blank = item is not None and not (item.comments or item.is_pull or changes.comments or has_record)
+        unread = not has_thread or ref not in self._clocks.all
+        changes.whole |= commanded or (unread and not blank)
+        return True
+
+    def _is_active(self, pull: Ref, last_activity: datetime) -> bool:
+        if last_activity == self.now:
+            return True
+        clock, quiet = self._clocks.all.get(pull), self.now - last_activity
+        return clock is not None and quiet < (LONGEST_CHECK if clock.checks_running else ACTIVE_FOR)
+
+    def cursor_update(self) -> CursorUpdate | None:
+        """None if the cursor has not moved."""
+        first = self._old.first_polled_at if self._old else self.now
+        cursor = Cursor(
+            first,
+            self._policy.label,
+            self._scan.cursor,
+            tuple(map(self.project.key_of, self.backlog)),
+            self._by_key(self.active_pulls),
+            self._by_key(self.urgent),
+            self._id,
+        )
+        # Compared as JSON, since the adapter's part comes back from the file with lists for tuples.
+        base = cursor_digest(self._old)
+        return None if cursor_digest(cursor) == base else CursorUpdate(base, cursor)
