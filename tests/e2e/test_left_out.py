@@ -213,3 +213,14 @@ def test_a_broken_checkout_is_set_aside_and_made_afresh(loop, repo, running, dam
     running.comment(f"$ cp {folder}/work .")
     loop.poll()
     assert repo.git("show", f"{BRANCH}:work") == "precious"
+
+
+def test_render_prompt_says_what_the_next_turn_is_told_about_its_checkout(loop, repo, running):
+    running.comment("$ git commit -q --amend -m Mine; exit")
+    loop.poll()
+    running.comment("Go on.")
+    loop.route()
+    prompt = loop.run("render-prompt", "--ref", "1").stdout
+    loop.poll()
+    assert prompt.startswith("## The checkout has changed")
+    assert prompt == loop.prompts()[-1]

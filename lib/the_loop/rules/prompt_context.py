@@ -45,6 +45,14 @@ class Phase(JsonStruct, frozen=True):
     notes: str = ""
 
 
+class Reminder(JsonStruct, frozen=True):
+    """The agent has answered, and is asked once more because some of its work would not be published."""
+
+    branch: str
+    left_out: tuple[str, ...]
+    earlier_answer: str | None = None  # for an agent that keeps no conversation
+
+
 class Context(JsonStruct, frozen=True):
     """All that a prompt is made from."""
 
@@ -60,6 +68,8 @@ class Context(JsonStruct, frozen=True):
     omitted: int = 0  # older comments that did not fit
     inputs: tuple[Input, ...] = ()
     phase: Phase | None = None
+    checkout_changes: tuple[str, ...] = ()  # what the toolkit did there, such as setting work aside
+    reminder: Reminder | None = None
 
     @property
     def shown(self) -> tuple[str, ...]:

@@ -10,17 +10,19 @@ from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
 from the_loop.git.mirror import GitError, RepoMirror
 from the_loop.model.forge_objects import ReviewComment
+from the_loop.model.left_out import CheckoutState, as_list
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
 from the_loop.model.thread import AuthorRole, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, merge_side, trigger_of
 from the_loop.rules.failed_check_report import report
 from the_loop.rules.item_update import ItemUpdate
-from the_loop.rules.prompt_context import Context, Input, Phase, context_of
+from the_loop.rules.prompt_context import Context, Input, Phase, Reminder, context_of
 from the_loop.rules.pull_template import FOLDERS, template_paths
+from the_loop.state.paths import CHECKOUT_STATE
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_incoming import printable, quote
-from the_loop.text.sanitize_outgoing import block
+from the_loop.text.sanitize_outgoing import block, code
 from the_loop.workflow.graph import graph_of
 from the_loop.workflow.phase_prompt import phase_of
 
@@ -47,7 +49,22 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
     template = "" if sent_to_agent or is_pull else pull_template(cache, update.ref.forge)
     taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
     context = context_of(update, unfinished or ids, sent_to_agent, interrupted=bool(unfinished), taken=taken)
-    return replace(context, phase=phase, guidance=notes, pull_template=template)
+    checkout = CHECKOUT_STATE.read(config.root, update.ref.slug) or CheckoutState()
+    return replace(
+        context,
+        phase=phase,
+        guidance=notes,
+        pull_template=template,
+        checkout_changes=() if phase and phase.critic else tuple(each.text for each in checkout.for_agent),
+        reminder=_reminder(session, checkout.branch) if session else None,
+    )
+
+
+def _reminder(session: Session, branch: str) -> Reminder | None:
+    turn = session.turn
+    if not turn or turn.reminder is None or turn.ending:
+        return None
+    return Reminder(branch, turn.reminder, None if session.conversation else turn.text[-20_000:])
 
 
 def current_phase(config: Config, record: Record, session: Session | None) -> Phase | None:
@@ -103,6 +120,22 @@ class Prompts:
             ) from None
 
     def render(self, context: Context) -> str:
+        changes, reminder = as_list(context.checkout_changes), context.reminder
+        changed = changes and self.fill("checkout-changed", changes=changes)
+        if reminder is None:
+            return _joined([changed, self._task(context)]) + "\n"
+        before = []
+        if reminder.earlier_answer is not None:
+            answered = (*context.history, *(each.said for each in context.inputs if each.said))
+            task = self._task(replace(context, history=answered, inputs=(), interrupted=False))
+            before = [task, self.fill("earlier-answer", text=block(reminder.earlier_answer))]
+        items = as_list(reminder.left_out or ["The work that was set aside, as said above"])
+        return (
+            _joined([*before, changed, self.fill("reminder", branch=code(reminder.branch), items=items)])
+            + "\n"
+        )
+
+    def _task(self, context: Context) -> str:
         starts = context.fresh or Trigger.START.among(each.id for each in context.inputs)
         phase = context.phase
         task = "task-review" if context.mode is Command.REVIEW else "task"
@@ -126,7 +159,7 @@ class Prompts:
             (context.interrupted or inputs)
             and self.fill("interrupted" if context.interrupted else "input", input=inputs),
         ]
-        return _joined([part for part in parts if isinstance(part, str)]) + "\n"
+        return _joined([part for part in parts if isinstance(part, str)])
 
     def phase(self, phase: Phase) -> str:
         if phase.status in ("pending", "done") or not phase.assignment:

@@ -45,6 +45,6 @@ def _is_only_a_plan(update: ItemUpdate, branch: Branch, head: str) -> bool:
         return False
     if position and is_planning(graph_of(branch.checkout.space.config, update.record.run.mode), position):
         return True  # whatever else it holds, such as a test that reproduces the bug
-    paths = branch.mirror.git("diff", "--name-only", "-z", f"refs/heads/{branch.base}...{head}").split("\0")
+    files = branch.mirror.changes(branch.mirror.fork_point(f"refs/heads/{branch.base}", head), head)
     plan = f"{spec_folder(branch.harness, update.ref)}/"
-    return any(paths) and all(path.startswith(plan) for path in filter(None, paths))
+    return bool(files) and all(file.path.startswith(plan) for file in files)

@@ -32,7 +32,6 @@ from the_loop.text.keywords import Command
 from the_loop.turns.context import OUTAGES, Delay, TurnContext
 from the_loop.turns.finish_turn import move_on
 from the_loop.turns.prompt import Prompts, next_context
-from the_loop.turns.reminder import prompt_for
 from the_loop.turns.trial_turn import trial_problem
 
 # Something that kills every run, such as a lack of memory, must not be paid for without end.
@@ -126,7 +125,7 @@ def _ask(
         return turn, Answer(Ending.UNAVAILABLE, problem, sandbox_failed=True)
     used = update.record.usage + turn.usage
     request = Request(
-        prompt_for(prompts, context, turn, branch.checkout.state, remembers=bool(session.conversation)),
+        prompts.render(context),
         conversation=None if critic else session.conversation,
         spent=Usage() if critic else ctx.session.spent,
         budget_usd=max(update.budget_usd - used.usd, 0.01),
