@@ -1,5 +1,6 @@
 """The checkout has submodules as a colleague's clone does, and only links that work are pushed."""
 
+import json
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -154,14 +155,27 @@ def test_a_url_that_is_not_the_bases_is_never_fetched(loop, hub, repo, issue, co
 
 @pytest.mark.parametrize(
     ("url", "why"),
-    [("../missing.git", "could not be fetched"), ("/srv/lib.git", "is not the URL of a server")],
+    [("../async-timeout.git", "could not be fetched"), ("/srv/lib.git", "is not the URL of a server")],
 )
-def test_a_submodule_that_cannot_be_had_is_explained_and_no_agent_runs(
+def test_without_a_submodule_the_agent_still_answers_and_its_commits_wait(
     loop, repo, issue, colleague, url, why
 ):
     colleague.push("octo/repo", f"git config -f .gitmodules submodule.vendor/lib.url {url}")
+    answer, _, remarks = say(loop, issue, "printenv PROMPT | grep '^- The checkout lacks'").partition("\n")
+    assert why in answer
+    assert why in remarks
     assert why in say(loop, issue, f"touch work; {COMMIT}")
-    assert loop.log("turn.started") == []
+    assert BRANCH not in repo.branches
+    repo.commit("main", {".gitmodules": repo.git("show", "main~:.gitmodules")})
+    assert say(loop, issue, VERSIONS) == "lib 1\ndeep 1"
+    assert repo.git("diff", "--name-only", f"main...{BRANCH}") == "work"
+
+
+def test_a_submodule_whose_new_commit_is_missing_does_not_look_like_a_change(loop, issue, colleague):
+    say(loop, issue, VERSIONS)
+    pin = f"git update-index --cacheinfo 160000,{'1' * 40},vendor/lib"
+    colleague.run("octo/repo", f"{pin}; git commit -qm Bump; git push -q")
+    assert say(loop, issue, "git status --porcelain; echo Clean.").startswith("Clean.")
 
 
 def test_a_submodule_whose_name_leads_out_of_its_folder_is_ignored_as_git_does(loop, hub, issue, colleague):
@@ -185,6 +199,23 @@ def test_the_checks_see_the_submodule_of_the_commit_that_they_judge(loop, repo, 
     say(loop, issue, f"{test}; git -C vendor/lib checkout -q origin/main; {COMMIT}")
     assert "fail without the change and pass with it" in repo.pulls[0].body
     assert say(loop, issue, VERSIONS) == "lib 2\ndeep 1"
+
+
+def test_the_checks_do_not_see_uncommitted_work_in_a_submodule_and_it_is_kept(loop, repo, issue, colleague):
+    files = (
+        "cd vendor/lib; cat version deep/version; ls; git status --porcelain --branch; git log -1 --format=%s"
+    )
+    pinned = colleague.run("octo/repo", files).replace("\nversion", "\nmade\nversion")
+    harness = {"setup": "touch vendor/lib/made", "checks": [f'test "$({files})" = "{pinned}"']}
+    repo.commit("main", {".the-loop/harness-config.yaml": json.dumps(harness)})
+    edit = (
+        "cd vendor/lib; git checkout -qb mine; git commit -q --allow-empty -m Mine; "
+        "echo staged > version; git add version; echo edited > deep/version; touch new"
+    )
+    say(loop, issue, f"({edit}); ({files}) > before; git add before; git commit -qm Work; echo Done.; exit")
+    assert "checks pass" in repo.pulls[0].body
+    after = subprocess.check_output(["sh", "-ec", files], cwd=loop.checkout(issue), env=colleague.env)
+    assert after == (loop.checkout(issue) / "before").read_bytes()
 
 
 def test_what_setup_builds_in_a_submodule_is_not_the_agents_work(loop, repo, issue, colleague):

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 from the_loop.git.mirror import Offline
-from the_loop.git.origin import failure
+from the_loop.git.origin import transfer_error
 
 
 @pytest.mark.parametrize(
@@ -20,4 +20,4 @@ from the_loop.git.origin import failure
 )
 def test_an_outage_is_known_by_git_s_words_and_not_by_a_name_among_them(said, is_outage):
     done = subprocess.CompletedProcess([], 128, b"", said.encode())
-    assert isinstance(failure("It failed", done), Offline) is is_outage
+    assert isinstance(transfer_error("It failed", done), Offline) is is_outage

@@ -177,10 +177,11 @@ def test_a_forks_files_come_from_the_fork_and_go_back_to_it(project):
     assert project.colleague.run("alice/repo", "cat both.bin", "topic") == "forked\none"
 
 
-def test_an_object_that_the_forge_lacks_is_explained_and_no_agent_runs(project):
+def test_an_object_that_the_forge_lacks_is_explained_and_nothing_is_pushed(project):
     project.colleague.run("octo/repo", f"echo lost > b.bin; {COMMIT}; git push -q --no-verify")
-    assert "could not be fetched" in project.say("echo Done.")
-    assert project.loop.log("turn.started") == []
+    reply = project.say("cat a.bin; touch work; git add work; git commit -qm Work")
+    assert reply.startswith("one") and "could not be fetched" in reply
+    assert [each["name"] for each in project.world.call("alice", "GET", "/branches")] == ["main"]
 
 
 def test_without_git_lfs_the_thread_says_so_and_no_agent_runs(project):

@@ -16,7 +16,7 @@ from the_loop.git.make_commits import History
 from the_loop.git.mirror import Behind, GitError, Offline, PushRefused, remote_of
 from the_loop.git.secret_scan import find_leaks
 from the_loop.git.submodules import new_links
-from the_loop.git.submodules_and_lfs import Extras
+from the_loop.git.submodules_and_lfs import SubmodulesAndLfs
 from the_loop.git.sync import synced_head
 from the_loop.git.worktree import Worktree
 from the_loop.model.forge_objects import Pull, Repository
@@ -58,12 +58,12 @@ class Branch:
         return self.mirror.harness()
 
     @cached_property
-    def _extras(self) -> Extras:
+    def _submodules_and_lfs(self) -> SubmodulesAndLfs:
         remote, fork = (
             remote_of(self._config, self._repository.clone_url),
             self._pull and self._pull.clone_url,
         )
-        return Extras(self.checkout, remote, remote_of(self._config, fork) if fork else None)
+        return SubmodulesAndLfs(self.checkout, remote, remote_of(self._config, fork) if fork else None)
 
     @property
     def base(self) -> str:
@@ -117,9 +117,12 @@ class Branch:
 
     def prepare(self, tips: Tips) -> Literal["branch", "base"] | None:
         """Bring the checkout up to date for a turn. Returns what conflicts, for the agent to merge."""
-        self._extras.fetch(tips)
+        self._submodules_and_lfs.fetch(tips)
         commits = self.commits(tips)
         self.head = commits.head
+        self.checkout.drop_notes(Reason.INCOMPLETE)
+        for error in self._submodules_and_lfs.missing:
+            self.checkout.note(Reason.INCOMPLETE, " ".join(error.split())[:300])
         if self.checkout.state.unfinished and (
             commits.is_busy or commits.rewritten or not commits.is_current
         ):
@@ -147,6 +150,7 @@ class Branch:
             if done.exit_code or done.cut_short:
                 how = done.cut_short or f"exit {done.exit_code}"
                 hint = "" if is_base else "\nOn a changed checkout it can reach only sandbox.allowedDomains."
+                hint += "".join(f"\nAlso, {error}" for error in self._submodules_and_lfs.missing)
                 raise GitError(
                     f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}{hint}"
                 )
@@ -168,14 +172,18 @@ class Branch:
         """As `Worktree.showing`, with the commit's submodules."""
         with self.worktree.showing(commit):
             if commit != self.head:
-                self._extras.check_out(self.tips())
+                self._submodules_and_lfs.check_out(self.tips())
             yield
         if commit != self.head:
-            self._extras.check_out(self.tips())
+            self._submodules_and_lfs.check_out(self.tips())
 
     def collect(self, commits: Commits, tips: Tips) -> str | None:
         """The commit to push, signed and on top of the forge's branch. None if the two conflict."""
-        return self.head if self._sync(commits, tips, sign=True) else None
+        if not self._sync(commits, tips, sign=True):
+            return None
+        if self._submodules_and_lfs.missing and self.head not in tips.on_forge:
+            raise PushRefused("\n".join(self._submodules_and_lfs.missing))
+        return self.head
 
     def _sync(self, commits: Commits, tips: Tips, *, sign: bool) -> bool:
         """False on a conflict."""
@@ -196,7 +204,7 @@ class Branch:
             self._mark_synced(built_on, tips.published)
         elif not synced.conflict and tips.last_seen != tips.published:
             self.mirror.set_ref(checkout.last_seen_ref, tips.published)
-        self._extras.check_out(tips)
+        self._submodules_and_lfs.check_out(tips)
         return not synced.conflict
 
     def _mark_synced(self, built_on: str, published: str | None) -> None:
@@ -221,7 +229,7 @@ class Branch:
             if head in tips.on_forge:
                 return Push("nothing-new", tips.published)
             try:
-                objects = self._extras.collect(head, tips)
+                objects = self._submodules_and_lfs.collect(head, tips)
                 return self._hold(head, tips, released) or self._send(head, objects, tips)
             except PushRefused as error:
                 return Push("refused", head, str(error))
@@ -243,7 +251,7 @@ class Branch:
             raise PushRefused("the pull request's fork does not allow edits from maintainers")
         if self.name == self._repository.default_branch and not self.is_fork:
             raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
-        self._extras.upload(lfs_objects, tips)
+        self._submodules_and_lfs.upload(lfs_objects, tips)
         state, sent = self.checkout.state, self.history.between(tips.on_forge, head)
         self.checkout.save(replace(state, pushed=tuple(dict.fromkeys([*state.pushed, *sent]))))
         remote = remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url)

@@ -94,6 +94,12 @@ class Checkout:
         for_thread = tuple(dict.fromkeys([*state.for_thread, *[change] * is_news]))
         self.save(replace(state, for_agent=for_agent, for_thread=for_thread))
 
+    def drop_notes(self, reason: Reason) -> None:
+        state = self.state
+        for_agent = tuple(each for each in state.for_agent if each.reason is not reason)
+        for_thread = tuple(each for each in state.for_thread if each.reason is not reason)
+        self.save(replace(state, for_agent=for_agent, for_thread=for_thread))
+
     def _run(
         self,
         *args: str,

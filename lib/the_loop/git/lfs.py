@@ -15,19 +15,19 @@ from pathlib import Path
 
 from the_loop.base.structs import JsonStruct
 from the_loop.git.checkout import Checkout, Tips
-from the_loop.git.mirror import FileChange, Offline, RepoMirror
-from the_loop.git.origin import Incomplete, Origin, failure
-from the_loop.git.read_objects import pieces, settings
+from the_loop.git.mirror import FileChange, GitError, Offline, RepoMirror
+from the_loop.git.origin import MissingContent, Origin, transfer_error
+from the_loop.git.read_objects import read_chunks, read_config
 from the_loop.sandbox.policy.environment import search_path
 from the_loop.state.files import make_folder
 
 _POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-\S+ \S+\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n?"
 )
-_SELECTION = ("lfs.fetchinclude", "lfs.fetchexclude")
+_FETCH_FILTERS = ("lfs.fetchinclude", "lfs.fetchexclude")
 
 
-class Files(JsonStruct, frozen=True):
+class LfsFiles(JsonStruct, frozen=True):
     """The LFS files of one repository in a checkout."""
 
     folder: str
@@ -35,19 +35,21 @@ class Files(JsonStruct, frozen=True):
     config: dict[str, str]  # for that repository, where it overrides the checkout's own `.lfsconfig`
 
 
-def fetch(folder: str, base: str, tips: Mapping[str, Origin]) -> Files | None:
+def fetch(folder: str, base: str, tips: Mapping[str, Origin]) -> LfsFiles | None:
     """Download what the tips' files point to, unless the cache has it. None if they do not use LFS."""
     mirror = tips[base].mirror
     if not _is_used(mirror, *tips):
         return None
     for commit, origin in tips.items():
-        if (done := _lfs(origin, base, "fetch", "origin", commit)).returncode:
-            raise failure(f"the LFS files of {origin.url} could not be fetched", done)
-    own = settings(mirror, base, ".lfsconfig")
-    return Files(folder, [*tips], mirror.clone_config | {key: own.get(key, "") for key in _SELECTION})
+        if (done := _run_lfs(origin, base, "fetch", "origin", commit)).returncode:
+            raise transfer_error(f"the LFS files of {origin.url} could not be fetched", done)
+    lfsconfig = read_config(mirror, base, ".lfsconfig")
+    return LfsFiles(
+        folder, [*tips], mirror.clone_config | {key: lfsconfig.get(key, "") for key in _FETCH_FILTERS}
+    )
 
 
-def check_out(checkout: Checkout, repositories: Sequence[Files]) -> None:
+def check_out(checkout: Checkout, repositories: Sequence[LfsFiles]) -> None:
     args: list[str] = []
     for files in repositories:
         args += files.folder, " ".join(files.commits), "\n".join(map("=".join, files.config.items()))
@@ -65,30 +67,31 @@ def collect(origin: Origin, head: str, tips: Tips, checkout: Path) -> list[str]:
         return []
     tracked, ids = _tracked(mirror, head, files), []
     starts: dict[str, bytes] = {}
-    for piece in pieces(mirror, *{file.blob for file in files}):
-        starts.setdefault(piece.sha, piece.data[:1024])
+    for chunk in read_chunks(mirror, *{file.blob for file in files}):
+        starts.setdefault(chunk.sha, chunk.data[:1024])
     for file in files:
         start = starts.get(file.blob, b"")  # an empty file is its own pointer
-        if (id := _id(start)) and _obtain(origin, tips.base, id, start, checkout):
+        if (id := _pointer_id(start)) and _cache_object(origin, tips.base, id, start, checkout):
             ids.append(id)
         elif start and file.path in tracked:
             fault = "points to an object that is missing" if id else "was committed whole, not as a pointer"
-            raise Incomplete(f"{file.path} is an LFS file, but {fault}. Ask the agent to redo that commit.")
+            advice = "Ask the agent to redo that commit."
+            raise MissingContent(f"{file.path} is an LFS file, but {fault}. {advice}")
     return ids
 
 
 def upload(origin: Origin, base: str, ids: Sequence[str]) -> None:
     for start in range(0, len(ids), 1000):  # git-lfs 3.3 takes them as arguments only
         if (
-            done := _lfs(origin, base, "push", "--object-id", "origin", *ids[start : start + 1000])
+            done := _run_lfs(origin, base, "push", "--object-id", "origin", *ids[start : start + 1000])
         ).returncode:
-            raise failure("the new LFS objects could not be uploaded", done)
+            raise transfer_error("the new LFS objects could not be uploaded", done)
 
 
 def with_content(mirror: RepoMirror, data: bytes) -> Iterator[bytes]:
-    """The data, and if it is a pointer to an object in the cache, then that object in pieces."""
+    """The data, and if it is a pointer to an object in the cache, then that object in chunks."""
     yield data
-    if (id := _id(data)) and (path := _object(mirror.path, id)).is_file():
+    if (id := _pointer_id(data)) and (path := _object_path(mirror.path, id)).is_file():
         with path.open("rb") as file:
             yield from iter(partial(file.read, 2**20), b"")
 
@@ -98,11 +101,11 @@ def _is_used(mirror: RepoMirror, *commits: str) -> bool:
     return mirror.run(*search, *commits, "--", ":(glob)**/.gitattributes").returncode == 0
 
 
-def _id(data: bytes) -> str | None:
+def _pointer_id(data: bytes) -> str | None:
     return pointer[1].decode() if (pointer := _POINTER.fullmatch(data)) else None
 
 
-def _object(git_dir: Path, id: str) -> Path:
+def _object_path(git_dir: Path, id: str) -> Path:
     return git_dir / "lfs/objects" / id[:2] / id[2:4] / id
 
 
@@ -115,9 +118,9 @@ def _tracked(mirror: RepoMirror, commit: str, files: Sequence[FileChange]) -> se
     return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"}
 
 
-def _obtain(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) -> bool:
-    """From the checkout; else from the forge, which has it if a commit brings back an older version."""
-    source, target = _object(checkout.resolve() / ".git", id), _object(origin.mirror.path, id)
+def _cache_object(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) -> bool:
+    """Copy it from the checkout, or fetch it if a commit restores an old version. False if neither has it."""
+    source, target = _object_path(checkout.resolve() / ".git", id), _object_path(origin.mirror.path, id)
     # The agent has written there: follow no link, and take only the content that the id promises.
     if not target.exists() and os.path.realpath(source) == str(source) and source.is_file():
         make_folder(target.parent)
@@ -128,19 +131,26 @@ def _obtain(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) 
                 if hashlib.file_digest(file, "sha256").hexdigest() == id:
                     copy.replace(target)
             copy.unlink(missing_ok=True)
-    if not target.exists() and (done := _lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))).returncode:
-        error = failure("an LFS object could not be fetched", done)
+    if (
+        not target.exists()
+        and (done := _run_lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))).returncode
+    ):
+        error = transfer_error("an LFS object could not be fetched", done)
         if isinstance(error, Offline):
             raise error
     return target.exists()
 
 
-def _lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+def _run_lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
     if not shutil.which("git-lfs", path=search_path()):
-        raise Incomplete(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
-    own = settings(origin.mirror, base, ".lfsconfig")
-    usual = f"{origin.url.removesuffix('/').removesuffix('.git')}.git/info/lfs"
-    named = (own.get("lfs.pushurl") if args[0] == "push" else None) or own.get("lfs.url") or usual
+        raise GitError(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
+    lfsconfig = read_config(origin.mirror, base, ".lfsconfig")
+    default_url = f"{origin.url.removesuffix('/').removesuffix('.git')}.git/info/lfs"
+    named = (
+        (lfsconfig.get("lfs.pushurl") if args[0] == "push" else None)
+        or lfsconfig.get("lfs.url")
+        or default_url
+    )
     server = origin.remote_at(named)
     # These override the `.lfsconfig` that git-lfs would read from the cache's HEAD.
     options = {
@@ -151,7 +161,7 @@ def _lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.C
         "lfs.allowincompletepush": "false",
         "lfs.skipdownloaderrors": "false",
         "lfs.transfer.maxretries": "2",
-        **{key: own.get(key, "") if args[0] == "fetch" else "" for key in _SELECTION},
+        **{key: lfsconfig.get(key, "") if args[0] == "fetch" else "" for key in _FETCH_FILTERS},
     }
     env = {}
     if server.header:

@@ -1,4 +1,4 @@
-"""A repository's cache together with its URL, from which the URLs of its submodules and LFS server start."""
+"""A repository's mirror and its URL, against which the URLs of its submodules and LFS server resolve."""
 
 import re
 import subprocess
@@ -15,8 +15,8 @@ _OUTAGE = (
 )
 
 
-class Incomplete(PushRefused):
-    """Submodules or LFS files cannot be had or published, until a person or the agent changes something."""
+class MissingContent(PushRefused):
+    """A submodule or an LFS file cannot be fetched or uploaded, and a retry would not help."""
 
 
 class Origin(JsonStruct, frozen=True):
@@ -25,14 +25,14 @@ class Origin(JsonStruct, frozen=True):
     forge: Remote  # the forge's site, and the header that holds the token
 
     def remote_at(self, named: str) -> Remote:
-        """For a URL that this repository names. Only one on the forge gets the token."""
+        """Resolve a URL from this repository's files. Only a URL on the forge gets the token."""
         url = resolve_url(named, self.url, self.forge.url)
         if url is None:
-            raise Incomplete(f"{self.url} refers to {named}, which is not the URL of a server.")
+            raise MissingContent(f"{self.url} refers to {named}, which is not the URL of a server.")
         return Remote(url, self.forge.header if is_on_forge(url, self.forge.url) else "")
 
 
-def failure(what: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
-    """An outage is waited out. Anything else is told in the thread."""
-    said = complaint(done) or done.stdout.decode(errors="replace").strip()[-2000:]
-    return (Offline if re.search(_OUTAGE, said) else Incomplete)(f"{what}: {said}")
+def transfer_error(what: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
+    """`Offline` for an outage, which is retried. Anything else is reported in the thread."""
+    output = complaint(done) or done.stdout.decode(errors="replace").strip()[-2000:]
+    return (Offline if re.search(_OUTAGE, output) else MissingContent)(f"{what}: {output}")

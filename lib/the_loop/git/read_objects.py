@@ -1,4 +1,4 @@
-"""Reading commits in a cache: the bytes of their objects, and git's own files in them."""
+"""Reads the raw objects of commits in a mirror, and files such as `.gitmodules` in them."""
 
 import os
 import subprocess
@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from the_loop.base.structs import JsonStruct
 from the_loop.git.mirror import GitError, RepoMirror
 
-_CHUNK = 2**20
+_CHUNK_SIZE = 2**20
 
 
-class Piece(JsonStruct, frozen=True):
-    """An object's bytes, or a megabyte of them."""
+class Chunk(JsonStruct, frozen=True):
+    """Up to a megabyte of one git object."""
 
     kind: str  # commit, tree or blob
     sha: str
@@ -19,8 +19,8 @@ class Piece(JsonStruct, frozen=True):
     data: bytes
 
 
-def pieces(mirror: RepoMirror, *revisions: str) -> Iterator[Piece]:
-    """Of each object that `git rev-list --objects` lists."""
+def read_chunks(mirror: RepoMirror, *revisions: str) -> Iterator[Chunk]:
+    """Stream each object that `git rev-list --objects` lists."""
     pipe, env = subprocess.PIPE, mirror.env()
     listing = ["git", "rev-list", "--objects", "--stdin"]
     reading = ["git", "cat-file", "--batch=%(objecttype) %(objectname) %(objectsize) %(rest)"]
@@ -34,15 +34,15 @@ def pieces(mirror: RepoMirror, *revisions: str) -> Iterator[Piece]:
             names.stdin.write("".join(f"{revision}\n" for revision in revisions).encode())
         while header := reader.stdout.readline():
             kind, sha, size, path = header[:-1].decode(errors="replace").split(" ", 3)
-            for start in range(0, int(size), _CHUNK):
-                yield Piece(kind, sha, path, reader.stdout.read(min(_CHUNK, int(size) - start)))
+            for start in range(0, int(size), _CHUNK_SIZE):
+                yield Chunk(kind, sha, path, reader.stdout.read(min(_CHUNK_SIZE, int(size) - start)))
             reader.stdout.read(1)
     if names.returncode or reader.returncode:
         mirror.discard_if_damaged()
         raise GitError("git could not read the commits")
 
 
-def settings(mirror: RepoMirror, commit: str, path: str) -> dict[str, str]:
+def read_config(mirror: RepoMirror, commit: str, path: str) -> dict[str, str]:
     """A file in git's config format, such as `.gitmodules`. Empty if it is missing or broken."""
     listing = mirror.run("config", "--no-includes", "--null", "--list", "--blob", f"{commit}:{path}").stdout
     pairs = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from the_loop.base.structs import JsonStruct
 from the_loop.git.checkout import Checkout, Tips
 from the_loop.git.mirror import FileChange, RepoMirror
-from the_loop.git.origin import Incomplete, Origin, failure
-from the_loop.git.read_objects import settings
+from the_loop.git.origin import MissingContent, Origin, transfer_error
+from the_loop.git.read_objects import read_config
 
 _GITLINK = "160000"
 _SCRIPT = "submodules.sh"
@@ -26,7 +26,15 @@ class Submodule(JsonStruct, frozen=True):
     commits: tuple[str, ...]  # all that the checkout may need
 
 
-def fetch(origin: Origin, base: str, commits: Sequence[str], parent: str = ".") -> Iterator[Submodule]:
+class UnfetchedSubmodule(JsonStruct, frozen=True):
+    parent: str
+    paths: tuple[str, ...]  # more than one if the branch has moved it
+    error: str
+
+
+def fetch(
+    origin: Origin, base: str, commits: Sequence[str], parent: str = "."
+) -> Iterator[Submodule | UnfetchedSubmodule]:
     """Bring what the commits pin into the caches. A nested submodule comes after the one that holds it."""
     declared = _declared(origin.mirror, base)
     if not declared:
@@ -35,22 +43,42 @@ def fetch(origin: Origin, base: str, commits: Sequence[str], parent: str = ".") 
     for name, options in declared.items():
         if name not in pins[base] or "url" not in options or options.get("update") == "none":
             continue
-        module, trusted = _origin_of(origin, options["url"]), pins[base][name].blob
         links = [pins[commit][name] for commit in (base, *commits) if name in pins[commit]]
-        shas = tuple(dict.fromkeys(link.blob for link in links))
-        for link in links:
-            _fetch_pin(module, link)
-        for path in dict.fromkeys(link.path for link in links):
-            yield Submodule(parent, name, path, module, trusted, shas)
-            yield from fetch(module, trusted, shas, f"{parent}/{path}")
+        paths = tuple(dict.fromkeys(link.path for link in links))
+        try:
+            module = _origin_of(origin, options["url"])
+            for link in links:
+                _fetch_pin(module, link)
+        except MissingContent as error:
+            yield UnfetchedSubmodule(parent, paths, str(error))
+            continue
+        base_pin, shas = pins[base][name].blob, tuple(dict.fromkeys(link.blob for link in links))
+        for path in paths:
+            yield Submodule(parent, name, path, module, base_pin, shas)
+            yield from fetch(module, base_pin, shas, f"{parent}/{path}")
 
 
-def check_out(checkout: Checkout, modules: Sequence[Submodule]) -> None:
+def check_out(checkout: Checkout, modules: Sequence[Submodule | UnfetchedSubmodule]) -> None:
     args: list[str] = []
     for each in modules:
-        args += each.parent, each.name, each.path, each.origin.url, each.origin.mirror.path.as_uri()
+        if isinstance(each, Submodule):
+            args += each.parent, each.name, each.path, each.origin.url, each.origin.mirror.path.as_uri()
     if args or _has_any(checkout):
         checkout.script("update", *args, file=_SCRIPT)
+    for each in modules:
+        if isinstance(each, UnfetchedSubmodule):
+            checkout.script("empty_outdated", each.parent, *each.paths, file=_SCRIPT)
+
+
+def hide_edits(checkout: Checkout, paths: Sequence[str]) -> None:
+    """Reset these submodules to their pinned commits until `restore_edits`. For `Worktree.showing`."""
+    if paths:
+        checkout.script("hide_edits", *paths, file=_SCRIPT)
+
+
+def restore_edits(checkout: Checkout) -> None:
+    if _has_any(checkout):
+        checkout.script("restore_edits", file=_SCRIPT)
 
 
 def ignore_untracked(checkout: Checkout) -> None:
@@ -78,12 +106,14 @@ def check(origin: Origin, head: str, tips: Tips) -> None:
     """Raise unless a clone of `head` can fetch what the new gitlinks point to."""
     for link, name in new_links(origin.mirror, head, tips):
         if name is None:
-            raise Incomplete(
+            raise MissingContent(
                 f"{link.path} is a git repository of its own, so a clone would get an empty folder there. "
                 "Ask the agent to commit its files instead."
             )
         if not (url := _declared(origin.mirror, tips.base).get(name, {}).get("url")):
-            raise Incomplete(f"{link.path} is no submodule of the base, so a person must add the submodule.")
+            raise MissingContent(
+                f"{link.path} is no submodule of the base, so a person must add the submodule."
+            )
         _fetch_pin(_origin_of(origin, url), link)
 
 
@@ -94,7 +124,7 @@ def _has_any(checkout: Checkout) -> bool:
 def _declared(mirror: RepoMirror, commit: str) -> dict[str, dict[str, str]]:
     """The options in `.gitmodules`, by the submodule's name."""
     modules: dict[str, dict[str, str]] = {}
-    for key, value in settings(mirror, commit, ".gitmodules").items():
+    for key, value in read_config(mirror, commit, ".gitmodules").items():
         name, _, option = key.removeprefix("submodule.").rpartition(".")
         # Git too ignores a name that would lead out of .git/modules.
         if key.startswith("submodule.") and ".." not in name.split("/"):
@@ -124,7 +154,7 @@ def _origin_of(parent: Origin, named: str) -> Origin:
 
 
 def _fetch_pin(module: Origin, link: FileChange) -> None:
-    """It costs no request once the cache has the commit."""
+    """Fetch the commit that a gitlink points to. It costs no request once the cache has it."""
     mirror, remote, ref = module.mirror, module.remote_at(module.url), f"refs/pinned/{link.blob}"
     if mirror.path.is_dir() and mirror.run("show-ref", "--verify", ref).returncode == 0:
         return
@@ -133,8 +163,10 @@ def _fetch_pin(module: Origin, link: FileChange) -> None:
         fetch = "fetch", "--quiet", "--prune", "--", remote.url
         done = mirror.run(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", remote=remote)
         if done.returncode:
-            raise failure(f"the submodule {link.path} could not be fetched from {remote.url}", done)
+            raise transfer_error(f"the submodule {link.path} could not be fetched from {remote.url}", done)
         # By its id, since the commit may be on no branch, such as one of a pull request.
         if (done := mirror.run(*fetch, f"{link.blob}:{ref}", remote=remote)).returncode:
-            raise failure(f"the submodule {link.path} is at {link.blob[:12]}, which {remote.url} lacks", done)
+            raise transfer_error(
+                f"the submodule {link.path} is at {link.blob[:12]}, which {remote.url} lacks", done
+            )
         mirror.git("update-ref", "--no-deref", "HEAD", link.blob)

@@ -1,16 +1,17 @@
 """What a clone and a push carry besides commits: submodules and LFS files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from the_loop.git import lfs, submodules
 from the_loop.git.checkout import Checkout, Tips
 from the_loop.git.mirror import Remote
-from the_loop.git.origin import Origin
+from the_loop.git.origin import MissingContent, Origin
+from the_loop.git.submodules import Submodule, UnfetchedSubmodule
 
 
-class Extras:
+class SubmodulesAndLfs:
     """For a repository with neither, it only looks into the cache: no request, and nothing in the sandbox."""
 
     def __init__(self, checkout: Checkout, remote: Remote, fork: Remote | None) -> None:
@@ -20,20 +21,32 @@ class Extras:
         )
         # A fork has its own LFS objects, but shares the submodules.
         self._pushed_to = replace(self._origin, url=(fork or remote).url)
+        self.missing: list[str] = []  # an error for each thing that `fetch` could not get
         self._fetched: list[str] = []
-        self._modules: list[submodules.Submodule] = []
-        self._files: list[lfs.Files] = []
+        self._modules: list[Submodule | UnfetchedSubmodule] = []
+        self._files: list[lfs.LfsFiles] = []
 
     def fetch(self, tips: Tips) -> None:
-        """Into the caches."""
+        """Download them into the caches. An outage raises; any other failure goes into `missing`."""
         if tips.on_forge == self._fetched:
             return
         self._modules = list(submodules.fetch(self._origin, tips.base, tips.on_forge))
-        files = [lfs.fetch(".", tips.base, {tips.newest: self._pushed_to, tips.base: self._origin})]
+        self._files, self.missing = [], []
+        self._fetch_lfs(".", tips.base, {tips.newest: self._pushed_to, tips.base: self._origin})
         for each in self._modules:
-            origins = dict.fromkeys(each.commits, each.origin)
-            files.append(lfs.fetch(f"{each.parent}/{each.path}", each.base, origins))
-        self._files, self._fetched = [*filter(None, files)], tips.on_forge
+            if isinstance(each, UnfetchedSubmodule):
+                self.missing.append(each.error)
+            else:
+                origins = dict.fromkeys(each.commits, each.origin)
+                self._fetch_lfs(f"{each.parent}/{each.path}", each.base, origins)
+        self._fetched = tips.on_forge
+
+    def _fetch_lfs(self, folder: str, base: str, tips: Mapping[str, Origin]) -> None:
+        try:
+            if files := lfs.fetch(folder, base, tips):
+                self._files.append(files)
+        except MissingContent as error:
+            self.missing.append(str(error))
 
     def check_out(self, tips: Tips) -> None:
         """Make them match what the checkout has checked out."""
@@ -42,7 +55,7 @@ class Extras:
         lfs.check_out(self._checkout, self._files)
 
     def collect(self, head: str, tips: Tips) -> list[str]:
-        """Raises Incomplete if a clone of `head` would lack something. Returns the LFS objects to upload."""
+        """Raise if a clone of `head` would lack something. Return the LFS objects to upload."""
         submodules.check(self._origin, head, tips)
         return lfs.collect(self._pushed_to, head, tips, self._checkout.space.checkout)
 

@@ -132,6 +132,7 @@ class Worktree:
             checkout.script_with("hide_ignored", paths=hidden)
         paths = [f.path for f in uncommitted if not f.is_submodule and os.path.lexists(self._folder / f.path)]
         checkout.script_with("hide", commit, str(checkout.mirror.path), paths=paths)
+        submodules.hide_edits(checkout, [f.path for f in uncommitted if f.is_submodule])
         yield hidden
         self.stop_showing()
 
@@ -139,6 +140,7 @@ class Worktree:
         """Undo `showing`, and delete what the checks have made that git does not ignore."""
         checkout = self._checkout
         if os.path.lexists(self._folder / ".git/the-loop/hidden"):
+            submodules.restore_edits(checkout)
             state = checkout.state
             # The commit may have another .gitignore, under which an ignored file looks new.
             older = {*state.setup_files, *state.ignored_before_checks}

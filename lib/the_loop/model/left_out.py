@@ -59,18 +59,22 @@ class Reason(Term):
         "The agent rewrote commits that came from the forge, which would take a force-push. Its version is "
         "not published, and is kept in {where}.",
     )
+    INCOMPLETE = (
+        "incomplete",
+        "The checkout lacks a submodule or LFS files, so nothing is pushed until that is fixed: {error}",
+    )
 
 
 class Change(JsonStruct, frozen=True):
     """Something that the toolkit did to the checkout."""
 
     reason: Reason
-    where: str = ""  # a branch of the checkout, or a folder relative to it
+    where: str = ""  # a branch of the checkout, a folder relative to it, or for INCOMPLETE the error
 
     @property
     def text(self) -> str:
         place = "the folder" if self.reason is Reason.BROKEN else "the checkout's branch"
-        return self.reason.meaning.format(where=f"{place} {code(self.where)}")
+        return self.reason.meaning.format(where=f"{place} {code(self.where)}", error=code(self.where))
 
 
 class Unfinished(JsonStruct, frozen=True):

@@ -7,6 +7,9 @@ git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c proto
 # In each submodule, refs/forge/* is a copy of its cache's refs, and so of what its remote has or had.
 has_own_commits() { [ -n "$(git "$@" rev-list --max-count=1 --all --not --glob=refs/forge || echo failed)" ]; }
 
+pinned_commit() { git ls-files --stage -- "$1" | sed -n 's/^160000 \([0-9a-f]*\) 0.*/\1/p'; }
+is_clean() { [ -z "$(git -C "./$1" status --porcelain --ignore-submodules=none || echo failed)" ]; }
+
 # update [PARENT NAME PATH URL CACHE]...
 update() {
     remove_dropped
@@ -18,7 +21,7 @@ update() {
 
 update_one() {
     name=$1 path=$2 url=$3 cache=$4
-    pin=$(git ls-files --stage -- "$path" | sed -n 's/^160000 \([0-9a-f]*\) 0.*/\1/p')
+    pin=$(pinned_commit "$path")
     [ "$pin" ] && [ "$(git config --file .gitmodules "submodule.$name.path")" = "$path" ] || return 0
     git config "submodule.$name.url" "$url"
     if [ ! -e "$path/.git" ]; then
@@ -51,11 +54,67 @@ update_one() {
 remove_dropped() {
     git -c core.quotePath=false ls-files --others --exclude-standard | grep '/$' | while IFS= read -r path; do
         if [ -f "$path.git" ] && [ "$(git -C "./$path" for-each-ref --count=1 refs/forge)" ] &&
-            [ -z "$(git -C "./$path" status --porcelain --ignore-submodules=none || echo failed)" ] &&
-            ! has_own_commits -C "./$path"; then
+            is_clean "$path" && ! has_own_commits -C "./$path"; then
             rm -rf "./$path"
         fi
     done
+}
+
+# empty_outdated PARENT PATH...: for submodules whose new commit could not be fetched.
+# Left at the old commit, one would look like a change, and `git add -A` would commit the old pin again.
+empty_outdated() {
+    [ -e "$1/.git" ] || return 0
+    cd "$1"
+    shift
+    for path; do
+        pin=$(pinned_commit "$path")
+        [ "$pin" ] && [ -f "$path/.git" ] || continue
+        head=$(git -C "./$path" rev-parse HEAD)
+        if [ "$head" != "$pin" ] && git -C "./$path" show-ref --quiet "refs/forge/pinned/$head" && is_clean "$path"; then
+            git submodule --quiet deinit --force -- "$path"
+        fi
+    done
+}
+
+# While checks run, this holds the files, HEAD and index of each edited submodule. checkout.sh makes the folder.
+EDITS=.git/the-loop/hidden/submodules
+
+# hide_edits PATH...
+hide_edits() {
+    unset GIT_LFS_SKIP_SMUDGE
+    for path; do
+        if [ -f "$path/.git" ]; then printf '%s\0' "./$path"; fi
+    done >"$EDITS.paths"
+    [ -s "$EDITS.paths" ] || return 0
+    {
+        cat "$EDITS.paths"
+        for path; do
+            [ -f "$path/.git" ] || continue
+            own=$(git -C "./$path" rev-parse --absolute-git-dir)
+            find ".${own#"$(pwd -P)"}" -type f \( -name HEAD -o -name index \) -print0
+        done
+    } | tar -c -f "$EDITS.new" --format=posix --null -T -
+    mv "$EDITS.new" "$EDITS.tar"
+    sleep 1 # Python's bytecode cache would miss a file that changes twice in one second
+    reset='if git cat-file -e "$sha1"; then
+        git read-tree --reset -u "$sha1" && git update-ref --no-deref HEAD "$sha1" && git clean -qffd
+    fi'
+    for path; do
+        pin=$(pinned_commit "$path")
+        [ "$pin" ] && [ -f "$path/.git" ] || continue
+        (cd "./$path"; sha1=$pin; eval "$reset"; git submodule --quiet foreach --recursive "$reset")
+    done
+}
+
+# Undo `hide_edits`. It can be repeated after a crash.
+restore_edits() {
+    [ -e "$EDITS.tar" ] || return 0
+    xargs -0 rm -rf -- <"$EDITS.paths"
+    tar -x -p -o -f "$EDITS.tar"
+    # So that build tools notice that these are no longer the files that they last built.
+    git submodule --quiet foreach --recursive \
+        'git diff -z --name-only --no-renames --ignore-submodules HEAD | xargs -0 touch -c -h -- .git'
+    rm "$EDITS.tar"
 }
 
 ignore_untracked() {
