@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 from the_loop.agents.claude import PLACEHOLDERS, ClaudeAgent
-from the_loop.agents.protocol import Request, SandboxPolicy
+from the_loop.agents.protocol import Request
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 AGENT = ClaudeAgent(AgentSpec())
 INIT = {"type": "system", "subtype": "init", "session_id": "c1"}
@@ -21,7 +22,7 @@ RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "
 def heard(*events, **request):
     listener = AGENT.listener(Request("", **request), {})
     for event in events:
-        listener.hear(event if isinstance(event, str) else json.dumps(event))
+        listener.read_line(event if isinstance(event, str) else json.dumps(event))
     return listener
 
 
@@ -122,9 +123,9 @@ def test_a_run_is_counted_even_if_the_running_total_has_lost_earlier_ones():
 
 def test_a_clouds_variables_are_passed_on_only_when_it_is_used_and_never_to_the_tools(tmp_path):
     environ = {"HOME": str(tmp_path), "AWS_SECRET_ACCESS_KEY": "a-secret", "GOOGLE_CLOUD_PROJECT": "p"}
-    walls = SandboxPolicy(tmp_path / "checkout", (), (), (), ())
-    assert not environ.keys() & AGENT.headless(Request(""), walls, environ).env.keys()
-    run = AGENT.headless(Request(""), walls, {**environ, "CLAUDE_CODE_USE_BEDROCK": "1"})
+    policy = SandboxPolicy(tmp_path / "checkout", (), (), (), ())
+    assert not environ.keys() & AGENT.headless(Request(""), policy, environ).env.keys()
+    run = AGENT.headless(Request(""), policy, {**environ, "CLAUDE_CODE_USE_BEDROCK": "1"})
     assert environ.keys() & run.env.keys() == {"AWS_SECRET_ACCESS_KEY"}
     sandbox = json.loads(run.argv[run.argv.index("--settings") + 1])["sandbox"]
     assert {"name": "AWS_SECRET_ACCESS_KEY", "mode": "deny"} in sandbox["credentials"]["envVars"]
@@ -132,9 +133,9 @@ def test_a_clouds_variables_are_passed_on_only_when_it_is_used_and_never_to_the_
 
 
 def test_a_path_that_would_be_taken_for_a_pattern_is_refused(tmp_path):
-    walls = SandboxPolicy(tmp_path, (), (), (Path("/state [old]"),), ())
+    policy = SandboxPolicy(tmp_path, (), (), (Path("/state [old]"),), ())
     with pytest.raises(LoopError, match=r"state \[old\]"):
-        AGENT.headless(Request(""), walls, {"HOME": str(tmp_path)})
+        AGENT.headless(Request(""), policy, {"HOME": str(tmp_path)})
 
 
 def test_the_placeholder_patterns_spare_real_work(tmp_path):

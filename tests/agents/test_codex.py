@@ -28,7 +28,7 @@ def heard(tmp_path):
     def heard(*events, **request):
         listener = CodexListener(Request("", **request), tmp_path)
         for event in (STARTED, *events):
-            listener.hear(json.dumps(event))
+            listener.read_line(json.dumps(event))
         return listener
 
     return heard

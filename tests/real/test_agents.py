@@ -14,8 +14,10 @@ from pathlib import Path
 
 import pytest
 from the_loop.agents.claude import PLACEHOLDERS, temp_folder
+from the_loop.agents.known_secrets import login_variables
 from the_loop.agents.protocol import Request
 from the_loop.agents.registry import adapter
+from the_loop.agents.run import run_agent
 from the_loop.config.settings import (
     AgentSettings,
     CommitSettings,
@@ -27,7 +29,6 @@ from the_loop.config.settings import (
 from the_loop.model.ending import Ending
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
-from the_loop.sandbox.run import run_agent
 from the_loop.sandbox.runtimes.bubblewrap import within
 from the_loop.sandbox.workspace import Workspace
 
@@ -98,7 +99,9 @@ class Bench:
             file=self.config,
         )
         ref = Ref("github:o/r#1")
-        space = Workspace(config, ref, self.checkout, self.scratch, IDENTITY, (self.cached.parent,))
+        space = Workspace(
+            config, ref, self.checkout, self.scratch, IDENTITY, (self.cached.parent,), login_variables(config)
+        )
         return run_agent(
             space,
             spec,

@@ -1,6 +1,6 @@
 """Ending a run as on macOS, which hands over no orphans and hides its own programs' environment.
 
-On Linux the keeper is made to behave so.
+On Linux the watchdog is made to behave so.
 """
 
 import sys

@@ -9,17 +9,12 @@ from pathlib import Path
 import psutil
 import pytest
 from the_loop.agents.protocol import Answer, Request
+from the_loop.agents.run import TRANSCRIPT_LIMIT, run_agent, run_interactive
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
 from the_loop.sandbox.process.supervise import end_survivors
-from the_loop.sandbox.run import (
-    OUTPUT_LIMIT,
-    TRANSCRIPT_LIMIT,
-    run_agent,
-    run_confined,
-    run_interactive,
-)
+from the_loop.sandbox.run import OUTPUT_LIMIT, run_confined
 from the_loop.state.files import is_locked
 
 from tests.support.workspaces import (
@@ -312,7 +307,7 @@ def test_an_interactive_agent_has_the_terminal_and_its_ctrl_c_but_not_the_token(
     code = """if True:
         import os, signal, sys
         from tests.support.workspaces import AgentSpec, workspace
-        from the_loop.sandbox.run import run_interactive
+        from the_loop.agents.run import run_interactive
         os.login_tty(0)
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         sys.exit(run_interactive(workspace(), AgentSpec("claude", (sys.argv[1],)), "c1"))"""

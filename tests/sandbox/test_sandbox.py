@@ -12,13 +12,14 @@ from pathlib import Path
 import msgspec
 import pytest
 from the_loop.agents.protocol import Request
+from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec, CommitSettings
 from the_loop.model.ending import Ending
 from the_loop.sandbox.egress_proxy import allows
 from the_loop.sandbox.policy.build import build_policy
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
-from the_loop.sandbox.run import run_agent, run_confined, sandbox_problem
+from the_loop.sandbox.run import run_confined, sandbox_problem
 from the_loop.sandbox.runtimes.bubblewrap import within
 
 from tests.support import canaries
@@ -137,8 +138,8 @@ def test_credentials_and_state_are_unreadable_even_in_a_home_that_is_opened(home
 
 @every_network
 def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
-    walls = build_policy(workspace(), (), read_only=False)
-    assert home in walls.hidden  # of itself, and not only for lying under /tmp
+    policy = build_policy(workspace(), (), read_only=False)
+    assert home in policy.hidden  # of itself, and not only for lying under /tmp
     private = """notes work/app/.env work/app/src/main.py .config/app/settings .local/share/app/data
         share/photo lib/book work/tool/sub/file .pulumi/credentials.json go/src/app/main.go
         Documents/key .ssh/runnable work/tool/.git/config work/app/bin/run work/tool/run"""
@@ -288,10 +289,10 @@ def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(hom
     space = workspace(token_file=put(root / "bin/token"))
     script = put(root / "agent.sh")
     monkeypatch.setenv("PATH", f"{root}/bin:{os.environ['PATH']}")
-    walls = build_policy(space, ["sh", str(script)], read_only=False)
-    assert [path for path in walls.readable if path.is_relative_to(root)] == [script]
-    assert home in walls.hidden and not any(map(root.is_relative_to, walls.readable))
-    assert walls.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
+    policy = build_policy(space, ["sh", str(script)], read_only=False)
+    assert [path for path in policy.readable if path.is_relative_to(root)] == [script]
+    assert home in policy.hidden and not any(map(root.is_relative_to, policy.readable))
+    assert policy.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
 
 
 def run_as(space, kind, *command):
@@ -306,8 +307,8 @@ def test_an_agent_that_runs_outside_the_sandbox_is_pointed_at_nothing_that_its_t
     space = workspace()
     run_as(space, kind, put(home / "program", "#!/bin/sh\nenv -u PWD > ~/variables; pwd > ~/folder", 0o755))
     variables = (home / "variables").read_text()
-    walls = build_policy(space, (), read_only=False)
-    assert "THE_LOOP_REF=" in variables and not [path for path in walls.writable if str(path) in variables]
+    policy = build_policy(space, (), read_only=False)
+    assert "THE_LOOP_REF=" in variables and not [path for path in policy.writable if str(path) in variables]
     assert ((home / "folder").read_text() == f"{space.checkout}\n") is (kind == "claude")
 
 
@@ -466,3 +467,9 @@ def test_a_sandbox_that_confines_nothing_is_found_out(tmp_path, monkeypatch):
 def test_a_programs_own_failure_is_not_taken_for_the_sandboxes():
     done = shell(workspace(), "echo 'bwrap: no' >&2; exit 1")
     assert (done.exit_code, done.stderr) == (1, "bwrap: no\n")
+
+
+def test_a_secret_that_appears_between_two_of_our_own_scripts_is_hidden(home):
+    space, key = workspace(readable=[home]), home / ".ssh/key"
+    assert readable(space, put(home / "notes"), is_own_script=True) == [home / "notes"]
+    assert readable(space, put(key), is_own_script=True) == []

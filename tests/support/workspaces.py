@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 from the_loop.agents.protocol import Request
+from the_loop.agents.run import run_agent
 from the_loop.config.settings import (
     AgentSettings,
     AgentSpec,
@@ -16,7 +17,7 @@ from the_loop.config.settings import (
     StateSettings,
 )
 from the_loop.model.refs import Ref
-from the_loop.sandbox.run import run_agent, run_confined
+from the_loop.sandbox.run import run_confined
 from the_loop.sandbox.workspace import Workspace
 
 TOKEN = "forge-token-0123456789"

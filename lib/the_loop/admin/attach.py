@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from the_loop.agents.registry import adapter
+from the_loop.agents.run import run_interactive
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import AgentSpec, Config
 from the_loop.git.checkout import Checkout
+from the_loop.git.workspace import workspace
 from the_loop.git.worktree import Worktree
 from the_loop.model.refs import Ref
 from the_loop.sandbox.process.supervise import end_survivors
-from the_loop.sandbox.run import run_interactive
-from the_loop.sandbox.workspace import workspace
 from the_loop.state.files import is_locked, lock
 from the_loop.state.paths import CHECKOUT
 from the_loop.state.sessions import attach_lock, read_session, turn_lock

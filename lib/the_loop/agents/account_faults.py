@@ -51,7 +51,7 @@ class ShellWatch:
         self.problem: str | None = None
         self._has_worked = False
 
-    def hear(self, command: str, output: str, *, failed: bool) -> None:
+    def read_line(self, command: str, output: str, *, failed: bool) -> None:
         found = _SANDBOX.match(output) if failed else None
         # Once a command has run, or if it names the sandbox's program, the failure is the command's own.
         if found and not self._has_worked and found[2] not in command:

@@ -12,11 +12,12 @@ from typing import Any
 
 from the_loop.agents.account_faults import WAIT, ShellWatch, remedy
 from the_loop.agents.common import claude_home, event, no_result, printable, since, tighten
-from the_loop.agents.protocol import Answer, Invocation, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Request
 from the_loop.base.structs import Json
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 # Where one of these is missing from the checkout, the sandbox mounts a device there, which git cannot add.
 PLACEHOLDER_FILES = (
@@ -69,9 +70,9 @@ class ClaudeAgent:
         self.spec = spec
 
     def headless(
-        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
-        argv, env = self._common(request, walls, environ)
+        argv, env = self._common(request, policy, environ)
         argv += ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-partial-messages", "--permission-prompts", "none", "--disable-slash-commands"]
         if request.budget_usd is not None:
@@ -82,13 +83,13 @@ class ClaudeAgent:
         return Invocation(tuple(argv), stdin, env | _UNATTENDED)
 
     def interactive(
-        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, conversation: str, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
-        argv, env = self._common(Request("", conversation), walls, environ)
+        argv, env = self._common(Request("", conversation), policy, environ)
         return Invocation(tuple(argv), env=env)
 
     def _common(
-        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         # --restricted ignores the operator's settings along with the checkout's, so carry the login over.
         own, env = _own_settings(environ), self.login(environ)
@@ -99,19 +100,19 @@ class ClaudeAgent:
         tools = ["Read", "Glob", "Grep"]
         if not request.read_only:
             tools += ["Edit", "Write"]
-        if walls or not request.read_only:
+        if policy or not request.read_only:
             tools += ["Bash"]
         argv = [*(self.spec.command or ["claude"]), "--restricted", "--strict-mcp-config"]
         # Unless Bash is allowed outright, any command with a variable in it is refused.
         argv += ["--tools", ",".join(tools), "--allowedTools", "Bash", "--permission-mode", "acceptEdits"]
-        if walls:
-            walls = tighten(walls, request.read_only)
+        if policy:
+            policy = tighten(policy, request.read_only)
             settings["sandbox"] = _sandbox(
-                walls, request.read_only, [name for name in env if name not in _NETWORK]
+                policy, request.read_only, [name for name in env if name not in _NETWORK]
             )
             # The sandbox keeps its sockets in TMPDIR, and a socket's path holds about 100 bytes.
             # Claude Code makes this folder, and lets its tools write only a folder inside it.
-            env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(temp_folder(walls.checkout)))
+            env |= dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), str(temp_folder(policy.checkout)))
         argv += ["--settings", json.dumps(settings)]
         if model := self.spec.model or env.get("ANTHROPIC_MODEL") or own.get("model"):
             argv.append(f"--model={model}")
@@ -164,21 +165,21 @@ def _hook(argv: tuple[str, ...]) -> list[Json]:
     return [{"hooks": [{"type": "command", "command": command, "timeout": 86400}]}]
 
 
-def _sandbox(walls: SandboxPolicy, read_only: bool, secrets: list[str]) -> Json:
-    temp = temp_folder(walls.checkout).resolve()
+def _sandbox(policy: SandboxPolicy, read_only: bool, secrets: list[str]) -> Json:
+    temp = temp_folder(policy.checkout).resolve()
     return {
         "enabled": True,
         "failIfUnavailable": True,
         "allowUnsandboxedCommands": False,
         "filesystem": {
-            "denyRead": [str(path) for path in (*walls.hidden, temp.parent)],
-            "allowRead": [str(path) for path in (*walls.readable, *walls.writable, temp)],
-            "allowWrite": [str(path) for path in walls.writable],
-            "denyWrite": [str(walls.checkout)] if read_only else [],
+            "denyRead": [str(path) for path in (*policy.hidden, temp.parent)],
+            "allowRead": [str(path) for path in (*policy.readable, *policy.writable, temp)],
+            "allowWrite": [str(path) for path in policy.writable],
+            "denyWrite": [str(policy.checkout)] if read_only else [],
         },
         # On Linux the sandbox has a loopback of its own for test servers.
         "network": {
-            "allowedDomains": walls.domains,
+            "allowedDomains": policy.domains,
             "strictAllowlist": True,
             "allowLocalBinding": sys.platform == "darwin",
         },
@@ -212,7 +213,7 @@ class ClaudeListener:
     def must_end(self) -> bool:
         return self._shell.problem is not None
 
-    def hear(self, line: str) -> None:
+    def read_line(self, line: str) -> None:
         match event(line):
             case {"type": "assistant", "session_id": str(name)} as said:
                 # The id comes earlier, but a run that is killed by then leaves nothing to resume.
@@ -240,7 +241,9 @@ class ClaudeListener:
                 case {"type": "tool_result", "tool_use_id": str(id), "content": output} if (
                     id in self._commands
                 ):
-                    self._shell.hear(self._commands.pop(id), str(output), failed=bool(block.get("is_error")))
+                    self._shell.read_line(
+                        self._commands.pop(id), str(output), failed=bool(block.get("is_error"))
+                    )
 
     def answer(self, exit_code: int, stderr: str) -> Answer:
         result, usage = self._result, self._streamed

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 
 from the_loop.agents.account_faults import ShellWatch, remedy
 from the_loop.agents.common import codex_home, event, is_plain, no_result, printable, since, tighten
-from the_loop.agents.protocol import Answer, Invocation, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Request
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import Json
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 _LOGIN = ("OPENAI_", "CODEX_HOME", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE")
 _FEATURES_OFF = (
@@ -45,21 +46,21 @@ class CodexAgent:
         self._program = spec.command or ("codex",)
 
     def headless(
-        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
-        options, env = self._common(request, walls, environ, {"RUST_LOG": f"error,{_HEARTBEAT}=info"})
+        options, env = self._common(request, policy, environ, {"RUST_LOG": f"error,{_HEARTBEAT}=info"})
         resume = ("resume", request.conversation) if request.conversation else ()
         argv = (*self._program, "exec", "--json", "--ignore-rules", *options, *resume, "-")
         return Invocation(argv, request.prompt, env)
 
     def interactive(
-        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, conversation: str, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
-        options, env = self._common(Request(""), walls, environ, {})
+        options, env = self._common(Request(""), policy, environ, {})
         return Invocation((*self._program, "resume", "--no-daemon", *options, conversation), env=env)
 
     def _common(
-        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str], more: dict[str, str]
+        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str], more: dict[str, str]
     ) -> tuple[list[str], dict[str, str]]:
         own = _own_config(environ)
         # Codex itself runs `git status` outside the sandbox, which would run the checkout's filters.
@@ -85,16 +86,16 @@ class CodexAgent:
             "projects": {path: {"trust_level": "untrusted"} for path in own.get("projects", {})},
         }
         options = [f"--model={self.spec.model}"] if self.spec.model else []
-        if walls:
-            walls = tighten(walls, request.read_only)
-            config["projects"][str(walls.checkout)] = {"trust_level": "untrusted"}
+        if policy:
+            policy = tighten(policy, request.read_only)
+            config["projects"][str(policy.checkout)] = {"trust_level": "untrusted"}
             config["features"]["network_proxy"] = True  # without it, `domains` restricts nothing
             config["default_permissions"] = "the-loop"
             config["permissions.the-loop"] = {
-                "filesystem": _filesystem(walls, codex_home(environ).resolve()),
+                "filesystem": _filesystem(policy, codex_home(environ).resolve()),
                 "network": {
                     "enabled": True,
-                    "domains": dict.fromkeys(walls.domains, "allow"),
+                    "domains": dict.fromkeys(policy.domains, "allow"),
                     # On Linux the sandbox has a loopback of its own for test servers.
                     "allow_local_binding": sys.platform == "darwin",
                 },
@@ -162,36 +163,36 @@ def _dotenv_names(environ: Mapping[str, str]) -> list[str]:
     return []
 
 
-def _filesystem(walls: SandboxPolicy, home: Path) -> dict[str, str]:
+def _filesystem(policy: SandboxPolicy, home: Path) -> dict[str, str]:
     # Codex cannot allow a path inside one that it denies, so we allow from nothing and deny only leaves.
-    apart = (*walls.hidden, Path("/dev"), Path("/proc"))
+    apart = (*policy.hidden, Path("/dev"), Path("/proc"))
     system = [
         path
         for path in filter(is_plain, Path("/").iterdir())
         if os.access(path, os.R_OK) and not any(_overlap(path.resolve(), other) for other in apart)
     ]
     minimal = {Path(name).resolve() for name in _MINIMAL + _MINIMAL_ON_MACOS * (sys.platform == "darwin")}
-    bins = _bins_with_links(walls)
+    bins = _bins_with_links(policy)
     # A link that is there already cannot be mounted on.
-    aliases = [alias for alias in walls.aliases if not (minimal | bins) & {*alias.parents}]
+    aliases = [alias for alias in policy.aliases if not (minimal | bins) & {*alias.parents}]
     # Its installer puts the program in `packages`, and the sandbox runs that.
-    rules = dict.fromkeys((*system, *walls.readable, *aliases, *bins, (home / "packages").resolve()), "read")
-    opened = {*minimal, *walls.readable}
-    closed = [path for path in walls.hidden if opened & {path, *path.parents}]
+    rules = dict.fromkeys((*system, *policy.readable, *aliases, *bins, (home / "packages").resolve()), "read")
+    opened = {*minimal, *policy.readable}
+    closed = [path for path in policy.hidden if opened & {path, *path.parents}]
     for path in (*closed, *(entry for folder in bins for entry in folder.iterdir())):
-        rules |= dict.fromkeys(_all_but({*walls.readable, *walls.writable}, path), "deny")
+        rules |= dict.fromkeys(_all_but({*policy.readable, *policy.writable}, path), "deny")
     # Only while something is denied do the operator's `allow` rules not lift the sandbox.
     rules[home / "auth.json"] = "deny"
-    rules |= dict.fromkeys(walls.writable, "write")
-    if walls.checkout in walls.writable:
-        git = walls.checkout / ".git"
+    rules |= dict.fromkeys(policy.writable, "write")
+    if policy.checkout in policy.writable:
+        git = policy.checkout / ".git"
         rules |= {git: "write", git / "config": "read", git / "hooks": "read"}
     return {":minimal": "read"} | {str(path): access for path, access in rules.items()}
 
 
-def _bins_with_links(walls: SandboxPolicy) -> set[Path]:
+def _bins_with_links(policy: SandboxPolicy) -> set[Path]:
     """Codex cannot make a link, and a program may look for its files from where its link leads."""
-    links = {*walls.links} & {*walls.aliases}
+    links = {*policy.links} & {*policy.aliases}
     bins = {link.parent for link in links if link.parent.name == "bin" and link.is_file()}
     return {folder for folder in bins if all(map(is_plain, folder.iterdir()))}
 
@@ -241,7 +242,7 @@ class CodexListener:
     def must_end(self) -> bool:
         return self._is_over_budget or self._shell.problem is not None
 
-    def hear(self, line: str) -> None:
+    def read_line(self, line: str) -> None:
         match event(line):
             case {"type": "thread.started", "thread_id": str(name)}:
                 self._thread = name
@@ -253,7 +254,7 @@ class CodexListener:
             case {"type": "turn.failed", "error": {"message": str(text)}}:
                 self._error = text
             case {"type": "item.completed", "item": {"aggregated_output": str(output)} as item}:
-                self._shell.hear(item["command"], output, failed=item["exit_code"] != 0)
+                self._shell.read_line(item["command"], output, failed=item["exit_code"] != 0)
             case {"type": "item.started"}:
                 # Only before more work, so that a finished answer is never thrown away.
                 budget = self._request.budget_tokens

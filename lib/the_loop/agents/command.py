@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from the_loop.agents.protocol import Answer, Invocation, Listener, Request, SandboxPolicy
+from the_loop.agents.protocol import Answer, Invocation, Listener, Request
 from the_loop.base.errors import InputError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 REPLY_LIMIT = 1_000_000
 
@@ -20,7 +21,7 @@ class CommandListener:
     def __init__(self) -> None:
         self.reply = TailBuffer(REPLY_LIMIT)
 
-    def hear(self, line: str) -> None:
+    def read_line(self, line: str) -> None:
         self.reply.add(line.removesuffix("\n") + "\n")
 
     def answer(self, exit_code: int, stderr: str) -> Answer:
@@ -43,12 +44,12 @@ class CommandAgent:
         self.spec = spec
 
     def headless(
-        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
         return Invocation(self.spec.command, request.prompt)
 
     def interactive(
-        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, conversation: str, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
         raise InputError("a `command` agent keeps no conversation to take over; work in its checkout instead")
 

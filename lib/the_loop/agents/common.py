@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from the_loop.agents.protocol import SandboxPolicy
 from the_loop.base.errors import LoopError
 from the_loop.model.usage import Usage
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 WILDCARD = re.compile(r"[*?\[\]]")
 
@@ -27,18 +27,18 @@ def _home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
 
 
-def tighten(walls: SandboxPolicy, read_only: bool) -> SandboxPolicy:
+def tighten(policy: SandboxPolicy, read_only: bool) -> SandboxPolicy:
     """With real paths, and the checkout among either the writable or the readable."""
-    (checkout,) = _real([walls.checkout])
-    scratch = tuple(path for path in _real(walls.writable) if path != checkout)
-    readable = dict.fromkeys([*map(Path.resolve, walls.readable), *[checkout] * read_only])
+    (checkout,) = _real([policy.checkout])
+    scratch = tuple(path for path in _real(policy.writable) if path != checkout)
+    readable = dict.fromkeys([*map(Path.resolve, policy.readable), *[checkout] * read_only])
     return replace(
-        walls,
+        policy,
         checkout=checkout,
         writable=scratch if read_only else (*scratch, checkout),
         readable=tuple(filter(is_plain, readable)),
-        hidden=_real(walls.hidden),
-        aliases=tuple(filter(is_plain, walls.aliases)),
+        hidden=_real(policy.hidden),
+        aliases=tuple(filter(is_plain, policy.aliases)),
     )
 
 

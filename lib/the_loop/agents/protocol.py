@@ -8,19 +8,7 @@ from typing import Protocol
 from the_loop.base.structs import JsonStruct
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
-
-
-class SandboxPolicy(JsonStruct, frozen=True):
-    """What a sandbox must allow and deny. The nearest rule decides; with none, a path is only readable."""
-
-    checkout: Path
-    writable: tuple[Path, ...]
-    readable: tuple[Path, ...]
-    hidden: tuple[Path, ...]
-    domains: tuple[str, ...]
-    # Hiding a folder takes its links too. A sandbox puts back either them, or the names that pass them.
-    links: tuple[Path, ...] = ()
-    aliases: tuple[Path, ...] = ()
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 
 class Request(JsonStruct, frozen=True):
@@ -56,7 +44,7 @@ class Listener(Protocol):
     def must_end(self) -> bool:
         """The run is to be cut short, and `answer` says why."""
 
-    def hear(self, line: str) -> None: ...
+    def read_line(self, line: str) -> None: ...
 
     def answer(self, exit_code: int, stderr: str) -> Answer:
         """Also called after a kill, for the usage so far."""
@@ -66,12 +54,12 @@ class Agent(Protocol):
     confines_itself: bool  # if not, the toolkit wraps it in its own sandbox
 
     def headless(
-        self, request: Request, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
-        """`walls` is None with the sandbox off. `environ` is ours, to pick the agent's login from."""
+        """`policy` is None with the sandbox off. `environ` is ours, to pick the agent's login from."""
 
     def interactive(
-        self, conversation: str, walls: SandboxPolicy | None, environ: Mapping[str, str]
+        self, conversation: str, policy: SandboxPolicy | None, environ: Mapping[str, str]
     ) -> Invocation:
         """The same conversation and protections, for a person at a terminal."""
 

@@ -10,10 +10,11 @@ import shlex
 import shutil
 from pathlib import Path
 
-from the_loop.agents.protocol import Invocation, SandboxPolicy
+from the_loop.agents.protocol import Invocation
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
 from the_loop.sandbox.policy.environment import scratch_variables, search_path
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder, write_whole
 
@@ -35,7 +36,7 @@ RUNNERS = {
 
 
 def start_outside(
-    space: Workspace, spec: AgentSpec, walls: SandboxPolicy, invocation: Invocation
+    space: Workspace, spec: AgentSpec, policy: SandboxPolicy, invocation: Invocation
 ) -> tuple[Invocation, Path]:
     """The invocation as it is safe to run, and the folder to run it in."""
     own = space.scratch / "own"  # beside the tools' folders, and hidden from them
@@ -53,7 +54,7 @@ def start_outside(
     del for_tools["TMPDIR"]
     lines = [f"export {name}={shlex.quote(value)}\n" for name, value in for_tools.items()]
     # Each command gets empty folders of its own in place of the hidden ones.
-    for link in walls.links:
+    for link in policy.links:
         folder, target, name = (shlex.quote(str(path)) for path in (link.parent, link.readlink(), link))
         lines.append(
             f"[ -e {name} ] || {{ mkdir -p {folder} && ln -s -- {target} {name}; }} 2>/dev/null || :\n"

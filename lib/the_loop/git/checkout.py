@@ -11,11 +11,11 @@ from the_loop.agents.claude import temp_folder
 from the_loop.base.structs import JsonStruct
 from the_loop.config.settings import Config
 from the_loop.git.mirror import GitError, RepoMirror
+from the_loop.git.workspace import workspace
 from the_loop.model.left_out import Change, CheckoutState, Reason
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.build import own_folders
 from the_loop.sandbox.run import Finished, run_confined
-from the_loop.sandbox.workspace import workspace
 from the_loop.state.files import make_folder, remove_tree
 from the_loop.state.paths import CHECKOUT, CHECKOUT_STATE, SET_ASIDE
 
@@ -112,7 +112,12 @@ class Checkout:
         space = replace(
             self.space, checkout=folder or self.space.checkout, readable=(self.mirror.path,), env=env
         )
-        return run_confined(space, ["/bin/sh", "-c", (_SCRIPTS / file).read_text(), file, *args], stdin=stdin)
+        return run_confined(
+            space,
+            ["/bin/sh", "-c", (_SCRIPTS / file).read_text(), file, *args],
+            stdin=stdin,
+            is_own_script=True,
+        )
 
     def script(
         self, *args: str, stdin: str = "", listing: Path | None = None, file: str = "checkout.sh"

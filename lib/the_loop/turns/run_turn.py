@@ -16,6 +16,7 @@ from the_loop.config.settings import Config
 from the_loop.forge.protocol import ForgeError
 from the_loop.git.checkout import Checkout
 from the_loop.git.mirror import Offline
+from the_loop.git.workspace import workspace
 from the_loop.git.worktree import Worktree
 from the_loop.model.ending import Ending
 from the_loop.model.outcomes import Notice, Wait
@@ -26,7 +27,6 @@ from the_loop.outbox.sender import OutboxSender
 from the_loop.rules.desired_state import is_wanted, wants_push, wants_release, wants_turn
 from the_loop.rules.instance_claims import ask_to_claim
 from the_loop.sandbox.process.supervise import end_survivors
-from the_loop.sandbox.workspace import workspace
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, load_item
 from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock

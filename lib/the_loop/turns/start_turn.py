@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from the_loop.agents.known_secrets import redactor
 from the_loop.agents.protocol import Answer, Request
+from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
 from the_loop.base.package_data import shipped
 from the_loop.git.branch import Branch, NoBase
 from the_loop.git.checkout import Checkout
+from the_loop.git.workspace import workspace
 from the_loop.model.ending import Ending
 from the_loop.model.outcomes import Log, Notice, Outcome, Wait
 from the_loop.model.record import WORKFLOWS
@@ -21,8 +23,6 @@ from the_loop.model.triggers import Trigger
 from the_loop.model.usage import Usage
 from the_loop.rules.desired_state import is_wanted
 from the_loop.rules.item_update import ItemUpdate
-from the_loop.sandbox.run import run_agent
-from the_loop.sandbox.workspace import workspace
 from the_loop.state import log
 from the_loop.state.files import now
 from the_loop.state.items import change

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from the_loop.agents.protocol import Request
 from the_loop.agents.registry import adapter
+from the_loop.agents.run import run_agent
 from the_loop.agents.scripted_model import scripted_model
 from the_loop.config.settings import AgentSpec
+from the_loop.git.workspace import workspace
 from the_loop.model.ending import Ending
-from the_loop.sandbox.run import run_agent, run_confined
-from the_loop.sandbox.workspace import Workspace, workspace
+from the_loop.sandbox.run import run_confined
+from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 
 # It leaves what went wrong in the checkout, since the agent's program tells that only to the model.

@@ -9,12 +9,12 @@ from the_loop.config.settings import Config
 from the_loop.forge.protocol import Forge
 from the_loop.git.make_commits import History
 from the_loop.git.mirror import RepoMirror
+from the_loop.git.workspace import git_identity
 from the_loop.model.forge_objects import Protection
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.rules.branch_policy import branch_of
 from the_loop.rules.branch_protection import Commits, unchecked, unmet
-from the_loop.sandbox.workspace import git_identity
 from the_loop.state.files import make_folder
 
 

@@ -2,25 +2,28 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from the_loop.agents.protocol import SandboxPolicy
-from the_loop.agents.registry import adapter
 from the_loop.base.errors import LoopError
-from the_loop.config.settings import Config
 from the_loop.sandbox.policy.known_paths import entries
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 from the_loop.sandbox.policy.secret_paths import private_areas, secrets, state
 from the_loop.sandbox.policy.toolchains import Toolchains
 from the_loop.sandbox.runtimes.bubblewrap import PRIVATE, within
 from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 
+# Scanning the toolchains takes longer than most of our own git calls do.
+_last_scan: dict[object, Toolchains] = {}
 
-def build_policy(space: Workspace, command: Sequence[str], read_only: bool) -> SandboxPolicy:
+
+def build_policy(
+    space: Workspace, command: Sequence[str], read_only: bool, *, reuse_scan: bool = False
+) -> SandboxPolicy:
+    """With `reuse_scan`, the toolchains are those last found for the item. Secrets are always sought anew."""
     config = space.config
     own = checkout, *scratch = own_folders(space)
-    environ = _with_logins(config)
+    environ = {**os.environ, **space.agent_variables}
     logins = set(secrets(config, environ))
     guarded = logins | state(config)
 
@@ -31,7 +34,11 @@ def build_policy(space: Workspace, command: Sequence[str], read_only: bool) -> S
         steps = path, *(_links(name) if path != name else ())
         return None if any(within(step, own) for step in steps) else path
 
-    tools = Toolchains(command, environ, logins, resolve)
+    key = (*own, *command), frozenset(guarded), frozenset(environ.items())
+    tools = (reuse_scan and _last_scan.get(key)) or Toolchains(command, environ, logins, resolve)
+    if reuse_scan:
+        _last_scan.clear()
+        _last_scan[key] = tools
     named = {n: path for n in (*map(str, space.readable), *config.sandbox.readable) if (path := resolve(n))}
     guarded |= tools.settings_with_login - {*named.values()}
     real = tools.shown | named
@@ -59,15 +66,6 @@ def build_policy(space: Workspace, command: Sequence[str], read_only: bool) -> S
         links=out_of_sight({link for name in (*linked, *map(str, folders)) for link in _links(name)}),
         aliases=out_of_sight(name for name in linked if _is_shown(real[name], rules)),
     )
-
-
-def _with_logins(config: Config) -> dict[str, str]:
-    """Our variables and those in the agents' own settings, since either may name a key or a certificate."""
-    environ = dict(os.environ)
-    for spec in (config.agent, *config.agent.others.values()):
-        with suppress(LoopError):  # the agent's own turn reports a broken setup
-            environ |= adapter(spec).login(os.environ)
-    return environ
 
 
 def _is_shown(path: str, rules: Mapping[str, bool]) -> bool:

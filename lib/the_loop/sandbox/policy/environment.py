@@ -1,6 +1,7 @@
 """The variables that a program is given. The forge token is never among them."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -66,6 +67,8 @@ def scratch_variables(space: Workspace) -> dict[str, str]:
     """They point programs at folders that the agent can write, so only confined programs may have them."""
     scratch = space.scratch.resolve()
     caches = {name: str(scratch / "cache" / folder) for name, folder in CACHES.items()}
+    if not re.search(r"\s", maven := str(scratch / "cache/maven")):  # `mvn` splits its options at spaces
+        caches["MAVEN_OPTS"] = f"-Dmaven.repo.local={maven}"
     return {"TMPDIR": str(scratch / "tmp"), **caches}
 
 

@@ -49,7 +49,7 @@ def follow(
             if time.monotonic() >= tick:
                 yield None, ""
                 tick = time.monotonic() + 0.2
-                # Something that got away from a killed keeper may hold the pipes open for ever.
+                # Something that got away from a killed watchdog may hold the pipes open for ever.
                 if process.poll() is not None:
                     last_call = min(last_call, time.monotonic() + 1)
     process.wait()

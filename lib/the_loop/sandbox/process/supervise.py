@@ -27,7 +27,7 @@ from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 
 Network = Literal["none", "allowed", "open"]
-Hear = Callable[[str], None]
+Sink = Callable[[str], None]
 
 WATCHDOG = [
     *watchdog.PYTHON,
@@ -48,7 +48,7 @@ ANNOUNCE = [
 
 
 class Cell(TypedDict):
-    """The walls in plain types, which the keeper can read without importing anything."""
+    """The policy in plain types, which the watchdog can read without importing anything."""
 
     writable: list[str]
     readable: list[str]
@@ -63,13 +63,13 @@ class Job(TypedDict):
     argv: list[str]
     cwd: str
     env: dict[str, str]
-    inherit: list[str]  # further variables, from wherever the keeper runs
+    inherit: list[str]  # further variables, from wherever the watchdog runs
     stdin: bytes | None  # None for our terminal
-    hold_stdin: bool  # as the lifeline of another keeper
+    hold_stdin: bool  # as the lifeline of another watchdog
     interrupt: bool  # to end it, try SIGINT first
     lease: str  # on a node: a file that exists for as long as the program may run
     cell: Cell | None
-    modules: list[str]  # where the keeper finds psutil
+    modules: list[str]  # where the watchdog finds psutil
 
 
 class NotStarted(LoopError):
@@ -88,21 +88,21 @@ def supervise(
     space: Workspace,
     job: Job,
     launched: bool,
-    out: Hear,
-    err: Hear,
+    out: Sink,
+    err: Sink,
     should_stop: Callable[[], bool],
     stall: float,
 ) -> tuple[int, Ending | None]:
     """Run the job, and pass on its output in whole lines. Returns its exit code, and what cut it short."""
     settings, cell = space.config.agent, job["cell"]
     launched = launched and bool(settings.launcher)
-    # Where bubblewrap needs no proxy it can be its own keeper, which saves starting Python for each git call.
+    # Where bubblewrap has no proxy it needs no watchdog, which saves starting Python for each git call.
     direct = sys.platform == "linux" and not launched and cell is not None and cell["network"] == "none"
     # The monotonic clock stands still while the machine sleeps.
     began = heard = math.inf if launched else time.monotonic()
     program, job["argv"] = job["argv"][0], [*ANNOUNCE, *job["argv"]]
     announced, launcher_said = "", TailBuffer(2000)
-    status: int | None = None  # as the node's keeper gives it
+    status: int | None = None  # as the node's watchdog gives it
     cut: Ending | None = None
     with _marked_run(space, job) as (env, note):
         find = partial(watchdog.marked, env[watchdog.MARK])
@@ -136,7 +136,7 @@ def supervise(
                         watchdog.end(find)
                     elif cut and process.stdin:
                         process.stdin.close()
-        if process.returncode < 0:  # the keeper was killed
+        if process.returncode < 0:  # the watchdog was killed
             watchdog.end(find)
     if announced == MISSING:
         raise Missing(f"{program} was not found, or cannot be run")
@@ -185,7 +185,7 @@ def _item_mark(space: Workspace) -> str:
 
 @contextmanager
 def _marked_run(space: Workspace, job: Job) -> Iterator[tuple[dict[str, str], Path]]:
-    """Mark the job, and leave a note until it has surely ended. Yields the keeper's variables too."""
+    """Mark the job, and leave a note until it has surely ended. Yields the watchdog's variables too."""
     mark = _item_mark(space) + os.urandom(6).hex()
     note = space.scratch / f"running-{mark[-12:]}"
     make_folder(space.scratch)

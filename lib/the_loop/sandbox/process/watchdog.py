@@ -3,7 +3,7 @@
 It reads a job from a pipe, which then serves as a lifeline: when that closes, because we want the program
 ended or because we were killed, it ends everything below it. It does the same when the program exits.
 Under a launcher there are two: one here that keeps the launcher, and one on the node that keeps the program.
-A launcher that dies can leave the node's pipe open, so that keeper also watches a file on the shared storage.
+A launcher that dies can leave the node's pipe open, so its watchdog also watches a shared file.
 
 Every import here delays every turn, so all that can wait comes after the program has been started.
 """
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 PYTHON = [sys.executable, "-I", "-S"]
 GRACE_SECONDS = 2
-NODE_SECONDS = 2 * GRACE_SECONDS + 1  # for a node's keeper to notice, and to end its program
+NODE_SECONDS = 2 * GRACE_SECONDS + 1  # for a node's watchdog to notice, and to end its program
 PROXY_PORT = 61080  # in the sandbox's own network, above the ports that Linux hands out
 PR_SET_CHILD_SUBREAPER = 36
 MARK = "THE_LOOP_RUN"  # in the environment of all that a run starts
@@ -158,7 +158,7 @@ def _keep(job: "Job", child: int, lifeline: int, feed: int, proxy: _socket.socke
     # Only Linux gives us the orphans, so elsewhere note the descendants while their parents are alive.
     known = [] if sys.platform == "linux" else _family(child)
     if job["hold_stdin"]:
-        # The node's keeper goes first: on a signal, srun has the job killed outright and does not wait.
+        # The node's watchdog goes first: on a signal, srun has the job killed outright and does not wait.
         os.close(feed)
         exited.wait(NODE_SECONDS)
     elif job["interrupt"] and not exited.is_set():

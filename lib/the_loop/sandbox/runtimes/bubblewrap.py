@@ -2,7 +2,7 @@
 
 import os
 
-TYPE_CHECKING = False  # importing `typing` would double the keeper's start-up
+TYPE_CHECKING = False  # importing `typing` would double the watchdog's start-up
 if TYPE_CHECKING:
     from collections.abc import Iterable
 

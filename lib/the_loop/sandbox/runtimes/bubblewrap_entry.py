@@ -11,12 +11,12 @@ import sys
 
 def hand_out_listener(channel: int, port: int) -> None:
     """Listen on the sandbox's own loopback, and send the socket to the proxy outside, which accepts on it."""
-    listener, keeper = _socket.socket(), _socket.socket(fileno=channel)
+    listener, watchdog = _socket.socket(), _socket.socket(fileno=channel)
     listener.bind(("127.0.0.1", port))
     listener.listen(128)
     descriptor = listener.fileno().to_bytes(4, sys.byteorder)
-    keeper.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
-    keeper.close()
+    watchdog.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+    watchdog.close()
 
 
 def shut_abstract_sockets() -> None:
