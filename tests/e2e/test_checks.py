@@ -54,6 +54,7 @@ def test_a_forgotten_file_that_git_ignores_fails_the_checks_but_dependencies_sta
     issue.comment(f"the-loop do\n$ {work}")
     loop.poll()
     assert "ls lib/helper failed" in replies(issue)[0]
+    assert "`lib`" in loop.prompts()[-1]
 
     issue.comment("$ git add --force lib/helper")
     loop.poll()
@@ -81,9 +82,10 @@ def test_what_setup_made_stays_for_the_checks_when_the_agent_adds_it_to_gitignor
 MESS = (
     "echo edited > README.md; git rm -q gone; rm missing; echo staged > staged; git add staged; "
     "mkdir 'a b'; echo new > 'a b/-new'; ln -s nowhere link; git init -q nested; "
+    "rm -r folder; echo file > folder; mv linked moved; ln -s moved linked; "
     "echo '*.log' > .gitignore; echo ignored > 'a b/-x.log'"
 )
-LOOK = "git status --porcelain --branch; cat README.md staged 'a b/-new' 'a b/-x.log'"
+LOOK = "git status --porcelain --branch; cat README.md folder linked/a staged 'a b/-new' 'a b/-x.log'"
 
 
 @pytest.mark.parametrize("killed", [False, True])
@@ -91,7 +93,7 @@ def test_uncommitted_work_is_hidden_from_the_checks_and_comes_back_whole(loop, r
     gate = loop.folder / "gate"
     wait = f"touch output; test -e {gate} || {{ touch {gate}; sleep {100 * killed}; }}"
     check = f'test -z "$(git status --porcelain)"; test -e gone; test -e missing; echo x >> gone; {wait}'
-    harness(repo, {"gone": "1", "missing": "1"}, checks=[check])
+    harness(repo, dict.fromkeys(["gone", "missing", "folder/a", "linked/a"], "1"), checks=[check])
     before = loop.folder / "before"
     issue.comment(f"the-loop do\n$ touch a; git add a; git commit -qm A; {MESS}; ({LOOK}) > {before}; exit")
     if killed:

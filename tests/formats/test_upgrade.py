@@ -97,3 +97,35 @@ def test_queued_writes_are_sent_and_a_review_reaches_the_item(old, loop, hub, re
     loop.quiesce()
     assert (replies(issue), replies(pull)) == (["Queued."], ["Reviewed."])
     assert files(repo) == {"work", "more"}
+
+
+@pytest.fixture
+def set_up_by_the_release(old, repo, issue):
+    """It excluded each folder that `setup` made as a whole, and kept no list of the files."""
+    setup = "mkdir env migrations; touch built env/tool migrations/.keep"
+    harness = f"setup: {setup}\nchecks: [ls env/tool built]"
+    repo.commit("main", {".gitignore": "built\n", ".the-loop/harness-config.yaml": harness})
+
+
+@pytest.mark.usefixtures("set_up_by_the_release")
+def test_what_setup_made_is_no_work_and_the_work_that_it_hid_is_published(old, loop, repo, issue):
+    issue.comment("the-loop do\n$ touch first migrations/001.sql")
+    old("poll-once --wait")
+    assert repo.git("diff", "--name-only", "main", BRANCH) == "first"
+    repo.commit(BRANCH, {"theirs": "1"})
+    issue.comment("$ echo Added.")
+    loop.poll()
+    assert replies(issue)[-1] == "Added."
+    assert repo.git("diff", "--name-only", "main", BRANCH).split() == [
+        "first",
+        "migrations/001.sql",
+        "theirs",
+    ]
+
+
+@pytest.mark.usefixtures("set_up_by_the_release")
+def test_what_setup_made_does_not_keep_a_checkout_from_being_released(old, loop, issue):
+    issue.comment("the-loop do\n$ touch first")
+    old("poll-once --wait")
+    issue.comment("the-loop cleanup")
+    assert [each["action"] for each in loop.poll()["actions"]] == ["released"]

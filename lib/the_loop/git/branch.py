@@ -105,7 +105,7 @@ class Branch:
     def _read(self, tips: Tips) -> Commits:
         if not self.checkout.exists:
             self.checkout.create(self.name, tips)
-        self.worktree.stop_showing()
+        self.worktree.recover()
         return self.checkout.commits(self.name, tips)
 
     def _set_aside_stopped(self, commits: Commits, since: str, tips: Tips) -> None:
@@ -168,12 +168,12 @@ class Branch:
         return found
 
     @contextmanager
-    def showing(self, commit: str) -> Iterator[None]:
+    def showing(self, commit: str) -> Iterator[list[str]]:
         """As `Worktree.showing`, with the commit's submodules."""
-        with self.worktree.showing(commit):
+        with self.worktree.showing(commit) as hidden:
             if commit != self.head:
                 self._submodules_and_lfs.check_out(self.tips())
-            yield
+            yield hidden
         if commit != self.head:
             self._submodules_and_lfs.check_out(self.tips())
 
@@ -219,8 +219,8 @@ class Branch:
 
     def push(self, released: Callable[[str], bool]) -> Push:
         """Never by force. `released` says whether a person has let these changes to CI files through."""
-        if self.head in self.tips().on_forge:
-            return Push("nothing-new", self.tips().published)
+        if self.head in (tips := self.tips()).on_forge:
+            return Push("nothing-new", tips.published)
         for _ in range(3):
             tips = self.fetch()  # a person may have pushed or removed something while the checks ran
             head = self.collect(self.commits(tips), tips)

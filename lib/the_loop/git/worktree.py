@@ -130,11 +130,16 @@ class Worktree:
         from_setup = {*(state.setup_ignored or ()), *state.setup_files}
         if hidden := ignored_files.to_hide(self._folder, ignored, from_setup):
             checkout.script_with("hide_ignored", paths=hidden)
-        paths = [f.path for f in uncommitted if not f.is_submodule and os.path.lexists(self._folder / f.path)]
+        paths = [f.path for f in uncommitted if not f.is_submodule and self._has(f.path)]
         checkout.script_with("hide", commit, str(checkout.mirror.path), paths=paths)
         submodules.hide_edits(checkout, [f.path for f in uncommitted if f.is_submodule])
         yield hidden
         self.stop_showing()
+
+    def _has(self, name: str) -> bool:
+        """Not by way of a link that stands in the place of its folder."""
+        path = self._folder.resolve() / name
+        return os.path.lexists(path) and os.path.realpath(path.parent) == str(path.parent)
 
     def stop_showing(self) -> None:
         """Undo `showing`, and delete what the checks have made that git does not ignore."""

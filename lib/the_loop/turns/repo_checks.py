@@ -5,6 +5,7 @@ from collections.abc import Callable
 from the_loop.git.branch import Branch
 from the_loop.model.record import Verification
 from the_loop.sandbox.run import Finished, run_confined
+from the_loop.text.sanitize_outgoing import code
 from the_loop.workflow.gates import Problem
 
 LONGEST_OUTPUT = 8000
@@ -14,6 +15,7 @@ class Checks:
     def __init__(self, branch: Branch, should_stop: Callable[[], bool]) -> None:
         self.verification: Verification | None = None  # from the last call of `verify`
         self._branch, self._should_stop = branch, should_stop
+        self._hidden: list[str] = []  # the ignored files that the last run went without
 
     def run(self, command: str, stdin: str = "") -> Finished:
         """Call it inside `Branch.showing`."""
@@ -32,13 +34,14 @@ class Checks:
             command, done = failure
             self.verification = Verification(sha, passed=False)
             how = done.cut_short or f"exit {done.exit_code}"
-            return Problem(f"{command} failed ({how})", (done.stdout + done.stderr)[-LONGEST_OUTPUT:])
+            output = (done.stdout + done.stderr)[-LONGEST_OUTPUT:]
+            return Problem(f"{command} failed ({how})", output + _about_ignored(self._hidden))
         self.verification = Verification(sha, True, self._fails_without_change(sha))
         return None
 
     def _first_failure(self, sha: str) -> tuple[str, Finished] | None:
         failure = None
-        with self._branch.showing(sha):
+        with self._branch.showing(sha) as self._hidden:
             for command in self._branch.harness.checks:
                 if (done := self.run(command)).exit_code or done.cut_short:
                     failure = command, done
@@ -58,3 +61,9 @@ class Checks:
         entries = [f"{file.mode} {file.blob}\t{file.path}" for file in tests]
         failure = self._first_failure(branch.history.with_entries(base, entries, "Only the changed tests"))
         return None if failure and failure[1].cut_short else failure is not None
+
+
+def _about_ignored(paths: list[str]) -> str:
+    """`git status` would not show the agent that it has forgotten one of these."""
+    names = ", ".join(code(path[:200]) for path in paths[:20]) + (", and more" if paths[20:] else "")
+    return names and f"\nThe check ran without these, which .gitignore keeps out of the commit: {names}"

@@ -228,6 +228,7 @@ hide() {
     rm -rf "$HIDDEN.new"
     mkdir -p "$HIDDEN.new"
     cp -p .git/HEAD .git/index "$HIDDEN.new"
+    cp "$LIST" "$HIDDEN.new/list"
     git rev-parse HEAD >"$HIDDEN.new/commit"
     git ls-files -z --deleted >"$HIDDEN.new/deleted"
     git diff -z --name-only --no-renames --cached --diff-filter=D >>"$HIDDEN.new/deleted"
@@ -248,9 +249,10 @@ unhide() {
     commit_files "$(cat "$HIDDEN/commit")"
     remove_listed "$HIDDEN/deleted"
     if [ -e "$HIDDEN/files.tar" ]; then
+        remove_listed "$HIDDEN/list" # tar does not put a file in the place of a folder
         tar -x -p -o -f "$HIDDEN/files.tar"
         # So that build tools notice that these are no longer the files that they last built.
-        git diff -z --name-only --no-renames --ignore-submodules | xargs -0 touch -c -h -- .git/HEAD
+        git diff -z --name-only --no-renames --diff-filter=d --ignore-submodules | xargs -0 touch -c -h -- .git/HEAD
     fi
     cp -p "$HIDDEN/HEAD" "$HIDDEN/index" .git
     mv "$HIDDEN" "$HIDDEN.new"
