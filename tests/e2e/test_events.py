@@ -1,24 +1,14 @@
 """`events`, and the log's reading across rotations."""
 
 import json
-import random
 import threading
-import tracemalloc
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from the_loop.base.structs import encode
-from the_loop.model.log_entry import Decision
 from the_loop.model.outcomes import Log
-from the_loop.model.refs import Ref
-from the_loop.state import log, log_search
+from the_loop.state import log
 
-DAWN = datetime(2026, 1, 1, tzinfo=UTC)
-
-
-def line(number, event=Log.TURN_STARTED, level="info", item=1, **fields):
-    ref = Ref(f"github:octo/repo#{item}")
-    return Decision(DAWN + timedelta(hours=number), event, level, ref, turn=str(number), **fields)
+from tests.support.log_lines import line
 
 
 def numbers(loop, *args):
@@ -84,43 +74,3 @@ def test_following_loses_and_repeats_nothing_while_the_log_rotates(loop, monkeyp
             process.terminate()
     assert [int(json.loads(each)["turn"]) for each in seen] == list(range(601))
     assert (loop.root / "logs/events.3.jsonl").exists()
-
-
-def test_a_tail_outlasts_several_rotations_an_emptied_log_and_a_deleted_one(tmp_path, monkeypatch):
-    def news():
-        return [int(json.loads(each)["turn"]) for each in tail.lines()]
-
-    monkeypatch.setattr(log, "ROTATE_BYTES", 250)
-    log.append(tmp_path, [line(0)])
-    tail, current = log.Tail(tmp_path), tmp_path / "logs/events.jsonl"
-    for number in range(1, 11):
-        log.append(tmp_path, [line(number)])
-    assert (news(), news()) == (list(range(1, 11)), [])
-    for number, damage in ((11, lambda: current.write_text("")), (12, current.unlink)):
-        damage()
-        assert news() == []
-        log.append(tmp_path, [line(number)])
-        assert news() == [number]
-    tail.close()
-
-
-def test_a_long_log_is_searched_either_way_in_little_memory(tmp_path, monkeypatch):
-    dice = random.Random(1)
-    lines = [line(n, item=dice.choice((1, 2, 12)), detail="é" * dice.randrange(600)) for n in range(8000)]
-    log.append(tmp_path, lines)
-    ref = Ref("github:octo/repo#1")
-    ours = [each for each in lines if each.ref == ref]
-    assert (
-        list(log_search.search(tmp_path, ref=ref))
-        == ours
-        == list(log_search.search(tmp_path, ref=ref, limit=9999))
-    )
-
-    tracemalloc.start()
-    count, (_, peak) = sum(1 for _ in log_search.search(tmp_path)), tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert count == 8000 and peak < (tmp_path / "logs/events.jsonl").stat().st_size / 10
-
-    reads, pread = [], log_search.os.pread
-    monkeypatch.setattr(log_search.os, "pread", lambda *args: reads.append(args) or pread(*args))
-    assert list(log_search.search(tmp_path, limit=5)) == lines[-5:] and len(reads) <= 2

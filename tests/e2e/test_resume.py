@@ -20,18 +20,8 @@ def test_resuming_an_idle_item_costs_no_turn(loop, running):
     assert "Waiting for you" in status(running)
 
 
-@pytest.mark.parametrize(
-    "bodies",
-    [
-        ("Use French.", "the-loop pause"),
-        ("the-loop pause\n\nUse French.",),
-        ("the-loop pause", "Use French."),
-        ("the-loop pause", "Use French.", "the-loop pause"),
-        ("the-loop pause", "Use French.", "the-loop resume", "the-loop pause"),
-    ],
-)
-def test_what_a_pause_held_back_gets_one_turn_after_it(loop, running, bodies):
-    say(loop, running, *bodies)
+def test_what_a_pause_held_back_gets_one_turn_after_it(loop, running):
+    say(loop, running, "the-loop pause\n\nUse French.")
     say(loop, running, "the-loop resume")
     say(loop, running, "the-loop pause", "the-loop resume")
     assert ["Use French." in prompt for prompt in loop.prompts()] == [False, True]

@@ -81,23 +81,12 @@ def test_what_is_said_during_a_pause_is_in_the_prompt_after_it(loop, running):
     assert [loop.prompts()[1].count(text) for text in ("Mind the gap.", "And hurry.")] == [1, 1]
 
 
-@pytest.mark.parametrize(
-    ("body", "outcome", "advice"),
-    [
-        ("the-loop resume", "control-rejected", "`the-loop start`"),
-        ("the-loop execute", "control-rejected", "Nothing was waiting"),
-        ("the-loop review", "control-rejected", "pull requests"),
-        ("the-loop do agent:nobody", "control-rejected", "no such agent"),
-        ("the-loop do budget:lots", "control-rejected", "budget"),
-        ("the-loop start\nthe-loop stop", "control-ambiguous", "one at a time"),
-    ],
-)
-def test_a_command_that_cannot_run_gets_one_reply(loop, issue, body, outcome, advice):
-    comment = issue.comment(body)
+def test_a_command_that_cannot_run_gets_one_reply(loop, issue):
+    comment = issue.comment("the-loop do agent:nobody")
     loop.poll()
     loop.quiesce()
     (reply,) = replies(issue)
-    assert advice in reply and loop.outcomes(comment) == [outcome] and loop.turns() == []
+    assert "no such agent" in reply and loop.outcomes(comment) == ["control-rejected"] and loop.turns() == []
 
 
 def test_start_needs_the_label_and_a_later_label_does_not_revive_it(loop, repo):

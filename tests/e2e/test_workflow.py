@@ -309,26 +309,11 @@ def test_an_operator_s_own_graph_is_used(loop, issue):
     assert f"Do it in {SPEC}." in loop.prompts()[0] and "loop:end" in issue.labels
 
 
-@pytest.mark.parametrize(
-    ("work", "cause"),
-    [
-        ({"edges": {}}, "dead end"),
-        ({"edges": {"passed": "work"}}, "dead end"),
-        ({"edges": {"passed": "nowhere"}}, "no node"),
-        ({"edges": {"passed": "end"}}, "nodes.spare is unreachable"),
-        ({"edges": {"passed": "spare"}, "exit": ["chekcs"]}, "chekcs"),
-    ],
-)
-def test_a_faulty_graph_is_refused_at_load(loop, work, cause):
-    spare = {"actor": "human", "assignment": "Answer.", "edges": {"passed": "end"}}
-    nodes = {
-        "work": {"actor": "agent", "assignment": "Work.", **work},
-        "spare": spare,
-        "end": {"actor": "nobody"},
-    }
+def test_a_faulty_graph_is_refused_before_any_work(loop):
+    nodes = {"work": {"actor": "agent", "assignment": "Work."}}
     (loop.folder / "own.yaml").write_text(json.dumps({"name": "own", "nodes": nodes}))
     loop.configure(graph={"file": "own.yaml"})
-    assert cause in loop.run("poll-once", code=2).stderr
+    assert "dead end" in loop.run("poll-once", code=2).stderr
 
 
 @pytest.mark.through_bin

@@ -20,16 +20,15 @@ OPERATIONS = {(route.method, route.template) for route in ROUTES}
 
 
 def client(hub, folder):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GH_TOKEN", hub.token)
-        where = {"forge": ForgeSettings(api_url=hub.url), "state": StateSettings(str(folder))}
-        return connect(Config((NAME,), Routing(("alice",)), file=folder / "cli-config.yaml", **where))
+    where = {"forge": ForgeSettings(api_url=hub.url), "state": StateSettings(str(folder))}
+    return connect(Config((NAME,), Routing(("alice",)), file=folder / "cli-config.yaml", **where))
 
 
 @pytest.fixture(scope="module", params=[("api.github.com", ""), ("ghes-3.19", "/api/v3")], ids=lambda p: p[0])
 def toured(request, tmp_path_factory):
     (name, prefix), folder = request.param, tmp_path_factory.mktemp("tour")
-    with GitHub(folder / "hub", prefix=prefix) as hub:
+    with GitHub(folder / "hub", prefix=prefix) as hub, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GH_TOKEN", hub.token)
         forge = Mock(wraps=client(hub, folder))
         tour(hub, forge)
     api = [one for one in hub.requests if one.headers["Host"] in hub.origin]

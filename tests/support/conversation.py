@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 from the_loop.model.events import ItemEvent, MessageEvent
-from the_loop.model.forge_objects import Item, Message
+from the_loop.model.forge_objects import Item, Message, Pull
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.model.thread import Thread
@@ -29,19 +29,41 @@ class Conversation:
     def record(self):
         return self.update.to_record()
 
+    @property
+    def state(self):
+        record = self.record
+        if record.ended or not record.control:
+            return "ended" if record.ended else "new"
+        return "running" if record.is_running else "paused" if record.is_paused else "stopped"
+
+    def logged(self, event):
+        """The reasons of the last cycle's decisions of this kind."""
+        return [each.reason for each in self.update.decisions if each.event == event]
+
+    def set_record(self, **sections):
+        """As a turn would leave it."""
+        self.update.record = replace(self.update.record, **sections)
+
+    def take_turn(self):
+        """Returns the ids of the input, of which none is left if no turn is due."""
+        ids = self.record.pending
+        self.update.deliver(ids, "turn")
+        return ids
+
     def copy(self):
         other = copy(self)
         other.update = ItemUpdate(self.record, self.update.to_thread(), self.update.policy, self.now)
         other.messages = [*self.messages]
         return other
 
-    def hear(self, *messages):
-        """One cycle. Returns the replies."""
+    def hear(self, *messages, also=()):
+        """One cycle, with any other events in `also`. Returns the replies."""
         self.update = ItemUpdate(self.record, self.update.to_thread(), self.update.policy, self.now)
         ref = self.update.ref
         events = [
             ItemEvent(ref, self.item, edits_known=True),
             *(MessageEvent(ref, each) for each in messages),
+            *also,
         ]
         route(self.update, events, BEGINNING, has_session=False)
         return [write.body for write in self.update.writes if isinstance(write, Post)]
@@ -64,3 +86,13 @@ class Conversation:
     def change_item(self, **fields):
         self.item = replace(self.item, updated_at=self.tick(), **fields)
         return self.hear()
+
+    def close(self):
+        return self.change_item(is_closed=True, closed_at=self.tick())
+
+    def change_pull(self, state, number=2, base="main", sha="a" * 40):
+        """A report on a pull request that delivers the item."""
+        sides = Pull("the-loop/issue-1", sha, base, merged=state == "merged")
+        fields = {"is_pull": True, "is_closed": state != "open", "pull": sides}
+        pull = Item(number, f"url/{number}", "Title", "alice", self.tick(), **fields)
+        return self.hear(also=[ItemEvent(self.update.ref, pull)])
