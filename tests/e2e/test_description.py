@@ -96,6 +96,55 @@ def test_a_person_s_title_and_their_removal_of_closes_survive_a_new_description(
     assert (pull.title, pull.body) == ("Mine", "Second text.")
 
 
+@pytest.mark.parametrize(
+    ("status", "script", "ordinal"),
+    [
+        (503, described("Second title", "Second text."), "Second"),
+        (422, described("Second title", "Second text."), "Second"),
+        (503, "$ echo Just an answer.", "First"),
+    ],
+)
+def test_a_pull_request_that_opens_late_has_the_agent_s_latest_description(
+    loop, hub, repo, issue, status, script, ordinal
+):
+    outage = hub.fail("POST", "/pulls$", status=status, times=None)
+    for text in (f"the-loop do\n{COMMIT}\n{described('First title', 'First text.')}", script):
+        issue.comment(text)
+        loop.poll(code=None)
+    assert (loop.record(issue)["turns"], repo.pulls) == (2, [])
+    outage.times = 0
+    issue.comment("$ echo Again.")
+    loop.poll()
+    (pull,) = repo.pulls
+    assert (pull.title, pull.body) == (f"{ordinal} title", f"{ordinal} text.\n\nCloses #1")
+
+
+@pytest.mark.parametrize(
+    ("edit", "text"), [(None, "Second text."), ("Mine.\n\nCloses #1", "Mine.")], ids=["unedited", "edited"]
+)
+def test_a_pull_request_from_an_earlier_release_is_rewritten_unless_it_was_edited(
+    loop, issue, pull, say, edit, text
+):
+    record = loop.record(issue)
+    record["pullRequests"] = [
+        {"number": pull.number, "url": record["pullRequests"][0]["url"], "state": "open"}
+    ]
+    loop.record_path(issue).write_text(json.dumps(record))
+    pull.edit(body=edit)
+    say(described("Second title", "Second text."))
+    assert pull.body == f"{text}\n\nCloses #1"
+
+
+def test_a_pull_request_that_the_token_s_owner_opened_by_hand_keeps_its_text(loop, hub, repo, issue, say):
+    hub.fail("POST", "/pulls$", status=422, times=None)
+    issue.comment(f"the-loop do\n{COMMIT}")
+    loop.poll(code=None)
+    pull = repo.open_pull("Mine", "the-loop/issue-1", body="Mine.\n\nCloses #1")
+    say(described("Second title", "Second text."))
+    assert (pull.title, pull.body) == ("Mine", "Mine.\n\nCloses #1")
+    assert replies(pull)[-1].endswith("Second text.")
+
+
 def test_a_turn_that_changes_nothing_of_it_sends_the_pull_request_nothing(hub, pull, say):
     asked = len(hub.requests)
     say(f"{COMMIT}; echo More.")

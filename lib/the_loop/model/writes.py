@@ -40,6 +40,7 @@ class OpenPull(Keyed, frozen=True, tag="propose"):
     base: str
     title: str
     body: str
+    replaces_text: bool = False  # the agent gave this description, so it also goes to one that exists by now
 
 
 class EditPull(Keyed, frozen=True, tag="describe"):

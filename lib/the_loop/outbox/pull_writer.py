@@ -6,13 +6,15 @@ from msgspec.structs import replace
 
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import CodeHost, Posted
+from the_loop.model.forge_objects import PullText
 from the_loop.model.record import Described, PullLink, Record
+from the_loop.model.refs import ChangeRef
 from the_loop.model.writes import EditPull, OpenPull
 from the_loop.rules import pull_description
 from the_loop.rules.lifecycle import bind, remember_described
 from the_loop.state.items import change
 
-_LEFT_OUT = "The description is left as it is, since a person may have edited it. The agent's new one:"
+_NOT_REPLACED = "The description is left as it is, since a person may have edited it. The agent's new one:"
 
 
 class PullWriter:
@@ -26,39 +28,43 @@ class PullWriter:
         self._clean, self._attempted = clean, attempted
 
     def open(self, write: OpenPull, create: Callable[[Callable[[], Posted]], Posted]) -> None:
-        forge, ref = self._forge, self._ref
-        wanted = self._wanted(write, write.base)
-        sent = pull_description.described(
-            Described(), wanted, pull_description.version(self._record, write.base)
-        )
-        if found := forge.find_pull(self._repo.path, write.branch):
-            link = PullLink(found.number, found.url, "open", branch=write.branch)
-            if self._attempted:  # then it is ours, but the record may have asked for something else
-                now = forge.pull_text(self._repo.change(found.number))
-                sent = replace(sent, closes=pull_description.closes(now.body, ref.key), draft=now.draft)
-                link = replace(link, base=write.base, described=replace(sent, version=""))
+        forge, repo, wanted = self._forge, self._repo.path, self._wanted(write, write.base)
+        version = pull_description.version(self._record, write.base)
+        sent = pull_description.described(Described(), wanted, version)
+        if (pull := forge.find_pull(repo, write.branch)) is None:
+            parts = repo, write.branch, write.base, wanted.title or "", pull_description.first_body(wanted)
+            self._link(create(lambda: forge.open_pull(*parts, draft=wanted.draft)), write, sent)
+        elif self._attempted and not self._has_written(pull):
+            # The earlier try opened it, but the record may have asked for something else then.
+            current = forge.pull_text(self._repo.change(pull.number))
+            closes = pull_description.closes(current.body, self._ref.key)
+            self._link(pull, write, replace(sent, closes=closes, draft=current.draft, version=""))
         else:
-            parts = (
-                self._repo.path,
-                write.branch,
-                write.base,
-                wanted.title or "",
-                pull_description.first_body(wanted),
-            )
-            new = create(lambda: forge.open_pull(*parts, draft=wanted.draft))
-            link = PullLink(new.number, new.url, "open", base=write.base, branch=write.branch, described=sent)
-        with change(self._config, ref) as update:
-            bind(update, link)
+            with change(self._config, self._ref) as update:
+                bind(update, PullLink(pull.number, pull.url, "open", branch=write.branch))
+                if write.replaces_text:
+                    update.writes.append(EditPull(f"edit-{write.key}", pull.number, write.title, write.body))
+
+    def _link(self, pull: Posted, write: OpenPull, sent: Described) -> None:
+        with change(self._config, self._ref) as update:
+            bind(update, PullLink(pull.number, pull.url, "open", base=write.base, branch=write.branch))
+            remember_described(update, pull.number, sent)
+
+    def _has_written(self, pull: Posted) -> bool:
+        """Whether the record remembers a title that we gave it."""
+        link = self._record.open_pull
+        return bool(link and link.number == pull.number and link.described and link.described.title)
 
     def update(self, write: EditPull, mark_attempted: Callable[[], None]) -> None:
         link = self._record.open_pull
         if link is None or link.number != write.on:
             return
-        last, version = link.described or Described(), pull_description.version(self._record, link.base)
-        if write.title is None and version == last.version and not self._attempted:
+        last, version = link.described, pull_description.version(self._record, link.base)
+        if write.title is None and last and version == last.version and not self._attempted:
             return
         pull, wanted = self._repo.change(write.on), self._wanted(write, link.base)
         current = self._forge.pull_text(pull)
+        last = last or self._infer_described(pull, current)
         if self._attempted:  # the draft state may be our own doing
             last = replace(last, draft=current.draft)
         new = pull_description.revised(current, last, wanted)
@@ -67,19 +73,31 @@ class PullWriter:
         if (title, body) != (None, None):
             self._forge.edit_pull(pull, title, body)
         sent = pull_description.described(last, wanted, version, owns_draft=current.draft == last.draft)
-        flips = new.draft != current.draft
+        changes_draft = new.draft != current.draft
         # The text is remembered first, since the forge may take it and yet refuse the change of state.
         with change(self._config, self._ref) as update:
             remember_described(
-                update, write.on, replace(sent, draft=last.draft, version="") if flips else sent
+                update, write.on, replace(sent, draft=last.draft, version="") if changes_draft else sent
             )
-            if pull_description.is_left_out(new, last, wanted):
-                update.post(f"kept-{write.key}", f"{_LEFT_OUT}\n\n---\n\n{wanted.text}", write.on)
-        if flips:
+            if pull_description.is_text_blocked(new, last, wanted):
+                update.post(f"kept-{write.key}", f"{_NOT_REPLACED}\n\n---\n\n{wanted.text}", write.on)
+        if changes_draft:
             mark_attempted()
             self._forge.set_draft(pull, new.draft)
             with change(self._config, self._ref) as update:
                 remember_described(update, write.on, sent)
+
+    def _infer_described(self, pull: ChangeRef, current: PullText) -> Described:
+        """Release 0.1.0 stored no digests. Its text is ours unless a person may have edited it."""
+        forge, account = self._forge, self._forge.whoami()
+        item, _ = forge.item(pull)
+        if item is None or item.author != account:
+            return Described()
+        # The token may be a maintainer's own, and then its edits may be theirs.
+        is_shared = account.lower() in map(str.lower, self._config.routing.authorized_users)
+        if any(is_shared or edit.by != account for edit in forge.with_edits(pull, item).edits):
+            return Described()
+        return pull_description.as_ours(current, self._ref.key)
 
     def _wanted(self, write: OpenPull | EditPull, base: str | None) -> pull_description.Wanted:
         wanted = pull_description.wanted_by(self._record)

@@ -47,7 +47,9 @@ def bind(update: ItemUpdate, link: PullLink) -> None:
     if old and old.state in (link.state, "merged"):  # a merge is final, so any other report is stale
         link = replace(link, state=old.state, last_sha=old.last_sha)
     if old:
-        link = replace(link, base=link.base or old.base, described=old.described or link.described)
+        link = replace(link, base=link.base or old.base, described=old.described)
+    else:
+        link = replace(link, described=Described())  # none of its text is ours yet
     _put(update, link)
     if old is None or old.state != link.state:
         update.log(Log.PULL_CHANGED if old else Log.PULL_BOUND, reason=link.state, detail=link.url)

@@ -1,6 +1,6 @@
-"""The pull request's title, description and draft state: what they should be, and whose each is.
+"""The pull request's title, description and draft state: what they should be, and which we may overwrite.
 
-A part is ours while it is as we last asked for it. Once a person has changed it, it is theirs.
+We overwrite a part only while it is as we last wrote it, so a person's edits survive.
 """
 
 import re
@@ -13,7 +13,7 @@ from the_loop.text.sanitize_incoming import digest
 
 _BEGIN, _END = "<!-- the-loop keeps this section up to date -->", "<!-- end of the-loop's section -->"
 _PLAN = "**This is only a plan so far. Do not merge it yet.**"
-_TESTS = {  # by whether they fail without the change, and pass with it
+_TEST_VERDICTS = {  # by whether they fail without the change, and pass with it
     (True, True): "fail without the change and pass with it",
     (True, False): "fail without the change",
     (False, True): "pass without the change too, so they do not show that it works",
@@ -22,16 +22,18 @@ _TESTS = {  # by whether they fail without the change, and pass with it
 
 
 class Wanted(JsonStruct, frozen=True):
+    """What we want the pull request to say."""
+
     issue: Key
     closes: bool
     draft: bool
-    report: str
+    report: str  # our section: the result of the checks, or that it is only a plan
     title: str | None = None  # None: the agent has sent no new one
     text: str | None = None
 
 
 def wanted_by(record: Record) -> Wanted:
-    """As far as the record decides it."""
+    """All but the title and text, which come from the agent's reply."""
     checked = record.verification
     return Wanted(
         issue=record.ref.key,
@@ -47,7 +49,7 @@ def _evidence(checked: Verification | None) -> str:
     checks = f"**The repository's checks {'pass' if checked.passed else 'fail'}** at {checked.commit[:12]}."
     if checked.fails_without_change is None:
         return checks
-    return f"{checks} The changed tests {_TESTS[checked.fails_without_change, checked.passed]}."
+    return f"{checks} The changed tests {_TEST_VERDICTS[checked.fails_without_change, checked.passed]}."
 
 
 def version(record: Record, base: str | None) -> str:
@@ -64,22 +66,23 @@ def needs_update(old: Record, new: Record) -> bool:
 
 
 def first_body(wanted: Wanted) -> str:
-    return _joined(wanted.text or "", _link(wanted.issue, wanted.closes), _section(wanted.report))
+    return _joined(wanted.text or "", _issue_line(wanted.issue, wanted.closes), _section(wanted.report))
 
 
 def revised(current: PullText, last: Described, wanted: Wanted) -> PullText:
+    """`current` with the parts updated that no person has changed since `last`."""
     is_our_title = digest(current.title) == last.title
     body = _without_section(current.body)
     text, link = _split(body, wanted.issue)
     if wanted.text is not None and digest(text) == last.text:
         body = _joined(wanted.text, link)
     if wanted.closes != last.closes:
-        old, new = _link(wanted.issue, last.closes), _link(wanted.issue, wanted.closes)
+        old, new = _issue_line(wanted.issue, last.closes), _issue_line(wanted.issue, wanted.closes)
         body = re.sub(rf"(?ms)\A(.*)^{old}$", rf"\g<1>{new}", body)
     body = _joined(body, _section(wanted.report))
     return PullText(
         title=wanted.title if wanted.title and is_our_title else current.title,
-        body=current.body if body == _plain(current.body) else body,
+        body=current.body if body == _normalized(current.body) else body,
         draft=wanted.draft if current.draft == last.draft else current.draft,
     )
 
@@ -88,31 +91,39 @@ def described(last: Described, wanted: Wanted, version: str, *, owns_draft: bool
     """What to remember once `wanted` has been sent."""
     return Described(
         title=digest(wanted.title) if wanted.title else last.title,
-        text=last.text if wanted.text is None else digest(_plain(wanted.text)),
+        text=last.text if wanted.text is None else digest(_normalized(wanted.text)),
         closes=wanted.closes,
         draft=wanted.draft if owns_draft else None,
         version=version,
     )
 
 
-def is_left_out(result: PullText, last: Described, wanted: Wanted) -> bool:
-    """Whether the agent has a new description that a person's edit has kept out."""
-    text = _plain(wanted.text or "")
-    return digest(text) != last.text and text not in _plain(result.body)
+def as_ours(current: PullText, issue: Key) -> Described:
+    """What we would remember if we had just written this title and text."""
+    text, _ = _split(_without_section(current.body), issue)
+    return Described(digest(current.title), digest(text))
+
+
+def is_text_blocked(result: PullText, last: Described, wanted: Wanted) -> bool:
+    """Whether a person's edit kept the agent's new description from being applied."""
+    text = _normalized(wanted.text or "")
+    return digest(text) != last.text and text not in _normalized(result.body)
 
 
 def closes(body: str, issue: Key) -> bool:
-    return _link(issue, True) in _plain(body).split("\n")
+    return _issue_line(issue, True) in _normalized(body).split("\n")
 
 
-def _link(issue: Key, closes: bool) -> str:
+def _issue_line(issue: Key, closes: bool) -> str:
     return f"{'Closes' if closes else 'Refs'} {'#' * isinstance(issue, int)}{issue}"
 
 
 def _split(body: str, issue: Key) -> tuple[str, str]:
     """The text, and the line after it that names the issue."""
     text, _, line = body.rpartition("\n")
-    return (text.strip(), line) if line in (_link(issue, True), _link(issue, False)) else (body, "")
+    return (
+        (text.strip(), line) if line in (_issue_line(issue, True), _issue_line(issue, False)) else (body, "")
+    )
 
 
 def _section(report: str) -> str:
@@ -120,15 +131,15 @@ def _section(report: str) -> str:
 
 
 def _without_section(body: str) -> str:
-    through, found, after = _plain(body).rpartition(_END)
+    through, found, after = _normalized(body).rpartition(_END)
     before, begun, _ = through.rpartition(_BEGIN)
-    return _joined(before, after) if found and begun else _plain(body)
+    return _joined(before, after) if found and begun else _normalized(body)
 
 
-def _plain(text: str) -> str:
-    """A browser's form sends CRLF."""
+def _normalized(text: str) -> str:
+    """Normalise line ends, since a browser's form sends CRLF."""
     return text.replace("\r\n", "\n").strip()
 
 
 def _joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, map(_plain, parts)))
+    return "\n\n".join(filter(None, map(_normalized, parts)))

@@ -28,7 +28,14 @@ def propose(update: ItemUpdate, branch: Branch, push: Push, reply: Reply, key: s
     body = safe_to_post(update, reply.description or reply.text)
     if not link:
         subject = reply.title or branch.first_subject(head) or (update.ticket.title if update.ticket else "")
-        write = OpenPull(f"propose-{key}", branch.name, branch.base, _title(subject, branch), body)
+        write = OpenPull(
+            f"propose-{key}",
+            branch.name,
+            branch.base,
+            _title(subject, branch),
+            body,
+            replaces_text=bool(reply.title),
+        )
         update.writes.insert(0, write)
     elif reply.title:
         update.writes.append(EditPull(f"describe-{key}", link.number, _title(reply.title, branch), body))
