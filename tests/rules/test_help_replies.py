@@ -253,3 +253,12 @@ def test_a_collaborator_s_command_is_answered_once_and_buys_no_turn():
     assert "can talk to the agent" in note
     assert talk.say("the-loop stpo", by="bob") == []
     assert talk.record.is_running and not talk.record.pending
+
+
+def test_a_command_in_an_inline_comment_gets_a_reply_and_buys_no_turn():
+    talk, stop = running(), ReviewComment(1, "a", "the-loop stop")
+    (reply,) = talk.say("", verdict="commented", notes=(stop,))
+    assert "post it in the conversation" in reply
+    assert talk.record.is_running and not talk.record.pending
+    assert talk.say("", verdict="commented", notes=(stop, ReviewComment(2, "a", "Rename this."))) == []
+    assert talk.record.pending == (talk.messages[-1].id,)

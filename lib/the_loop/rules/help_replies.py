@@ -11,8 +11,9 @@ from the_loop.model.thread import AuthorRole, StoredComment, text_digests
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.policy import Policy
 from the_loop.rules.trust import is_own
-from the_loop.text.command_parser import parse
+from the_loop.text.command_parser import ParsedComment, parse
 from the_loop.text.keywords import Command
+from the_loop.text.mistyped_commands import NOTHING_RAN
 from the_loop.text.sanitize_incoming import digest
 from the_loop.text.sanitize_outgoing import code
 
@@ -52,6 +53,16 @@ def help_comment(update: ItemUpdate) -> str:
     elif update.is_running:
         lines.append("\nAny other comment goes to the agent.")
     return f"**{stands.state}.** {stands.advice}\n\n" + update.fill_in("\n".join(lines))
+
+
+def parse_message(message: Message, policy: Policy) -> ParsedComment:
+    """Commands count only in the body. A review that holds nothing but inline ones is a near miss."""
+    if message.notes and not message.body.strip() and message.verdict != "approved":
+        inline = [parse(note.body, policy.keywords) for note in message.notes]
+        if all(each.is_attempt for each in inline):
+            problem = f"{NOTHING_RAN} An inline comment gives no command, so post it in the conversation."
+            return ParsedComment(message=message.body, addresses=inline[0].addresses, problem=problem)
+    return parse(message.body, policy.keywords)
 
 
 def note_edit(update: ItemUpdate, message: Message) -> None:

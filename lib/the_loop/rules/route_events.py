@@ -15,7 +15,13 @@ from the_loop.model.thread import AuthorRole, Elsewhere, FailedCheck, StoredComm
 from the_loop.model.triggers import Trigger, check_id
 from the_loop.model.writes import Post, React
 from the_loop.rules.apply_command import CommandRequest, Rejection, apply_command, reply_to, why_not_start
-from the_loop.rules.help_replies import help_comment, note_description, note_edit, note_unauthorized
+from the_loop.rules.help_replies import (
+    help_comment,
+    note_description,
+    note_edit,
+    note_unauthorized,
+    parse_message,
+)
 from the_loop.rules.instance_claims import ask_to_claim, withdraw_claim
 from the_loop.rules.instance_scope import judge_scope
 from the_loop.rules.item_update import ItemUpdate
@@ -31,7 +37,7 @@ from the_loop.rules.trust import (
     remember,
     role_of,
 )
-from the_loop.text.command_parser import ParsedComment, parse
+from the_loop.text.command_parser import ParsedComment
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_incoming import digest
 
@@ -92,7 +98,7 @@ def _pass_over(update: ItemUpdate, messages: Sequence[Message]) -> None:
 def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: bool) -> None:
     role = role_of(update, message)
     speaks = role in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
-    parsed = parse(message.body, update.policy.keywords) if speaks else None
+    parsed = parse_message(message, update.policy) if speaks else None
     if update.knows(message.id):
         note_edit(update, message)
     if parsed:
