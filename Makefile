@@ -8,7 +8,7 @@ SCHEMA_VERSION := 16.0.0
 SCHEMA := $(TOOLS)/github-graphql-schema.json
 
 .DELETE_ON_ERROR:
-.PHONY: help setup run demo poll test lint types check generate test-real test-live test-long bench
+.PHONY: help setup run demo poll test-quick test lint types check generate test-real test-live test-long bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,6 +31,9 @@ demo: setup $(if $(filter gitea,$(FORGE)),,$(SCHEMA)) ## From a comment to a pul
 
 poll: setup ## One cycle
 	@bin/poll-once
+
+test-quick: setup ## The tests of the pure rules, in seconds
+	$(BIN)/pytest --quiet tests/model tests/rules tests/text tests/workflow
 
 test: setup $(SCHEMA) ## The tests that need no real agent or forge
 	$(BIN)/pytest --quiet --numprocesses 4 --ignore tests/real
