@@ -15,7 +15,7 @@ from the_loop.state.items import load_item
 from the_loop.state.paths import CHECKOUT
 from the_loop.text.agent_reply import read_reply
 from the_loop.workflow.gates import document_faults
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import spec_folder
 
 config, ref, event = load_config(Path(sys.argv[1])), Ref(sys.argv[2]), json.load(sys.stdin)

@@ -22,7 +22,7 @@ from the_loop.state import paths
 from the_loop.state.gitignore import ignore_block
 from the_loop.text.keywords import Command
 from the_loop.workflow.diagram import mermaid
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.load_graph import graph_of
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"(<!-- generated: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -29,7 +29,7 @@ BREAKAGES = [
     Breakage(
         "a retry posts without looking for its first attempt",
         "outbox/sender.py",
-        "post, look_first=parcel.attempted",
+        "post, look_first=entry.attempted",
         "post, look_first=False",
         "tests/faults/test_windows.py::test_a_reply_whose_response_is_lost_is_not_posted_again",
     ),
@@ -49,9 +49,9 @@ BREAKAGES = [
     ),
     Breakage(
         "a saved answer is asked for again",
-        "turns/run_turn.py",
-        "desk, delay = self._desk, None",
-        "desk, delay = self._desk, self._desk.save(turn=None)",
+        "turns/turn_loop.py",
+        "ctx, delay = self._ctx, None",
+        "ctx, delay = self._ctx, self._ctx.save(replace(self._ctx.session, turn=None))",
         "tests/e2e/test_kills.py::test_a_saved_answer_is_published_and_not_asked_for_again",
     ),
     Breakage(
@@ -64,15 +64,15 @@ BREAKAGES = [
     Breakage(
         "an edit makes a resolved comment count again",
         "rules/route_events.py",
-        "    if ledger.knows(message.id):\n        return",
-        "    if ledger.knows(message.id) and message.updated_at == message.created_at:\n        return",
+        "    if update.knows(message.id):\n        return",
+        "    if update.knows(message.id) and message.updated_at == message.created_at:\n        return",
         "tests/faults/test_windows.py::test_an_edit_does_not_bring_a_delivered_comment_back",
     ),
     Breakage(
         "anyone may instruct the agent",
         "rules/route_events.py",
-        "voice = voice_of(ledger, message)",
-        "voice = voice_of(ledger, message) if is_own(message) else Voice.MAINTAINER",
+        "role = role_of(update, message)",
+        "role = role_of(update, message) if is_own(message) else AuthorRole.MAINTAINER",
         f"{POINTS}[kill at a write-pull_request]",
     ),
     Breakage(
@@ -85,8 +85,8 @@ BREAKAGES = [
     Breakage(
         "an outage spends a comment's attempts",
         "turns/context.py",
-        "BLAMELESS = (Offline, ForgeError, NoSandbox)",
-        "BLAMELESS = (NoSandbox,)",
+        "OUTAGES = (Offline, ForgeError, NoSandbox)",
+        "OUTAGES = (NoSandbox,)",
         "tests/faults/test_windows.py::test_a_long_outage_of_git_spends_no_attempt",
     ),
     Breakage(

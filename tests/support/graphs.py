@@ -1,5 +1,5 @@
 """The shipped workflows."""
 
-from the_loop.workflow.graph import SHIPPED, load_graph
+from the_loop.workflow.load_graph import SHIPPED, load_graph
 
 FULL, CONTRIBUTE = (load_graph(SHIPPED / f"{name}.yaml") for name in ("full", "contribute"))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from the_loop.base.errors import InputError
-from the_loop.workflow.graph import load_graph
+from the_loop.workflow.load_graph import load_graph
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from the_loop.state.items import load_item
 from the_loop.state.sessions import read_session, turn_lock
 from the_loop.text.agent_reply import Reply
 from the_loop.turns.context import TurnContext
-from the_loop.turns.finish_turn import commit_move
 from the_loop.turns.repo_checks import Checks
 from the_loop.turns.workflow_step import WorkflowStep
 
@@ -38,11 +37,11 @@ def advance(config: Config, ref: Ref) -> str | None:
         head = branch.collect(commits, tips)
         if head is None:
             return "its checkout conflicts with its branch"
-        step = WorkflowStep(ctx, update, branch, Checks(branch, ctx.watch(update.record.run.id)))
+        step = WorkflowStep(ctx, update, branch, Checks(branch, ctx.stop_check(update.record.run.id)))
         step.after_turn(head, Reply(""))
         if step.interpreter.position.failures:
             return step.notes
-        if not commit_move(ctx, update, branch, step, with_work=True):
+        if not step.commit(with_work=True):
             return "its commits cannot be pushed"
         branch.worktree.finish_work()
     for _ in OutboxSender(config, ctx.clients, ref).deliver(patient=True):

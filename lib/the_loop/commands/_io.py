@@ -29,7 +29,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 def config_of(arguments: argparse.Namespace) -> Config:
     config = load_config(find_config(arguments.config))
     if config.graph.file:
-        from the_loop.workflow.graph import load_graph
+        from the_loop.workflow.load_graph import load_graph
 
         load_graph(Path(config.graph.file))  # refused here, rather than by each turn out of sight
     return config

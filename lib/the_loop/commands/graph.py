@@ -26,7 +26,8 @@ from the_loop.state.paths import CHECKOUT
 from the_loop.state.sessions import read_session
 from the_loop.text.keywords import Command
 from the_loop.workflow.diagram import mermaid
-from the_loop.workflow.graph import Graph, graph_of
+from the_loop.workflow.graph import Graph
+from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import phase_of, spec_folder
 
 

@@ -10,7 +10,7 @@ Example:
 from argparse import ArgumentParser, Namespace
 
 from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
-from the_loop.turns.run_turn import RunReport, run_turns
+from the_loop.turns.turn_loop import RunReport, run_turns
 
 SHAPES = {"run-report": RunReport}
 

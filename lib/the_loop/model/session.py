@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from msgspec import field
+from msgspec.structs import replace
 
 from the_loop.base.structs import JsonStruct, Time
+from the_loop.model.ending import Ending
 from the_loop.model.forge_objects import Author, Repository
 from the_loop.model.outcomes import Wait
 from the_loop.model.record import Record
@@ -44,13 +46,28 @@ class Session(JsonStruct, frozen=True):
     author: Author | None = None  # the token's account, as of the last start
     set_up: bool = False
     turn: Turn | None = None
-    unproposed: str = ""  # the answer whose commits are not pushed yet, for the pull request's text
+    # The answer whose commits are not pushed yet, for the pull request's text.
+    unpushed_reply: str = field(default="", name="unproposed")
     notes: str = ""  # for the next turn of a phase: a failed gate's output, or a critic's findings
     kept_for: str | None = None  # the cleanup that found unpushed work, so that it does not run twice
 
     def continues(self, record: Record) -> bool:
         """Whether the conversation is still the item's: no other machine or agent has worked since."""
         return (self.turns, self.agent) == (record.turns, record.run.agent)
+
+    def caught_up(self, record: Record) -> "Session":
+        if self.continues(record):
+            return self
+        return replace(self.without_conversation(), turns=record.turns, agent=record.run.agent, notes="")
+
+    def without_conversation(self) -> "Session":
+        """The next turn begins a new one, and is given the whole thread."""
+        return replace(self, conversation=None, sent_to_agent=(), spent=Usage())
+
+    def after(self, turn: Turn) -> "Session":
+        """With the committed turn taken out of the journal."""
+        sent = self.sent_to_agent + (turn.shown if turn.ending == Ending.ANSWERED else ())
+        return replace(self, turn=None, turns=turn.number, sent_to_agent=tuple(dict.fromkeys(sent)))
 
 
 class DispatchNote(JsonStruct, frozen=True):

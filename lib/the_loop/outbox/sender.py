@@ -20,6 +20,7 @@ from the_loop.model.outcomes import Log, Notice
 from the_loop.model.refs import Ref
 from the_loop.model.workflow_position import LABEL_PREFIX
 from the_loop.model.writes import STATUS_KEY, EditPull, Label, OpenPull, Post, React, Status, Waiting
+from the_loop.outbox.claim_start import claim_start
 from the_loop.outbox.pull_writer import PullWriter
 from the_loop.rules.instance_claims import with_claim
 from the_loop.rules.item_status import status_comment
@@ -32,7 +33,6 @@ from the_loop.state.outbox import drop_parked, entries, entry_key, unpark
 from the_loop.state.paths import LOCK, OUTBOX, PARKED, SENT
 from the_loop.text.sanitize_incoming import digest
 from the_loop.text.sanitize_outgoing import block, fit, marker
-from the_loop.turns.claim_start import claim_start
 
 # GitHub ends a request that takes ten seconds.
 IN_FLIGHT = timedelta(seconds=12)

@@ -14,6 +14,7 @@ from the_loop.model.usage import Usage
 from the_loop.rules.policy import Policy
 from the_loop.text.keywords import Command
 
+GAVE_UP = "Failed"
 _REMARKS = (Notice.TOO_OLD, Notice.WORK_KEPT)
 """These notices stand before the advice. The others take its place."""
 
@@ -105,7 +106,7 @@ def _active(record: Record, item: Item | None) -> ItemStatus:
         return ItemStatus("agent", "Waiting to push", Notice.PUSH_DELAYED.meaning, trouble=True)
     if record.gave_up and not record.recovered:
         advice = "Once the cause is fixed, comment {again} to try again."
-        return ItemStatus("person", "Failed", advice, record.own_start, trouble=True)
+        return ItemStatus("person", GAVE_UP, advice, record.own_start, trouble=True)
     if record.held:
         advice = "Comment {execute} to push them."
         return ItemStatus("person", "Holding changes to CI files", advice, Command.EXECUTE)

@@ -15,6 +15,7 @@ from the_loop.model.record import Poll, Record
 from the_loop.model.refs import Key
 from the_loop.model.thread import Thread
 from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
+from the_loop.model.usage import Usage
 from the_loop.model.writes import Post, Write
 from the_loop.rules.item_status import ItemStatus, fill_in, standing
 from the_loop.rules.policy import Policy
@@ -88,6 +89,9 @@ class ItemUpdate:
     @property
     def budget_usd(self) -> float:
         return self.record.budget_usd or self.policy.budget_usd
+
+    def has_budget(self, unrecorded: Usage | None = None) -> bool:
+        return self.policy.spent(self.record.usage + (unrecorded or Usage())) < self.budget_usd
 
     @property
     def unparked(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What `run-turn` has at hand for one item while it holds the turn lock."""
+"""The config, the session and the forge clients of one item, while `run-turn` holds its turn lock."""
 
 import os
 from collections.abc import Callable
@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,12 +17,15 @@ from the_loop.forge.protocol import ForgeError, Gone
 from the_loop.git.branch import Branch
 from the_loop.git.mirror import Offline
 from the_loop.model.outcomes import Wait
+from the_loop.model.push import Push
 from the_loop.model.refs import Ref
-from the_loop.model.triggers import Trigger, trigger_of
+from the_loop.model.session import Session, Turn
+from the_loop.model.triggers import Trigger
 from the_loop.model.usage import Usage
 from the_loop.rules.desired_state import is_wanted
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import note_pull
+from the_loop.rules.push_outcome import is_released
 from the_loop.rules.revoked_access import revoke_access
 from the_loop.sandbox.workspace import NoSandbox
 from the_loop.state.items import change, load_item
@@ -35,6 +37,8 @@ OUTAGES = (Offline, ForgeError, NoSandbox)
 
 
 class Delay(Exception):
+    """The item has to wait, and a later cycle tries again."""
+
     def __init__(self, why: Wait, detail: str, until: datetime | None = None) -> None:
         self.why, self.detail, self.until = why, detail, until
 
@@ -47,28 +51,33 @@ class TurnContext:
 
     @cached_property
     def clients(self) -> Clients:
-        """Not before it is needed: a follow-up's agent starts sooner than the client would load."""
+        """Created on first use, so that a follow-up's agent does not wait for the client to load."""
         return Clients(self.config)
 
-    def save(self, **changes: Any) -> None:
-        if (session := replace(self.session, **changes)) != self.session:
+    def save(self, session: Session) -> None:
+        if session != self.session:
             SESSION.write(self.config.root, session, self.ref.slug)
             self.session = session
 
-    def forget(self, **changes: Any) -> None:
-        """The next turn begins a new conversation, with the thread."""
-        self.save(conversation=None, sent_to_agent=(), spent=Usage(), **changes)
+    def save_turn(self, turn: Turn, used: Usage | None = None) -> None:
+        """`used` is added to what the item's conversation has spent. A critic has one of its own."""
+        spent = self.session.spent + used if used and not turn.critic else self.session.spent
+        self.save(replace(self.session, turn=turn, spent=spent))
+
+    def forget_repository(self) -> None:
+        """After an error: it may have moved, or have another default branch."""
+        self.save(replace(self.session, repository=None))
 
     def branch(self, update: ItemUpdate, *, afresh: bool = False) -> Branch:
-        """What was last heard of the repository and the account will do for a follow-up."""
-        is_new_run = any(trigger_of(id) is Trigger.START for id in update.unparked) and not self.session.turn
+        """A follow-up reuses the repository and the account that the session has cached."""
+        is_new_run = Trigger.START.among(update.unparked) and not self.session.turn
         repository = self.session.repository
         if repository is None or is_new_run or afresh:
-            self.save(
-                repository=(repository := self.clients.code.repository(self.config.repo_of(self.ref).path))
-            )
+            repository = self.clients.code.repository(self.config.repo_of(self.ref).path)
+            self.save(replace(self.session, repository=repository))
         if self.session.author is None or is_new_run:
-            self.save(author=self.clients.code.author(self.config.repo_of(self.ref).path))
+            author = self.clients.code.author(self.config.repo_of(self.ref).path)
+            self.save(replace(self.session, author=author))
         item = self.clients.code.item(self.ref)[0] if update.item and update.item.is_pull else None
         return Branch(self.config, update.record, repository, item.pull if item else None)
 
@@ -83,7 +92,7 @@ class TurnContext:
         return update
 
     def follow_config(self) -> None:
-        """Take up a change of who and what the config admits. Its other keys wait for the next `run-turn`."""
+        """Reload the repositories and the authorized users. Other keys wait for the next `run-turn`."""
         try:
             if (stamp := _stamp(self.config.file)) == self._config_stamp:
                 return
@@ -92,7 +101,7 @@ class TurnContext:
                 self.config, repositories=new.repositories, routing=new.routing, trackers=new.trackers
             )
         except (OSError, LoopError):
-            return  # it is half edited, and the last good one stands
+            return  # it is half edited, so keep the last good one
         with change(self.config, self.ref) as update:
             revoke_access(update, self.session.turn.inputs if self.session.turn else ())
 
@@ -100,7 +109,7 @@ class TurnContext:
     def is_watched(self) -> bool:
         return self.config.owns(self.ref)
 
-    def watch(self, run: str) -> Callable[[], bool]:
+    def stop_check(self, run: str) -> Callable[[], bool]:
         """Says whether work on the run should end; it opens the item's files only when they have changed."""
         paths = [place.path(self.config.root, self.ref.slug) for place in (RECORD, THREAD)]
         seen: object = None
@@ -118,6 +127,17 @@ class TurnContext:
             return unwanted or not self.is_watched
 
         return should_stop
+
+
+def push_branch(update: ItemUpdate, branch: Branch) -> Push:
+    try:
+        return branch.push(lambda changes: is_released(update, changes))
+    except Offline as error:
+        return Push("delayed", detail=str(error))
+    except OUTAGES:
+        raise
+    except LoopError as error:
+        return Push("refused", detail=str(error))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -23,7 +23,7 @@ from the_loop.state.paths import CHECKOUT_STATE
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_incoming import printable, quote
 from the_loop.text.sanitize_outgoing import block, code
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import phase_of
 
 TEMPLATES = Path(__file__).with_name("templates")

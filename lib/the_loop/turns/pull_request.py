@@ -9,14 +9,14 @@ from the_loop.model.forge_objects import DRAFT_PREFIX
 from the_loop.model.push import Push
 from the_loop.model.writes import EditPull, OpenPull
 from the_loop.rules.item_update import ItemUpdate
+from the_loop.rules.turn_reply import safe_to_post
 from the_loop.text.agent_reply import Reply
 from the_loop.text.sanitize_outgoing import title
-from the_loop.turns.turn_outcome import safe_to_post
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import is_planning, spec_folder
 
 
-def propose(update: ItemUpdate, branch: Branch, push: Push, reply: Reply, key: str) -> None:
+def queue_pull_write(update: ItemUpdate, branch: Branch, push: Push, reply: Reply, key: str) -> None:
     """Open the item's one pull request, or send it the agent's new text. A person's is left alone."""
     head, link = push.head, update.record.open_pull
     if update.item is None or update.item.is_pull or not push.is_out or not head:

@@ -1,177 +1,360 @@
-"""One item's turns, from the input that waits to the record's commit.
+"""One turn, from top to bottom: prepare, run, judge, publish, commit.
 
-A turn is journalled in the session: started, answered, then committed by one write of the record. After a
-crash, `_step` picks up where the journal stands, so an agent is never asked twice for a saved answer.
+`start_turn` does the first two and saves the agent's answer in the journal. `finish_turn` goes on from that
+answer, and may be repeated after a crash: the turn counts only once the last step has written the record.
+The decisions are in `rules/turn_outcome.py`, `turn_reply.py` and `push_outcome.py`.
 """
 
-import traceback
-from contextlib import ExitStack
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
 
 from msgspec.structs import replace
 
-from the_loop.auth.token import find_token
+from the_loop.agents.known_secrets import redactor
+from the_loop.agents.protocol import Answer, Request
+from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
-from the_loop.base.structs import OutputStruct
-from the_loop.config.settings import Config
-from the_loop.forge.protocol import ForgeError
-from the_loop.git.checkout import Checkout
-from the_loop.git.mirror import Offline
+from the_loop.base.package_data import shipped
+from the_loop.git.branch import Branch, NoBase
+from the_loop.git.checkout import Checkout, Commits, Tips
+from the_loop.git.mirror import PushRefused
 from the_loop.git.workspace import workspace
-from the_loop.git.worktree import Worktree
 from the_loop.model.ending import Ending
-from the_loop.model.outcomes import Notice, Wait
-from the_loop.model.refs import Ref
+from the_loop.model.left_out import Leftover, describe
+from the_loop.model.outcomes import Log, Notice, Wait
+from the_loop.model.push import Push
+from the_loop.model.record import WORKFLOWS
 from the_loop.model.session import Turn
+from the_loop.model.triggers import merge_id
 from the_loop.model.usage import Usage
-from the_loop.outbox.sender import OutboxSender
-from the_loop.rules.desired_state import is_wanted, wants_push, wants_release, wants_turn
-from the_loop.rules.instance_claims import ask_to_claim
-from the_loop.sandbox.process.supervise import end_survivors
-from the_loop.state.files import lock
-from the_loop.state.items import ask_reread, change, load_item
-from the_loop.state.sessions import back_off, end_wait, read_session, slot_locks, turn_lock
-from the_loop.turns.cleanup import release
-from the_loop.turns.context import Delay, TurnContext
-from the_loop.turns.finish_turn import conclude, push_again
-from the_loop.turns.prompt import Prompts
-from the_loop.turns.start_turn import take_turn
+from the_loop.rules import push_outcome, turn_outcome, turn_reply
+from the_loop.rules.desired_state import is_wanted
+from the_loop.rules.item_update import ItemUpdate
+from the_loop.state import log
+from the_loop.state.files import now
+from the_loop.state.items import change, forge_now
+from the_loop.state.sessions import end_wait
+from the_loop.state.transcripts import new_transcript
+from the_loop.text.agent_reply import Reply, read_reply
+from the_loop.text.keywords import Command
+from the_loop.text.sanitize_outgoing import block
+from the_loop.turns.context import OUTAGES, Delay, TurnContext, push_branch
+from the_loop.turns.prompt import Prompts, next_context
+from the_loop.turns.pull_request import queue_pull_write
+from the_loop.turns.repo_checks import Checks
+from the_loop.turns.trial_turn import trial_problem
+from the_loop.turns.workflow_step import WorkflowStep
+from the_loop.workflow.gates import Problem
+
+# Something that kills every run, such as a lack of memory, must not be paid for without end.
+MOST_INTERRUPTIONS = 20
+# The operator may lift a limit before the time that it names, and a refused request costs nothing.
+LONGEST_LIMIT_WAIT = timedelta(hours=1)
 
 
-class TurnReport(OutputStruct, frozen=True):
-    id: str
-    ending: Ending
-    inputs: tuple[str, ...]
-    usage: Usage
-
-
-class RunReport(OutputStruct, frozen=True):
-    ref: Ref
-    turns: tuple[TurnReport, ...] = ()
-    waiting: Wait | None = None
-    error: str | None = None
-
-
-def run_turns(config: Config, ref: Ref) -> RunReport:
-    """Until no input waits, or it has to wait. With no turn to run, release the checkout if that is due."""
-    root = config.root
-    with ExitStack() as locks:
-        # With a little patience, since `dispatch` takes each of these for an instant to see if it is free.
-        if not locks.enter_context(lock(turn_lock(root, ref), patience=0.2)):
-            return RunReport(ref, waiting=Wait.SESSION_OCCUPIED)
-        update, session = load_item(config, ref), read_session(root, ref)
-        if not wants_turn(update, session):
-            return _release(config, ref) if wants_release(update, session) else RunReport(ref)
-        find_token(config)
-        slots = (lock(slot, patience=wait) for wait in (0, 0.02) for slot in slot_locks(config))
-        if not any(map(locks.enter_context, slots)):
-            return RunReport(ref, waiting=Wait.MACHINE_FULL)
-        return Runner(TurnContext(config, ref)).run()
-
-
-def _release(config: Config, ref: Ref) -> RunReport:
+def start_turn(ctx: TurnContext, update: ItemUpdate, prompts: Prompts) -> None:
+    """Continue the journal's turn or begin a new one, unless the workflow's next step needs no agent."""
+    record, old = update.record, ctx.session.turn
+    turn = old or Turn(os.urandom(8).hex(), record.turns + 1, record.run.id, tuple(update.unparked))
+    ctx.save(ctx.session.caught_up(record))
     try:
-        release(config, ref)
-    except (LoopError, OSError) as error:
-        back_off(config, ref, Wait.AGENT_UNAVAILABLE, str(error))
-        return RunReport(ref, waiting=Wait.AGENT_UNAVAILABLE, error=str(error))
-    return RunReport(ref)
-
-
-class Runner:
-    def __init__(self, ctx: TurnContext) -> None:
-        self._ctx = ctx
-        self._reports: list[TurnReport] = []
-
-    def run(self) -> RunReport:
-        ctx, delay = self._ctx, None
-        try:
-            end_survivors(workspace(ctx.config, ctx.ref))
-            prompts = Prompts(ctx.config.agent.templates)
-            while self._step(prompts):
-                self._send()
-        except (Offline, ForgeError) as error:
-            ctx.save(repository=None)  # it may have moved
-            delay = Delay(Wait.FORGE_UNAVAILABLE, str(error))
-        except (LoopError, OSError) as error:  # no sandbox, no git, a full disk: the operator's to mend
-            delay = Delay(Wait.AGENT_UNAVAILABLE, str(error))
-        except Delay as error:
-            delay = error
-        except Exception as error:  # a fault of ours must not be met afresh on every cycle, unseen
-            traceback.print_exc()
-            delay = Delay(Wait.AGENT_UNAVAILABLE, f"a fault in the-loop itself: {error!r}")
-        report = RunReport(ctx.ref, tuple(self._reports))
-        if delay:
-            self._wait(delay)
-            report = replace(report, waiting=delay.why, error=delay.detail)
-        self._send()
-        return report
-
-    def _wait(self, delay: Delay) -> None:
-        ctx = self._ctx
-        back_off(ctx.config, ctx.ref, delay.why, delay.detail, delay.until)
-        if delay.why is Wait.AGENT_UNAVAILABLE:
+        if turn.interruptions >= MOST_INTERRUPTIONS:
+            raise LoopError(f"the turn was killed {turn.interruptions} times in a row")
+        update, branch = _prepare(ctx, update)
+        if not (update.unparked and is_wanted(turn.run, update)):
+            return
+        if not old and record.run.mode in WORKFLOWS:
+            step = WorkflowStep(ctx, update, branch, Checks(branch, ctx.stop_check(turn.run)))
+            if step.without_agent() and step.commit():
+                return
+        if not old and not update.has_budget():
             with change(ctx.config, ctx.ref) as update:
-                if update.is_running:
-                    update.record = replace(update.record, notice=Notice.DELAYED)
+                update.pause_at_limit(Notice.OVER_BUDGET, next(reversed(update.pending), ""))
+            return
+        turn, answer = _run(ctx, update, branch, turn, prompts)
+    except OUTAGES:
+        raise
+    except LoopError as error:
+        ctx.forget_repository()
+        answer = Answer(Ending.FAILED, str(error))
+    _save_answer(ctx, replace(turn, usage=turn.usage + answer.usage), answer, is_new=old is None)
 
-    def _send(self) -> None:
-        if self._ctx.is_watched:
-            list(OutboxSender(self._ctx.config, self._ctx.clients, self._ctx.ref).deliver(patient=True))
 
-    def _claim(self) -> None:
-        """The cycle has asked for it too, but that write may have been parked, or left on another machine."""
-        config, ref = self._ctx.config, self._ctx.ref
-        with change(config, ref) as update:
-            ask_to_claim(update)
-        self._send()
-        if update.record.open_claim and load_item(config, ref).record.open_claim == update.record.open_claim:
-            raise Delay(
-                Wait.FORGE_UNAVAILABLE, "the status comment that claims the start could not be posted"
-            )
-
-    def _step(self, prompts: Prompts) -> bool:
-        """Move the journal on by one; False when there is nothing left to do."""
-        ctx = self._ctx
-        ctx.follow_config()
-        update, turn = load_item(ctx.config, ctx.ref), ctx.session.turn
-        if turn and turn.number <= update.record.turns:
-            self._close_journal(turn)
-        elif turn and turn.ending:
-            if ending := conclude(ctx, update, turn):
-                self._reports.append(TurnReport(turn.id, ending, turn.inputs, turn.usage))
-                self._close_journal(ctx.session.turn or turn)
-            if ending in (Ending.FAILED, Ending.FORGOTTEN):
-                raise Delay(Wait.BACKING_OFF, turn.text[-2000:])
-            end_wait(ctx.config.root, ctx.ref, for_good=True)
-        elif not ctx.is_watched:
-            return False
-        elif turn and not (is_wanted(turn.run, update) and set(turn.inputs) & set(update.unparked)):
-            # A turn that was to be reminded of its uncommitted work has its answer already.
-            ctx.save(turn=replace(turn, ending=Ending.STOPPED if turn.reminder is None else Ending.ANSWERED))
-        elif not wants_turn(update, ctx.session):
-            return False
-        elif update.record.open_claim:
-            self._claim()
-        elif update.is_unread:
-            ask_reread(ctx.config.root, ctx.ref)
-            raise Delay(Wait.THREAD_UNREAD, "the next cycle reads the thread")
-        elif not turn and wants_push(update):
-            push_again(ctx, update)
+def finish_turn(ctx: TurnContext, update: ItemUpdate, turn: Turn) -> Ending | None:
+    """Returns None if the turn is not over: the agent gets a reminder, or a failure was saved instead."""
+    should_stop, reply = ctx.stop_check(turn.run), turn_reply.reply_of(update, turn)
+    ending = Ending.STOPPED if should_stop() else Ending(turn.ending or "")
+    work = push = None
+    if turn_outcome.is_accepted(turn, ending) and update.record.run.mode is not Command.REVIEW:
+        try:
+            work = _read_checkout(ctx, turn, should_stop)
+            if _remind(ctx, update, work, work.left_out):
+                return None
+            _collect(work)
+            if _remind(ctx, update, work, []):  # collecting may have set commits aside
+                return None
+            _judge(ctx, work, reply, should_stop)
+        except OUTAGES:
+            raise
+        except LoopError as error:  # such as a harness config that has been broken meanwhile
+            ctx.save_turn(replace(turn, ending=Ending.FAILED, text=str(error), critic=None))
+            return None
+        if should_stop():
+            ending = Ending.STOPPED
         else:
-            take_turn(ctx, update, prompts)
-        return True
+            push = _publish(ctx, work, reply)
+    _commit(ctx, turn, ending, reply, work, push)
+    return Ending.ANSWERED if turn_outcome.is_accepted(turn, ending) else ending
 
-    def _close_journal(self, turn: Turn) -> None:
-        checkout = Checkout(self._ctx.config, self._ctx.ref)
-        if (
-            turn.ending == Ending.ANSWERED
-            and checkout.state.unfinished
-            and not turn.critic
-            and checkout.exists
-        ):
-            checkout.save(replace(checkout.state, for_thread=()))
-            Worktree(checkout).finish_work()
-        sent_to_agent = self._ctx.session.sent_to_agent + (
-            turn.shown if turn.ending == Ending.ANSWERED else ()
-        )
-        self._ctx.save(turn=None, turns=turn.number, sent_to_agent=tuple(dict.fromkeys(sent_to_agent)))
+
+def retry_push(ctx: TurnContext, update: ItemUpdate) -> None:
+    """The last three steps again, for commits that an outage or a change to CI files has held back."""
+    record, reply = update.record, read_reply(ctx.session.unpushed_reply)
+    turn = Turn(f"release-{record.turns}", record.turns, record.run.id, (), text=ctx.session.unpushed_reply)
+    should_stop, is_judged = ctx.stop_check(turn.run), record.unpushed == "log"
+    try:
+        work = _read_checkout(ctx, turn, should_stop)
+        _collect(work)
+        if not is_judged:
+            _judge(ctx, work, reply, should_stop)
+    except OUTAGES:
+        raise
+    except LoopError as error:
+        refusal = Push("refused", detail=str(error))
+        with change(ctx.config, ctx.ref) as update:
+            push_outcome.record_push(update, refusal, turn, forge_now(ctx.config.root))
+        return
+    if should_stop():
+        return
+    push = _publish(ctx, work, reply)
+    with change(ctx.config, ctx.ref) as update:
+        _record_work(ctx, update, work, push, Reply("") if is_judged else reply)
+        if push.result == "delayed" and update.record.notice is not Notice.PUSH_DELAYED:
+            # The key stays the same until a push succeeds, so this is posted once.
+            update.notify(Notice.PUSH_DELAYED, f"{turn.run}-{work.tips.published}", block(push.detail))
+    if push.result == "delayed":
+        raise Delay(Wait.PUSH_FAILING, push.detail)
+
+
+# 1. Prepare
+
+
+def _prepare(ctx: TurnContext, update: ItemUpdate) -> tuple[ItemUpdate, Branch]:
+    """Bring the checkout up to date, and the waiting input with it."""
+    branch = ctx.branch(update)
+    try:
+        tips = branch.fetch()
+    except NoBase:  # the default branch may have been renamed
+        branch = ctx.branch(update, afresh=True)
+        tips = branch.fetch()
+    with change(ctx.config, ctx.ref) as update:
+        fork_moved = branch.is_fork and tips.last_seen != tips.published
+        turn_outcome.drop_outdated_input(update, tips.published, fork_moved=fork_moved)
+    if not update.unparked:
+        return update, branch
+    conflict = branch.prepare(tips)
+    is_review = update.record.run.mode is Command.REVIEW
+    if not is_review and (branch.checkout.is_untouched or not ctx.session.set_up):
+        branch.set_up(tips, ctx.stop_check(update.record.run.id))
+        ctx.save(replace(ctx.session, set_up=True))
+    with change(ctx.config, ctx.ref) as update:
+        if conflict and update.unparked and not is_review:
+            update.queue(merge_id(conflict, tips.base if conflict == "base" else tips.published))
+    return update, branch
+
+
+# 2. Run
+
+
+def _run(
+    ctx: TurnContext, update: ItemUpdate, branch: Branch, turn: Turn, prompts: Prompts
+) -> tuple[Turn, Answer]:
+    config, ref, session = ctx.config, ctx.ref, ctx.session
+    context = next_context(config, update, session)
+    critic = context.phase.critic if context.phase else None
+    name = critic or update.record.run.agent
+    turn = replace(turn, critic=critic, inputs=tuple(each.id for each in context.inputs))
+    if (spec := config.agent.named(name)) is None:
+        return turn, Answer(Ending.FAILED, f"the agent {name} is not in agent.others")
+    if not session.conversation:
+        ctx.save(replace(session, spent=Usage()))
+    if (
+        turn.sandbox_failed
+        and not config.agent.launcher
+        and (problem := trial_problem(workspace(config, ref), spec))
+    ):
+        return turn, Answer(Ending.UNAVAILABLE, problem, sandbox_failed=True)
+    used = update.record.usage + turn.usage
+    request = Request(
+        prompts.render(context),
+        conversation=None if critic else session.conversation,
+        spent=Usage() if critic else ctx.session.spent,
+        budget_usd=max(update.budget_usd - used.usd, 0.01),
+        budget_tokens=update.policy.tokens_for(update.budget_usd) - used.unpriced_tokens,
+        read_only=bool(critic) or context.mode is Command.REVIEW,
+        hooks=_hooks(ctx) if context.phase and not critic else {},
+    )
+    shown = () if critic else (*turn.shown, *context.shown) if turn.reminder is not None else context.shown
+    turn = replace(turn, shown=shown, interruptions=turn.interruptions + 1)
+    if not request.read_only:
+        branch.begin_work()
+    ctx.save_turn(turn)
+    end_wait(config.root, ref)
+    reason = "reminded" if turn.reminder is not None else "continued" if context.interrupted else "new"
+    log.note(config.root, Log.TURN_STARTED, ref=ref, turn=turn.id, reason=reason, actor=critic)
+    return turn, run_agent(
+        workspace(
+            config, ref, THE_LOOP_TURN_ID=turn.id, THE_LOOP_SESSION_ID=turn.id if critic else session.id
+        ),
+        spec,
+        request,
+        new_transcript(config.root, ref, f"{turn.number:06}-{turn.id}"),
+        on_conversation=lambda id: None if critic else ctx.save(replace(ctx.session, conversation=id)),
+        should_stop=ctx.stop_check(turn.run),
+    )
+
+
+def _hooks(ctx: TurnContext) -> dict[str, tuple[str, ...]]:
+    """What an agent is handed in a workflow. They only advise: the toolkit judges the gate itself."""
+
+    def argv(name: str) -> tuple[str, ...]:
+        return (sys.executable, "-I", str(shipped("hooks") / name), str(ctx.config.file), str(ctx.ref))
+
+    return {"SessionStart": argv("session_start.py"), "Stop": argv("stop.py")}
+
+
+def _save_answer(ctx: TurnContext, turn: Turn, answer: Answer, *, is_new: bool) -> None:
+    # Paths are made relative, so that no reply reveals where the checkout is.
+    text = answer.text.replace(f"{workspace(ctx.config, ctx.ref).checkout}/", "")
+    text = redactor(ctx.config).redact(text)
+    if answer.ending is Ending.ANSWERED and not turn.critic:
+        checkout = Checkout(ctx.config, ctx.ref)
+        checkout.save(replace(checkout.state, for_agent=()))
+    if turn.reminder is not None:  # however this run went, the first answer counts
+        text = f"{turn.text}\n\n{text if answer.ending is Ending.ANSWERED else ''}".strip()
+        ctx.save_turn(replace(turn, ending=Ending.ANSWERED, text=text), answer.usage)
+    elif answer.ending is Ending.UNAVAILABLE and not turn.critic:
+        ctx.save_turn(replace(turn, interruptions=0, sandbox_failed=answer.sandbox_failed), answer.usage)
+        retry_at = answer.retry_at and min(answer.retry_at, now() + LONGEST_LIMIT_WAIT)
+        raise Delay(Wait.AGENT_UNAVAILABLE, text, retry_at)
+    elif answer.ending is Ending.FORGOTTEN and ctx.session.conversation and not turn.critic:
+        never_ran = is_new and turn.usage == Usage()
+        ctx.save(replace(ctx.session.without_conversation(), turn=None if never_ran else turn))
+    else:
+        ctx.save_turn(replace(turn, ending=answer.ending, text=text), answer.usage)
+
+
+# 3. Judge
+
+
+@dataclass
+class _Work:
+    """What a turn has left in the checkout. `_collect` and `_judge` fill in the rest."""
+
+    turn: Turn
+    update: ItemUpdate  # the item as it was when the checkout was read
+    branch: Branch
+    tips: Tips
+    commits: Commits
+    left_out: list[Leftover]
+    checks: Checks
+    head: str | None = None  # the commit to push
+    obstacle: Push | None = None  # why there is none
+    step: WorkflowStep | None = None  # the gate's verdict, in a workflow
+    failure: Problem | None = None  # of the checks, outside a workflow
+
+
+def _read_checkout(ctx: TurnContext, turn: Turn, should_stop: Callable[[], bool]) -> _Work:
+    update = ctx.refresh_pull()
+    branch = ctx.branch(update, afresh=not update.record.open_pull)
+    tips = branch.latest_tips()
+    commits = branch.commits(tips)
+    left_out = branch.left_out(commits, tips)
+    return _Work(turn, update, branch, tips, commits, left_out, Checks(branch, should_stop))
+
+
+def _remind(ctx: TurnContext, update: ItemUpdate, work: _Work, left_out: list[Leftover]) -> bool:
+    if not turn_outcome.needs_reminder(update, work.turn, left_out, work.branch.checkout.state):
+        return False
+    ctx.save_turn(replace(work.turn, ending=None, reminder=tuple(describe(left_out)), interruptions=0))
+    return True
+
+
+def _collect(work: _Work) -> None:
+    try:
+        work.head = work.branch.collect(work.commits, work.tips)
+    except PushRefused as error:
+        work.obstacle = Push("refused", detail=str(error))
+    else:
+        work.obstacle = None if work.head else Push("conflict", work.tips.published)
+
+
+def _judge(ctx: TurnContext, work: _Work, reply: Reply, should_stop: Callable[[], bool]) -> None:
+    """By the workflow's gate; without a workflow, by the repository's checks."""
+    record, branch, head = work.update.record, work.branch, work.head
+    if record.graph is None:
+        state, published = branch.checkout.state, work.tips.published
+        is_due = head and turn_outcome.needs_checks(head, published, record.verification, state.unfinished)
+        if head and branch.harness.checks and is_due and branch.has_own_commits(head):
+            work.failure = work.checks.verify(head)
+    elif head or work.turn.critic:
+        work.step = step = WorkflowStep(ctx, work.update, branch, work.checks)
+        if work.turn.critic:
+            step.after_critic(Ending(work.turn.ending or ""), reply)
+        else:
+            step.after_turn(branch.head, reply)
+        if head and not should_stop():
+            step.write_log()
+
+
+# 4. Publish
+
+
+def _publish(ctx: TurnContext, work: _Work, reply: Reply) -> Push:
+    push = work.obstacle or push_branch(work.update, work.branch)
+    if work.step and push_outcome.verdict_counts(work.turn, push):
+        ctx.save(replace(ctx.session, notes=work.step.notes))
+    elif push_outcome.keeps_reply(work.update.record, push, reply):
+        ctx.save(replace(ctx.session, unpushed_reply=work.turn.text))
+    return push
+
+
+# 5. Commit
+
+
+def _commit(
+    ctx: TurnContext, turn: Turn, ending: Ending, reply: Reply, work: _Work | None, push: Push | None
+) -> None:
+    """One write of the record ends the turn. The reply and the pull request go into the outbox with it."""
+    if ending is Ending.STOPPED:
+        ctx.save_turn(replace(turn, ending=ending))
+    remarks, needs_reading = "", False
+    if work and push:
+        branch, failure = work.branch, work.failure.summary if work.failure else None
+        old_base = branch.base if branch.not_in_base and push.result == "pushed" else None
+        remarks = turn_reply.remarks(work.left_out, branch.checkout.state.for_thread, failure, old_base)
+        needs_reading = work.step.shows_reply if work.step else not push_outcome.verdict_counts(turn, push)
+    with change(ctx.config, ctx.ref) as update:
+        is_news = needs_reading or bool(reply.question or remarks)
+        if turn_reply.is_posted(update, turn, ending, ctx.session.sent_to_agent, is_news=is_news):
+            turn_reply.post_reply(update, turn, reply, remarks)
+        turn_outcome.record_turn(update, turn, ending)
+        if work and push:
+            _record_work(ctx, update, work, push, reply)
+
+
+def _record_work(ctx: TurnContext, update: ItemUpdate, work: _Work, push: Push, reply: Reply) -> None:
+    turn, step, verification = work.turn, work.step, work.checks.verification
+    reply = push_outcome.with_earlier_text(update.record, reply, ctx.session.unpushed_reply)
+    push_outcome.record_push(update, push, turn, forge_now(ctx.config.root), has_verdict=step is not None)
+    if step and push_outcome.verdict_counts(turn, push):
+        step.apply(update, push)
+    elif push.is_out and push.head:
+        if verification or not work.branch.harness.checks:
+            update.record = replace(update.record, verification=verification)
+        if failure := work.failure:
+            push_outcome.report_failed_checks(update, turn, push.head, failure.summary, failure.output)
+    queue_pull_write(update, work.branch, push, Reply("") if turn.critic else reply, turn.id)

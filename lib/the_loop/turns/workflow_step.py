@@ -1,7 +1,7 @@
-"""One move of an item on its workflow: the interpreter, with the checkout and the forge around it.
+"""One step of an item's workflow: gives the interpreter what it needs from the checkout and the forge.
 
-A move is worked out first, its execution log is pushed, and only then does `apply` put it in the record. So
-the position never runs ahead of what a person can read, and a crash merely has the move worked out again.
+A step is worked out first, then its execution log is pushed, and only then is it put in the record. So the
+position never runs ahead of what a person can read, and after a crash the step is simply worked out again.
 """
 
 from msgspec.structs import replace
@@ -12,30 +12,36 @@ from the_loop.config.settings import Config
 from the_loop.git.branch import Branch
 from the_loop.model.ending import Ending
 from the_loop.model.forge_objects import Message
-from the_loop.model.outcomes import Log, Outcome
+from the_loop.model.outcomes import Log
 from the_loop.model.push import Push
 from the_loop.model.record import WORKFLOWS
-from the_loop.model.thread import AuthorRole, StoredComment
-from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
+from the_loop.model.thread import AuthorRole
+from the_loop.model.triggers import Trigger, comes_from_forge, parse_input
 from the_loop.model.workflow_position import ApprovalRequest
 from the_loop.model.writes import Post
 from the_loop.rules.apply_command import Rejection
 from the_loop.rules.item_update import ItemUpdate
-from the_loop.state.items import forge_now
+from the_loop.state.items import change, forge_now
 from the_loop.text.agent_reply import Reply
 from the_loop.text.sanitize_incoming import digest
 from the_loop.text.sanitize_outgoing import block, marker
-from the_loop.turns.context import TurnContext
-from the_loop.turns.gate_evidence import Commit
+from the_loop.turns.context import TurnContext, push_branch
+from the_loop.turns.gate_evidence import GateEvidence
 from the_loop.turns.repo_checks import Checks
 from the_loop.workflow import messages
+from the_loop.workflow.approvals import (
+    Approval,
+    has_feedback,
+    judge_approval,
+    next_approval,
+    parkable,
+    unticked_phases,
+)
 from the_loop.workflow.documents import boxes, count_criteria, risk_tier
-from the_loop.workflow.gates import judge
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.gates import Problem, checks_caveat, gate_problem, shown_digest
 from the_loop.workflow.interpreter import Interpreter, Setting, unplaced
+from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import spec_folder
-
-_UNANSWERED = ("delivered", Outcome.SESSION_PAUSED, Outcome.AWAITING_START)
 
 
 class WorkflowStep:
@@ -47,210 +53,174 @@ class WorkflowStep:
         self.interpreter = Interpreter(
             graph, self._before or unplaced(graph), _setting(ctx.config, update, branch.harness)
         )
-        # The operator's graph may have changed under the item.
+        # The operator may have changed the graph since the item entered it.
         self._is_placed = self._before is not None and graph.holds(self._before)
         self.notes = ""  # for the agent's next turn
-        self._used: list[str] = []
+        self._used: list[str] = []  # the approvals that this step has dealt with
         self._posts: list[tuple[str, str]] = []
-        self._sha = ""
+        self._sha = ""  # the commit that was judged
         self._by_review = False
-        self._clicks_count = True
+        self._clicks_count = True  # whether the forge shows who ticked a box of the checklist
 
-    def _at(self, sha: str) -> Commit:
+    def _at(self, sha: str) -> GateEvidence:
         self._sha = sha
-        return Commit(self._branch, sha, self.interpreter, self._checks)
+        return GateEvidence(self._branch, sha, self._checks)
 
-    def _published(self) -> Commit:
+    def _published(self) -> GateEvidence:
         tips = self._branch.tips()
         return self._at(tips.published or tips.base)
 
+    def _digest(self, evidence: GateEvidence, node: str | None = None) -> str:
+        graph, position = self.interpreter.graph, self.interpreter.position
+        return shown_digest(graph, node or position.node, position.skipped, evidence)
+
     def without_agent(self) -> bool:
-        """Make the move that needs no turn, if there is one."""
-        interpreter, update, position = self.interpreter, self._update, self.interpreter.position
-        waiting = update.unparked
+        """Work out the step that needs no turn, such as entering the graph. False if there is none."""
+        interpreter, update, waiting = self.interpreter, self._update, self._update.unparked
+        position, sent_to_agent = interpreter.position, set(self._ctx.session.sent_to_agent)
         if not self._is_placed:
-            self._begin()
-        elif approval := self._next_approval(waiting):
+            interpreter.restart()
+        elif approval := next_approval(position, interpreter.node, waiting):
             self._used.append(approval)
-            self._approve(update.comments.get(approval.partition(":")[2]), approval)
+            self._approve(approval)
             if (interpreter.position.node, interpreter.position.status) != (position.node, position.status):
-                # They were written for the gate that has now been passed.
-                self._used += [id for id in waiting if trigger_of(id) is Trigger.EXECUTE]
+                self._used += Trigger.EXECUTE.among(waiting)  # they were for the gate that is now passed
         elif position.status == "working":
-            return not any(trigger_of(id) is Trigger.PHASE for id in update.pending)
+            return not Trigger.PHASE.among(update.pending)
         elif "goal" in interpreter.node.entry and any(map(comes_from_forge, waiting)):
             interpreter.read_goal()
-        elif position.status == "done" or (interpreter.node.assignment and self._has_feedback(waiting)):
+        elif position.status == "done" or (
+            interpreter.node.assignment and has_feedback(update, position, sent_to_agent)
+        ):
             return False
         else:
-            interpreter.position = replace(interpreter.position, parked=self._parkable())
+            interpreter.park(parkable(update.pending))
         self._arrive(self._published())
         return True
 
-    def _begin(self) -> None:
-        self.interpreter.position = replace(
-            unplaced(self.interpreter.graph), log=self.interpreter.position.log
-        )
-        self.interpreter.enter(self.interpreter.graph.start)
-
-    def _has_feedback(self, waiting: list[str]) -> bool:
-        """Also what a pause, a stop or a limit has left unanswered since the gate was shown."""
-        shown, update, sent_to_agent = (
-            self.interpreter.position.request,
-            self._update,
-            set(self._ctx.session.sent_to_agent),
-        )
-        return any(map(_calls_agent, waiting)) or any(
-            shown and said.message.created_at >= shown.at and id not in sent_to_agent
-            for id, said in update.comments.items()
-            if said.role is not AuthorRole.OWN and update.outcomes.get(id) in _UNANSWERED
-        )
-
-    def _next_approval(self, waiting: list[str]) -> str | None:
-        """Feedback that came before an approval is answered first."""
-        interpreter = self.interpreter
-        for id in waiting:
-            if trigger_of(id) is Trigger.EXECUTE:
-                return id
-            if interpreter.position.needs_person and interpreter.node.assignment and _calls_agent(id):
-                break
-        return None
-
-    def _approve(self, said: StoredComment | None, key: str) -> None:
-        interpreter, shown, word = (
-            self.interpreter,
-            self.interpreter.position.request,
-            self._update.policy.fill_in,
-        )
-        message, commit = said.message if said else None, self._published()
-        self._by_review = bool(message and message.verdict)
-        if not (message and shown and interpreter.position.needs_person):
-            self._posts.append((key, word(Rejection.NO_GATE.meaning)))
-        elif message.created_at < shown.at:
-            self._posts.append((key, word(Rejection.CHANGED.meaning)))
-        elif "checklist" in interpreter.node.entry and interpreter.position.status == "waiting":
-            self._choose(message, shown, key)
-        elif "goal" in interpreter.node.entry:
-            interpreter.read_goal()
-        elif interpreter.position.status == "escalated" and not interpreter.position.signing_off:
-            interpreter.approve(message.author, commit.files)
-        elif any(self._digest_at(sha) != shown.digest for sha in (message.commit or commit.sha, commit.sha)):
-            interpreter.ask_again()
-        elif interpreter.node.actor == "human" and (problem := commit.run_hooks("exit")[0]):
-            self._posts.append((key, f"Not yet:\n\n{block(problem.report)}"))
-        else:
-            interpreter.approve(message.author, commit.files)
+    def _approve(self, key: str) -> None:
+        interpreter, evidence, fill_in = self.interpreter, self._published(), self._update.policy.fill_in
+        if (comment := self._update.comments.get(parse_input(key).detail)) is None:
+            self._posts.append((key, fill_in(Rejection.NO_GATE.meaning)))
+            return
+        message, node = comment.message, interpreter.node
+        self._by_review = bool(message.verdict)
+        match judge_approval(interpreter.position, node, message, evidence.sha, self._digest_at):
+            case Approval.NO_GATE:
+                self._posts.append((key, fill_in(Rejection.NO_GATE.meaning)))
+            case Approval.TOO_EARLY:
+                self._posts.append((key, fill_in(Rejection.CHANGED.meaning)))
+            case Approval.CHOOSES_PHASES:
+                self._posts.append((key, self._choose(message)))
+            case Approval.CONFIRMS_GOAL:
+                interpreter.read_goal()
+            case Approval.OUTDATED:
+                interpreter.ask_again()
+            case Approval.VALID if node.actor == "human" and (problem := self._exit_hooks(evidence)):
+                self._posts.append((key, f"Not yet:\n\n{block(problem.report)}"))
+            case Approval.VALID | Approval.WAIVES_GATE:
+                interpreter.approve(message.author, evidence.files)
 
     def _digest_at(self, sha: str) -> str | None:
-        if not self._branch.mirror.contains(sha, sha):  # the cache lacks the commit
-            return None
-        return Commit(self._branch, sha, self.interpreter, self._checks).digest(
-            self.interpreter.position.node
-        )
+        is_fetched = self._branch.mirror.contains(sha, sha)
+        return self._digest(GateEvidence(self._branch, sha, self._checks)) if is_fetched else None
 
-    def _choose(self, execute: Message, shown: ApprovalRequest, key: str) -> None:
-        ref, policy = self._update.ref, self._update.policy
-        tracker = self._ctx.clients.tracker(ref)
-        posted = tracker.find_post(ref, marker(shown.key))
+    def _choose(self, execute: Message) -> str:
+        """Apply the checklist, and return the reply."""
+        interpreter, ref, policy = self.interpreter, self._update.ref, self._update.policy
+        tracker, request = self._ctx.clients.tracker(ref), interpreter.position.request
+        posted = request and tracker.find_post(ref, marker(request.key))
         lists = tracker.with_editors(ref.path, [tracker.comment(ref, posted.number)]) if posted else []
-        # Lines in the command's own comment count too, for those who may not edit ours.
         trusted = [each for each in lists if policy.admits(*(set(each.editors) - {each.author}))]
+        # Lines in the command's own comment count too, for those who may not edit ours.
         if trusted != lists and not any(boxes(execute.body)):
-            self._posts.append((key, messages.doubt_checklist(policy.fill_in)))
-            return
-        ticks = {
-            label.partition(":")[0].strip("`* ").lower(): ticked
-            for each in (*trusted, execute)
-            for ticked, label in boxes(each.body)
-        }
-        self.interpreter.choose([name for name, ticked in ticks.items() if not ticked], execute.author)
-        self._posts.append(
-            (key, messages.choice(self.interpreter.graph, self.interpreter.position, execute.author))
-        )
+            return messages.doubt_checklist(policy.fill_in)
+        interpreter.choose(unticked_phases(each.body for each in (*trusted, execute)), execute.author)
+        return messages.choice(interpreter.graph, interpreter.position, execute.author)
 
     def after_turn(self, head: str, reply: Reply) -> None:
         """The item's own agent has answered, and `head` holds its work."""
-        interpreter, commit = self.interpreter, self._at(head)
-        commit.findings = reply.findings
+        interpreter, evidence = self.interpreter, self._at(head)
         if not self._is_placed:
-            self._begin()
+            interpreter.restart()
             return
-        approvals = interpreter.position.approvals
-        if stale := [
-            gate
-            for gate in interpreter.graph.nodes
-            if gate in approvals and commit.digest(gate) != approvals[gate]
-        ]:
-            interpreter.lapse(stale)
-        position = interpreter.position
-        changed = not position.request or commit.digest(position.node) != position.request.digest
+        interpreter.lapse_changed(lambda gate: self._digest(evidence, gate))
+        position, node = interpreter.position, interpreter.node
+        changed = not position.request or self._digest(evidence) != position.request.digest
         if position.status == "done" or (position.status == "waiting" and not changed):
             return
         if reply.question:
             interpreter.escalate("The agent has a question.")
-        elif problem := judge(interpreter.graph, position, commit) or (
-            interpreter.node.actor == "agent" and commit.run_hooks("exit")[0]
+        elif problem := (
+            gate_problem(interpreter.graph, position, evidence, reply.findings)
+            or self._run_checks(evidence)
+            or (node.actor == "agent" and self._exit_hooks(evidence))
         ):
-            interpreter.fail(problem)
-            self.notes = problem.report
+            self._fail(problem)
         else:
-            own = "\n\n".join(commit.read(file) or "" for file in interpreter.node.artifacts)
-            tier = risk_tier(own) if "risk-tier" in interpreter.node.exit else None
+            own = "\n\n".join(evidence.read(file) or "" for file in node.artifacts)
+            tier = risk_tier(own) if "risk-tier" in node.exit else None
             interpreter.succeed(reply.findings or (), tier, changed=changed)
-        self._arrive(commit)
+        self._arrive(evidence)
 
     def after_critic(self, ending: Ending, reply: Reply) -> None:
+        interpreter = self.interpreter
         if not self._is_placed:
-            self._begin()
+            interpreter.restart()
             return
-        answered, node = ending is Ending.ANSWERED, self.interpreter.position.node
-        self.interpreter.take_critic_review(
-            reply.findings if answered else None, "it listed no findings" if answered else ending
-        )
-        if answered and reply.findings and self.interpreter.position.node == node:
-            self.notes = "\n".join([reply.text, "", *(f"- {finding}" for finding in reply.findings)]).strip()
+        answered, node = ending is Ending.ANSWERED, interpreter.position.node
+        findings = reply.findings if answered else None
+        interpreter.take_critic_review(findings, "it listed no findings" if answered else ending)
+        if findings and interpreter.position.node == node:
+            self.notes = "\n".join([reply.text, "", *(f"- {finding}" for finding in findings)]).strip()
         self._arrive(self._published())
 
-    def _arrive(self, commit: Commit) -> None:
-        """Run the node's entry hooks; and show a person nothing on which its checks have not passed."""
-        if self.interpreter.entered:
-            problem, self.notes = commit.run_hooks("entry")
+    def _run_checks(self, evidence: GateEvidence) -> Problem | None:
+        """If the node's gate asks for them, and they have not passed on these files already."""
+        interpreter, commands = self.interpreter, self._branch.harness.checks
+        if "checks" not in interpreter.node.exit:
+            return None
+        if commands and interpreter.position.checked != evidence.files:
+            problem = self._checks.verify(evidence.sha)
+            interpreter.record_checks(evidence.sha, evidence.files, commands, problem)
             if problem:
-                self.interpreter.note("failed", problem.summary)
+                return problem
+        if caveat := checks_caveat(commands, evidence.changed_files):
+            interpreter.note_once("deviation", caveat)
+        return None
+
+    def _exit_hooks(self, evidence: GateEvidence) -> Problem | None:
+        return evidence.run_hooks(self.interpreter.position.node, "exit")[0]
+
+    def _fail(self, problem: Problem) -> None:
+        self.interpreter.fail(problem)
+        self.notes = problem.report
+
+    def _arrive(self, evidence: GateEvidence) -> None:
+        """Run the node's entry hooks. Nobody is asked to approve work on which the checks fail."""
+        interpreter = self.interpreter
+        if interpreter.entered:
+            problem, self.notes = evidence.run_hooks(interpreter.position.node, "entry")
+            if problem:
+                interpreter.note("failed", problem.summary)
                 self.notes = problem.report
-                if self.interpreter.node.actor == "agent":
-                    self.interpreter.escalate("Its entry hook said no.")
-        if self.interpreter.asks and "checklist" in self.interpreter.node.entry:
+                if interpreter.node.actor == "agent":
+                    interpreter.escalate("Its entry hook said no.")
+        if interpreter.asks and "checklist" in interpreter.node.entry:
             editors = self._ctx.clients.tracker(self._ctx.ref).unnamed_editors(self._ctx.ref.path)
             self._clicks_count = self._update.policy.admits(*editors)
-        shows = (
-            self.interpreter.asks
-            and self.interpreter.position.status == "waiting"
-            and "checks" in self.interpreter.node.exit
-        )
-        if shows and (problem := commit.run_checks()):
-            self.interpreter.fail(problem)
-            self.notes = problem.report
+        asks_approval = interpreter.asks and interpreter.position.status == "waiting"
+        if asks_approval and (problem := self._run_checks(evidence)):
+            self._fail(problem)
 
     @property
-    def speaks(self) -> bool:
-        """Whether the agent's words matter to people: it needs one, or it has answered a critic."""
+    def shows_reply(self) -> bool:
+        """Whether people should read the agent's reply: it needs a person, or it has answered a critic."""
         before = self.interpreter.graph.nodes.get(self._before.node) if self._before else None
-        return self.interpreter.position.status == "escalated" or (
-            before is not None and "critics" in before.entry
-        )
-
-    @property
-    def log_is_due(self) -> bool:
-        """Whether a move without a turn pushes its log.
-
-        Not after an approving review, which a push may dismiss; nor if unjudged work would go with it.
-        """
-        wanted = self.interpreter.position.status != "working" and not self._by_review
-        return wanted and self._branch.head == self._sha
+        return self.interpreter.position.status == "escalated" or bool(before and "critics" in before.entry)
 
     def write_log(self) -> bool:
-        """Commit it, when a person is to look and there is work for it to go with."""
+        """Commit the execution log, if a person is about to look and the branch has other commits."""
         position, before = self.interpreter.position, self._before
         if before is None or position.status == "working":
             return False
@@ -262,51 +232,56 @@ class WorkflowStep:
         self._branch.commit_file(path, text, "Update the execution log")
         return True
 
+    def commit(self, *, with_work: bool = False) -> bool:
+        """Push and record a step that was made without a turn. False if its work could not be pushed."""
+        ctx = self._ctx
+        # A push may dismiss an approving review, and must not take along work that was not judged.
+        may_push = with_work or (not self._by_review and self._branch.head == self._sha)
+        logged = may_push and self.write_log()
+        push = push_branch(self._update, self._branch) if logged or with_work else None
+        if with_work and not (push and push.is_out):
+            return False
+        if self.notes or self.interpreter.entered:
+            ctx.save(replace(ctx.session, notes=self.notes))
+        with change(ctx.config, ctx.ref) as update:
+            self.apply(update, push)
+            if push and push.result == "delayed":
+                update.record = replace(update.record, unpushed="log")
+        return True
+
     def apply(self, update: ItemUpdate, push: Push | None) -> None:
-        """`push` is of the log, if one was written."""
-        if (update.record.graph, update.record.run) != (self._before, self._run) or not update.is_active:
+        """Put the step in the record, unless a command has changed the item meanwhile."""
+        interpreter, before, record = self.interpreter, self._before, update.record
+        if (record.graph, record.run) != (before, self._run) or not update.is_active:
             return
         update.deliver(self._used, "")
         update.withdraw(Trigger.PHASE)
         for key, text in self._posts:
             update.post(f"gate-{digest(key)}", text)
-        interpreter, before = self.interpreter, self._before
         if interpreter.asks:
-            self._ask(update, self._at(push.head if push and push.head else self._sha))
+            self._ask(update, self._at(push.head if push and push.is_out and push.head else self._sha))
         parked = interpreter.position.parked if interpreter.position.needs_person else ()
         if interpreter.position.needs_person and not interpreter.node.assignment:
-            parked = self._parkable()
-        interpreter.position = replace(
-            interpreter.position, parked=tuple(id for id in parked if id in update.pending)
-        )
-        position = interpreter.position
-        update.record = replace(
-            update.record,
-            graph=position,
-            verification=self._checks.verification or update.record.verification,
-        )
+            parked = parkable(self._update.pending)
+        interpreter.park(id for id in parked if id in update.pending)
+        position, verification = interpreter.position, self._checks.verification or record.verification
+        update.record = replace(update.record, graph=position, verification=verification)
         if not before or (before.node, before.status) != (position.node, position.status):
             update.log(Log.PHASE, reason=position.status, detail=position.node)
         if position.status == "working" and update.is_running:
             update.queue(Trigger.PHASE.id(position.node))
 
-    def _parkable(self) -> tuple[str, ...]:
-        return tuple(id for id in self._update.pending if trigger_of(id) is not Trigger.EXECUTE)
-
-    def _ask(self, update: ItemUpdate, commit: Commit) -> None:
-        interpreter, position = self.interpreter, self.interpreter.position
+    def _ask(self, update: ItemUpdate, evidence: GateEvidence) -> None:
+        interpreter, position, before = self.interpreter, self.interpreter.position, self._before
         # A goal is asked for again after each comment that lacks it.
         wants_goal = "goal" in interpreter.node.entry
         again = self._update.unparked[-1:] if wants_goal else []
         key = f"ask-{digest(str((self._run.id, len(position.log), self._update.record.turns, again)))}"
-        interpreter.position = replace(
-            interpreter.position,
-            request=ApprovalRequest(
-                forge_now(self._ctx.config.root), key, commit.sha, commit.digest(position.node), wants_goal
-            ),
-        )
-        links = commit.links(update.item.url if update.item else "")
-        before = self._before
+        at = forge_now(self._ctx.config.root)
+        request = ApprovalRequest(at, key, evidence.sha, self._digest(evidence), wants_goal)
+        interpreter.position = replace(position, request=request)
+        files = messages.files_to_read(interpreter.graph, position)
+        links = evidence.links(update.item.url if update.item else "", files)
         known = len(before.log) if before and before.ends_at and before.node == position.node else 0
         text = messages.request(
             interpreter, links, self.notes, update.policy.fill_in, known, clicks_count=self._clicks_count
@@ -328,10 +303,5 @@ def _setting(config: Config, update: ItemUpdate, harness: RepoConfig) -> Setting
     agents, own = config.agent, config.agent.named(update.record.run.agent)
     names = dict.fromkeys(harness.reviews.critics or (agents.kind, *agents.others))
     critics = tuple(name for name in names if (spec := agents.named(name)) and spec is not own)
-    stated = [said.message.body for said in update.comments.values() if said.role is AuthorRole.MAINTAINER]
+    stated = [each.message.body for each in update.comments.values() if each.role is AuthorRole.MAINTAINER]
     return Setting(update.now, harness.reviews, critics, update.policy.max_retries, count_criteria(stated))
-
-
-def _calls_agent(id: str) -> bool:
-    """At a gate, a start or a resume is no reason for a turn."""
-    return comes_from_forge(id) or trigger_of(id) is Trigger.MERGE

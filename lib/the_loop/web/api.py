@@ -36,7 +36,7 @@ from the_loop.text.redact import Redactor
 from the_loop.text.sanitize_incoming import printable
 from the_loop.web import schemas
 from the_loop.web.edit_scope import edit_scope
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.load_graph import graph_of
 
 PREFIX = "/api/v1"
 OUTPUT_BYTES, OUTPUT_CHARACTERS = 2**19, 20_000

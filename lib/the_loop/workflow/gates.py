@@ -15,7 +15,7 @@ Read = Callable[[str], str | None]
 
 
 class Problem(JsonStruct, frozen=True):
-    summary: str  # fit for the record
+    summary: str  # short enough for the record
     output: str = ""
 
     @property
@@ -24,14 +24,16 @@ class Problem(JsonStruct, frozen=True):
 
 
 class Evidence(Protocol):
-    findings: Sequence[str] | None  # from the agent's last message
+    """One commit."""
+
+    @property
+    def files(self) -> str:
+        """A digest of its files."""
 
     def read(self, name: str) -> str | None: ...
 
     def has_changes(self) -> bool:
-        """Beyond the spec folder."""
-
-    def run_checks(self) -> Problem | None: ...
+        """Outside the spec folder."""
 
 
 def artifacts_of(graph: Graph, name: str, skipped: Collection[str]) -> list[Mapping[str, Sequence[str]]]:
@@ -42,9 +44,12 @@ def artifacts_of(graph: Graph, name: str, skipped: Collection[str]) -> list[Mapp
     ]
 
 
-def artifacts_digest(graph: Graph, name: str, skipped: Collection[str], read: Read) -> str:
+def shown_digest(graph: Graph, name: str, skipped: Collection[str], evidence: Evidence) -> str:
+    """Of what a person approves at the node: the artifacts that it names, or else all files."""
+    if not graph.nodes[name].approves:
+        return evidence.files
     files = (file for choices in artifacts_of(graph, name, skipped) for file in choices)
-    return digest("\0".join(unticked(read(file) or "") for file in files))
+    return digest("\0".join(unticked(evidence.read(file) or "") for file in files))
 
 
 def _artifact_faults(choices: Mapping[str, Sequence[str]], read: Read) -> Iterator[str]:
@@ -92,13 +97,24 @@ def document_faults(graph: Graph, position: Position, read: Read) -> list[str]:
     return faults
 
 
-def judge(graph: Graph, position: Position, evidence: Evidence) -> Problem | None:
+def gate_problem(
+    graph: Graph, position: Position, evidence: Evidence, findings: Sequence[str] | None
+) -> Problem | None:
+    """The node's whole gate but for the checks. `findings` are from the agent's last message."""
     hooks = graph.nodes[position.node].exit
     faults = document_faults(graph, position, evidence.read)
     if "changes" in hooks and not evidence.has_changes():
         faults.append("nothing has changed outside the spec folder")
-    if "findings" in hooks and evidence.findings is None:
+    if "findings" in hooks and findings is None:
         faults.append("the last message has no <findings> block")
-    if faults:
-        return Problem("; ".join(faults))
-    return evidence.run_checks() if "checks" in hooks else None
+    return Problem("; ".join(faults)) if faults else None
+
+
+def checks_caveat(commands: Sequence[str], changed_files: Sequence[str]) -> str | None:
+    """Why passing checks may prove less than they seem to."""
+    if not commands:
+        return "The repository names no check commands, so none ran."
+    words = {word.removeprefix("./") for command in commands for word in command.split()}
+    words |= {"Makefile"} if "make" in words else set()
+    edited = ", ".join(name for name in changed_files if name in words)
+    return f"The change edits a file that a check names: {edited}" if edited else None

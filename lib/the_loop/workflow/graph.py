@@ -1,19 +1,11 @@
-"""A workflow as data: its nodes and edges, loaded and checked."""
+"""A workflow as data: its nodes and edges, and what makes it valid."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from the_loop.base.errors import InputError
 from the_loop.base.structs import JsonStruct
-from the_loop.config.settings import Config
-from the_loop.config.validation import validate
-from the_loop.config.yaml_file import read_yaml
 from the_loop.model.workflow_position import Position
-from the_loop.text.keywords import Command
-
-SHIPPED = Path(__file__).with_name("graphs")
 
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9-]{0,43}$")]
 FileName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
@@ -54,23 +46,8 @@ class Graph(JsonStruct, frozen=True):
         return {position.node, position.back_to or position.node} <= self.nodes.keys()
 
 
-def graph_of(config: Config | None, mode: Command) -> Graph:
-    if mode is Command.CONTRIBUTE:
-        return load_graph(SHIPPED / "contribute.yaml")
-    return load_graph(Path(config.graph.file) if config and config.graph.file else SHIPPED / "full.yaml")
-
-
-def load_graph(path: Path) -> Graph:
-    try:
-        graph = validate(read_yaml(path), Graph, str(path))
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the graph ({error.strerror}). Check graph.file.") from None
-    if fault := _fault(graph):
-        raise InputError(f"{path}: {fault}")
-    return graph
-
-
-def _fault(graph: Graph) -> str | None:
+def graph_fault(graph: Graph) -> str | None:
+    """The first reason why the graph cannot be run."""
     nodes = graph.nodes
     for name, node in nodes.items():
         for target in filter(None, (node.edges.passed, node.edges.changed, *node.approves)):

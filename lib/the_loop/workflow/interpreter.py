@@ -1,6 +1,6 @@
 """The interpreter: from a position and what happened, to the next position. It is pure."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -12,11 +12,11 @@ from the_loop.text.sanitize_incoming import digest
 from the_loop.workflow.gates import Problem
 from the_loop.workflow.graph import Graph, Node
 
-_LONGEST_FACT = 1500
+_LONGEST_LOG_ENTRY = 1500
 
 
 class Setting(JsonStruct, frozen=True):
-    """What the walk goes by, beyond the graph."""
+    """What the interpreter needs besides the graph."""
 
     now: datetime
     reviews: Reviews = Reviews()
@@ -33,8 +33,8 @@ class Interpreter:
     def __init__(self, graph: Graph, position: Position, setting: Setting) -> None:
         self.graph, self.position, self._setting = graph, position, setting
         self.entered = False  # a node was entered, so its entry hooks are due
-        self.asks = False  # a person is to be asked, or asked afresh
-        self.why = ""  # a person is asked, where that is not plain
+        self.asks = False  # a person is to be asked, or asked again
+        self.why = ""  # the reason to give them, if it is not obvious
 
     @property
     def node(self) -> Node:
@@ -42,9 +42,29 @@ class Interpreter:
 
     def note(self, kind: WorkflowLogKind, text: str) -> None:
         entry = WorkflowLogEntry(
-            self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_FACT]
+            self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_LOG_ENTRY]
         )
         self.position = replace(self.position, log=(*self.position.log, entry))
+
+    def note_once(self, kind: WorkflowLogKind, text: str) -> None:
+        if all(entry.text != text for entry in self.position.log):
+            self.note(kind, text)
+
+    def record_checks(self, sha: str, files: str, commands: Sequence[str], problem: Problem | None) -> None:
+        """`files` is a digest of the commit's, so that the checks need not run on them again."""
+        if problem:
+            self.note("checks", f"FAILED at {sha[:12]}: {problem.summary}")
+        else:
+            self.note("checks", f"passed at {sha[:12]}: {'; '.join(commands)}")
+            self.position = replace(self.position, checked=files)
+
+    def park(self, input_ids: Iterable[str]) -> None:
+        self.position = replace(self.position, parked=tuple(input_ids))
+
+    def restart(self) -> None:
+        """Enter the first node. Only the log is kept."""
+        self.position = replace(unplaced(self.graph), log=self.position.log)
+        self.enter(self.graph.start)
 
     def enter(self, name: str) -> None:
         """Go to the node, or past it if there is nothing to do there."""
@@ -71,10 +91,8 @@ class Interpreter:
         return None
 
     def _place(self, name: str) -> None:
-        self.position = replace(
-            self.position, node=name, status="working", failures=0, rounds=0, findings=(), critic=None
-        )
-        self.position = replace(self.position, request=None, ends_at=None)
+        fresh = replace(self.position, failures=0, rounds=0, findings=(), critic=None, request=None)
+        self.position = replace(fresh, node=name, status="working", ends_at=None)
 
     def _follow(self) -> None:
         assert self.node.edges.passed, "a graph is refused at load if it has a dead end"
@@ -137,6 +155,14 @@ class Interpreter:
         """What was shown has changed before the approval came."""
         self.note("deviation", "An approval came for work that has changed since, and did not count.")
         self.asks, self.why = True, "That approval did not count: the work has changed since it was shown."
+
+    def lapse_changed(self, digest_of: Callable[[str], str]) -> None:
+        """`digest_of` gives, for a gate, the digest of what it shows now."""
+        approved = self.position.approvals
+        if gates := [
+            gate for gate in self.graph.nodes if gate in approved and digest_of(gate) != approved[gate]
+        ]:
+            self.lapse(gates)
 
     def lapse(self, gates: Sequence[str]) -> None:
         """What these gates approved has changed. The item goes back to the first."""

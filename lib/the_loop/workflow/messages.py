@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from the_loop.model.record import PullLink, Record
 from the_loop.model.workflow_position import Position, WorkflowLogEntry, WorkflowLogKind
 from the_loop.text.sanitize_outgoing import block, code
+from the_loop.workflow.gates import artifacts_of
 from the_loop.workflow.graph import Graph
 from the_loop.workflow.interpreter import Interpreter
 
 LOG_FILE = "execution-log.md"
-Word = Callable[[str], str]
+FillIn = Callable[[str], str]
 """Fills in the keywords, as `Policy.fill_in` does."""
 
 
-def _checklist(graph: Graph, word: Word, clicks_count: bool) -> str:
+def _checklist(graph: Graph, fill_in: FillIn, clicks_count: bool) -> str:
     lines = []
     for name, node in graph.nodes.items():
         if node.summary or node.optional:
@@ -23,11 +24,11 @@ def _checklist(graph: Graph, word: Word, clicks_count: bool) -> str:
     if not clicks_count:
         example = next((name for name, node in graph.nodes.items() if node.optional), "NAME")
         how = f"Comment {{execute}}, with a line such as `- [ ] {example}` under it for each to leave out."
-    return "\n".join([f"**Which phases does this need?** {word(how)}", "", *lines])
+    return "\n".join([f"**Which phases does this need?** {fill_in(how)}", "", *lines])
 
 
-def doubt_checklist(word: Word) -> str:
-    return word(
+def doubt_checklist(fill_in: FillIn) -> str:
+    return fill_in(
         "Someone who is not authorized may have edited the checklist, so it does not count. Say {execute} "
         "with a line such as `- [ ] design` for each phase to leave out, or `- [x] design` to keep them all."
     )
@@ -40,11 +41,26 @@ def choice(graph: Graph, position: Position, actor: str) -> str:
     return f"The phases, as {actor} chose them: {' → '.join(route)}"
 
 
+def files_to_read(graph: Graph, position: Position) -> list[str]:
+    """The node's artifacts. At a gate for the whole change, all of them and the execution log."""
+    node = graph.nodes[position.node]
+    is_whole = node.actor == "human" and not node.approves
+    names = graph.nodes if is_whole else [position.node]
+    files = [file for name in names for each in artifacts_of(graph, name, position.skipped) for file in each]
+    return list(dict.fromkeys(files + [LOG_FILE] * is_whole))
+
+
 def request(
-    interpreter: Interpreter, links: Sequence[str], output: str, word: Word, known: int, *, clicks_count: bool
+    interpreter: Interpreter,
+    links: Sequence[str],
+    output: str,
+    fill_in: FillIn,
+    known: int,
+    *,
+    clicks_count: bool,
 ) -> str:
-    """What a person is asked, at a gate or on an escalation. `known` facts were in an earlier briefing."""
-    position, entry = interpreter.position, interpreter.node.entry
+    """What a person is asked, at a gate or on an escalation. `known` log entries were shown before."""
+    position, hooks = interpreter.position, interpreter.node.entry
     as_of = f"as of {position.request.commit[:12]}" if position.request else ""
     feedback = "Any other comment goes to the agent as feedback."
     if position.status == "escalated":
@@ -54,26 +70,28 @@ def request(
             output and block(output[-3000:]),
             _bullets(links),
         ]
-        parts.append(word(f"Comment to guide the agent, or say {{execute}} {go_on}."))
-    elif "checklist" in entry:
-        parts = [_checklist(interpreter.graph, word, clicks_count)]
-    elif "goal" in entry:
+        parts.append(fill_in(f"Comment to guide the agent, or say {{execute}} {go_on}."))
+    elif "checklist" in hooks:
+        parts = [_checklist(interpreter.graph, fill_in, clicks_count)]
+    elif "goal" in hooks:
         example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
         parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
-    elif "briefing" in entry and known:
+    elif "briefing" in hooks and known:
         news = (
             f"{entry.kind}: {_line(entry)}"
             for entry in position.log[known:]
             if entry.kind in ("checks", "approved")
         )
         parts = [f"**Ready for review again**, {as_of}. {interpreter.why}".strip(), _bullets(news)]
-    elif "briefing" in entry:
+    elif "briefing" in hooks:
         parts = [f"**Ready for review**, {as_of}. {interpreter.why}".strip(), _briefing(position, links)]
-        parts.append(word(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
+        parts.append(fill_in(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
     else:
         parts = [f"**Ready for your approval**, {as_of}. {interpreter.why}".strip(), _bullets(links)]
         parts.append(
-            word(f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}")
+            fill_in(
+                f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}"
+            )
         )
     return "\n\n".join(filter(None, parts))
 
@@ -86,10 +104,10 @@ def see_pull(link: PullLink | None) -> str:
 
 def _briefing(position: Position, links: Sequence[str]) -> str:
     def listed(kind: WorkflowLogKind, last: int = 20, none: str = "none") -> str:
-        facts = [entry for entry in position.log if entry.kind == kind][-last:]
-        if last == 1 or not facts:
-            return f" {_line(facts[0]) if facts else none}"
-        return "".join(dict.fromkeys(f"\n  - {entry.node}: {_line(entry)}" for entry in facts))
+        entries = [entry for entry in position.log if entry.kind == kind][-last:]
+        if last == 1 or not entries:
+            return f" {_line(entries[0]) if entries else none}"
+        return "".join(dict.fromkeys(f"\n  - {entry.node}: {_line(entry)}" for entry in entries))
 
     rows = {
         "Checks": listed("checks", 1, "none ran"),

@@ -31,7 +31,7 @@ from the_loop.state.files import make_folder
 from the_loop.state.paths import SCRATCH
 from the_loop.text.keywords import Command
 from the_loop.turns.trial_turn import trial_problem
-from the_loop.workflow.graph import graph_of
+from the_loop.workflow.load_graph import graph_of
 
 _RIGHTS = "The token must be allowed to write code, issues and pull requests."
 
