@@ -10,7 +10,7 @@ from tests.support.loop import replies
 
 @pytest.fixture
 def pull(loop, repo, issue):
-    issue.comment("the-loop do\n$ touch work; git add work; git commit -qm 'Add work'; echo Done.")
+    issue.comment("the-loop do\n$ echo line > work; git add work; git commit -qm 'Add work'; echo Done.")
     loop.quiesce()
     return repo.pulls[0]
 
@@ -115,3 +115,12 @@ def test_a_listing_holds_the_long_texts_of_collaborators_but_not_of_outsiders(lo
     assert long_text("carol") in events
     assert '"mallory"' in events
     assert long_text("mallory") not in events
+
+
+def test_a_reading_of_reviews_holds_the_long_texts_of_maintainers_but_not_of_outsiders(loop, pull):
+    for author in ("alice", "mallory"):
+        pull.review(long_text(author), author, notes=[("work", 1, long_text(f"{author}-note"))])
+    events = loop.run("fetch-events").stdout
+    assert long_text("alice") in events and long_text("alice-note") in events
+    assert "<mallory>" in events and "<mallory-note>" in events
+    assert "</mallory" not in events

@@ -54,6 +54,21 @@ def test_when_the_config_follows_a_rename_the_item_goes_on(loop, hub, repo, work
     loop.run("validate-state")
 
 
+def test_a_repository_that_takes_the_old_name_gets_none_of_the_old_ones_work(loop, hub, repo, worked):
+    repo.rename("octo/archive")
+    newcomer = hub.add_repo("octo/repo")
+    same_number = newcomer.open_issue("Something else")
+    same_number.comment(commit("b"))
+    for _ in range(2):
+        assert "has passed to another repository" in loop.poll(code=1)["errors"][0]
+    loop.configure(repositories=["octo/repo", "octo/archive"])
+    worked.comment("$ echo Still here.")
+    loop.poll(code=1)
+    loop.quiesce()
+    assert replies(worked) == ["Added a.", "Answered.", "Still here."]
+    assert (list(newcomer.branches), len(same_number.comments), len(loop.turns())) == (["main"], 1, 3)
+
+
 def test_a_rename_carries_unpushed_work_and_unsent_writes(loop, hub, repo, worked):
     (loop.checkout(worked) / "draft").write_text("Unpushed.")
     fault = hub.fail("POST", r"/issues/1/comments", status=503, times=None)

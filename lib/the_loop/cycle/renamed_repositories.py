@@ -30,7 +30,7 @@ def identify(config: Config, forge: CodeHost, project: ProjectRef) -> int | None
             known.add(ref.path)
     for other in sorted(known - {repo}):
         if _id_of(config, forge, other) == id:
-            if other in config.repositories:
+            if other in config.repositories and forge.repository(other).id == id:
                 raise LoopError(f"it is watched already as {other}; keep just one of the two in repositories")
             raise Renamed(other)
     return id

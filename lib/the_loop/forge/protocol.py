@@ -12,6 +12,7 @@ from the_loop.model.refs import ChangeRef, Ref
 Credentials = Callable[[], str]
 """Gives the token. It is asked on each request, so a token may be replaced while a process runs."""
 
+SHORT_TEXT = 2000  # characters; kept whether it is needed or not
 NeedsText = Callable[[Message], bool]
 Collect = Callable[[Iterable[Message]], list[Message]]
 
@@ -160,8 +161,13 @@ class CodeHost(Tracker, Protocol):
     def protection(self, repo: str, branch: str) -> Protection:
         """The rules that apply to the branch, or would if it were made."""
 
-    def reviews(self, ref: ChangeRef, tag: str = "") -> tuple[list[Message] | None, str]:
-        """Submitted reviews, oldest first. Pending ones, and their notes, are left out."""
+    def reviews(
+        self, ref: ChangeRef, tag: str = "", needs_text: NeedsText | None = None
+    ) -> tuple[list[Message] | None, str]:
+        """Submitted reviews, oldest first. Pending ones, and their notes, are left out.
+
+        `needs_text` is shown a review without its notes. If it says no, their texts may be cut to SHORT_TEXT.
+        """
 
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]: ...
 

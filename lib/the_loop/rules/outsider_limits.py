@@ -69,3 +69,8 @@ class Outsiders:
         return author not in self._speakers and not (
             is_own(message) and author == self._whoami(message).lower()
         )
+
+    def is_by_insider(self, message: Message) -> bool:
+        """By its author alone, for when its text is not all there yet."""
+        author = message.author.lower()
+        return author in self._speakers or author == self._whoami(message).lower()

@@ -151,7 +151,7 @@ class ItemReader:
             elif number != self.ref.key:
                 items.pop(number, None)
             reviews, tag = self._clients.code.reviews(
-                self._repo.change(number), self._clock(number).reviews_tag
+                self._repo.change(number), self._clock(number).reviews_tag, self._outsiders.is_by_insider
             )
             self._update_clock(number, reviews_tag=tag)
             messages += reviews or ()

@@ -13,11 +13,12 @@ from the_loop.cycle.fetch.poll_state import PollStateStore
 from the_loop.cycle.fetch.read_item import ItemChanges, Priority
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.forge.connect import Clients
-from the_loop.forge.protocol import Tracker
+from the_loop.forge.identity import same_repository
+from the_loop.forge.protocol import SHORT_TEXT, Tracker
 from the_loop.model.events import Cursor, CursorUpdate
 from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import Record
-from the_loop.model.refs import ProjectRef, Ref
+from the_loop.model.refs import ProjectRef, Ref, RepoRef
 from the_loop.rules.trust import in_description, is_command
 from the_loop.state.items import owner_of, read_record
 from the_loop.state.path_kind import Unreadable
@@ -29,7 +30,6 @@ T = TypeVar("T")
 # Checks and same-second reviews move nothing that the lists show, so a pull request is asked about directly.
 ACTIVE_FOR = timedelta(minutes=5)
 LONGEST_CHECK = timedelta(hours=6)
-SHORT_COMMENT = 2000  # characters; not worth opening a record for
 
 
 def read_cursor(config: Config, project: ProjectRef) -> Cursor | None:
@@ -49,6 +49,8 @@ class ProjectScan:
         self._id = old.repository_id if old else identify(config, clients.code, project)
         tracker = clients.tracker(project)
         self._scan = tracker.scan(project.path, old.scan if old else {}, partial(self._needs_text, tracker))
+        if old and isinstance(project, RepoRef) and (self._scan.items or self._scan.comments):
+            self._id = same_repository(clients.code, config.root, project).id
         self.now = self._scan.now
         self.backlog = self._by_ref(dict.fromkeys(old.backlog if old else ()))
         self.carried_over = frozenset(self.backlog)
@@ -70,7 +72,7 @@ class ProjectScan:
 
     def _needs_text(self, tracker: Tracker, comment: Message) -> bool:
         """An outsider's is needed only for a start, which reads the thread afresh."""
-        if len(comment.body) <= SHORT_COMMENT:
+        if len(comment.body) <= SHORT_TEXT:  # not worth opening a record for
             return True
         from the_loop.rules.outsider_limits import Outsiders
 

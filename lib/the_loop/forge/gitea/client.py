@@ -150,7 +150,9 @@ class Gitea(Rest):
     def unnamed_editors(self, repo: str) -> list[str]:
         return self._writers(repo)
 
-    def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
+    def reviews(
+        self, ref: Ref, tag: str = "", needs_text: NeedsText | None = None
+    ) -> tuple[list[Message] | None, str]:
         # A reply that takes the place of a deleted one leaves the reviews' counts alone, but not this time.
         changed_at = self._issue(ref).updated_at
         reviews = [review for review in self._reviews(ref) if review.state in VERDICTS]

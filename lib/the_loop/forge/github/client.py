@@ -1,7 +1,6 @@
 """The CodeHost protocol on GitHub's API."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -13,7 +12,8 @@ from msgspec.structs import replace
 from the_loop.base.structs import Json
 from the_loop.forge.github import graphql, payloads
 from the_loop.forge.github.checks import Checks
-from the_loop.forge.github.lists import PAGE, last_closure, read_since, read_tagged, unchanged
+from the_loop.forge.github.lists import PAGE, last_closure, read_since
+from the_loop.forge.github.reviews import read_reviews
 from the_loop.forge.github.scan import scan
 from the_loop.forge.github_like.payloads import Access, Texts
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
@@ -28,7 +28,6 @@ from the_loop.model.forge_objects import (
     Pull,
     PullText,
     Repository,
-    ReviewComment,
 )
 from the_loop.model.refs import REPOSITORY_PATTERN, Ref, RepoRef
 
@@ -124,18 +123,10 @@ class GitHub(Rest):
 
         return graphql.with_editors(self, messages, exists)
 
-    def reviews(self, ref: Ref, tag: str = "") -> tuple[list[Message] | None, str]:
-        paths = f"{pull_path(ref)}/reviews", f"{pull_path(ref)}/comments"
-        if unchanged(self, tag, *paths):
-            return None, tag
-        # In this order, so that a review which is submitted meanwhile cannot come without its notes.
-        reviews, first = read_tagged(self, paths[0], lambda a: a.json(list[payloads.Review]))
-        inline, second = read_tagged(self, paths[1], lambda a: a.json(list[payloads.InlineComment]))
-        notes: dict[int | None, list[ReviewComment]] = defaultdict(list)
-        for comment in inline:
-            notes[comment.pull_request_review_id].append(comment.note())
-        submitted = filter(None, (review.message(ref.number, notes[review.id]) for review in reviews))
-        return sorted(submitted, key=lambda review: review.created_at), f"{first}\t{second}"
+    def reviews(
+        self, ref: Ref, tag: str = "", needs_text: NeedsText | None = None
+    ) -> tuple[list[Message] | None, str]:
+        return read_reviews(self, ref, tag, needs_text)
 
     def checks(self, repo: str, sha: str, tag: str = "") -> tuple[list[Check] | None, str]:
         return Checks(self, repo, sha).read(tag)
