@@ -8,7 +8,7 @@ from msgspec import Meta
 from the_loop.base.errors import InputError
 from the_loop.base.structs import JsonStruct, OutputStruct
 from the_loop.config.settings import Config
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
@@ -51,9 +51,10 @@ def _ids(config: Config, update: ItemUpdate, asked: Ref, names: list[str]) -> li
     known |= {name: name for name in names if update.knows(name) or name in update.attempts}
     if not known.keys() >= set(names):
         # Not polled yet, or a typo, which must not pass for done.
-        forge = connect(config)
-        for on in {asked.number, *(link.number for link in update.record.pull_requests)}:
-            known |= index(forge.comments(asked.sibling(on)))
+        clients = Clients(config)
+        pulls = (config.thread_of(update.ref, link.number) for link in update.record.pull_requests)
+        for thread in {asked, *pulls}:
+            known |= index(clients.tracker(thread).comments(thread))
     if missing := [name for name in names if name not in known]:
         raise InputError(f"{asked} has no comment {missing[0]}; give its node id, or the number in its URL")
     return [known[name] for name in names]

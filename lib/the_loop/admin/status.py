@@ -15,7 +15,7 @@ from the_loop.model.refs import Ref
 from the_loop.rules.instance_scope import Mode
 from the_loop.state import log_search
 from the_loop.state.files import is_locked, now
-from the_loop.state.items import load_item, owner_of
+from the_loop.state.items import is_stored, load_item, owner_of
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CLOCKS, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
 from the_loop.state.sessions import cycle_lock
@@ -102,7 +102,7 @@ def explain(config: Config, ref: Ref) -> Explanation:
     return Explanation(
         item=row,
         error=row.waiting_detail or last_error(update.record, events),
-        watched=update.item is not None or RECORD.path(root, ref.slug).exists(),
+        watched=is_stored(root, ref),
         last_cycle_at=status.last_cycle_at if status else None,
         comments=tuple(fates(update, events)[-RECENT:]),
         events=tuple(each for each in events if each.level != "debug")[-RECENT:],

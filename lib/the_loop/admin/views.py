@@ -56,7 +56,7 @@ def _reader(config: Config) -> Callable[[Ref], ClockedRecord | None]:
 
 
 def _in_order(refs: Iterable[Ref]) -> tuple[Ref, ...]:
-    return tuple(sorted(refs, key=lambda ref: (ref.repo, ref.number)))
+    return tuple(sorted(refs, key=lambda ref: (ref.path, ref.number)))
 
 
 def clocked_record(config: Config, ref: Ref) -> ClockedRecord | None:

@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> int:
         ref, errors = _steer(config, ref, Command(arguments.action), getattr(arguments, "budget", None))
     record = clocked_record(config, ref)
     if record is None:
-        raise LoopError(f"{ref} has no record here; `the-loop sessions start {ref.number}` starts it")
+        raise LoopError(f"{ref} has no record here; `the-loop sessions start {ref.key}` starts it")
     emit(record) if wants_json(arguments) else print_table(("item", ref), _facts(config, record))
     return warn(errors)
 

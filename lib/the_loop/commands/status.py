@@ -76,7 +76,7 @@ def _print_overview(config: Config, report: Overview, rows: tuple[Row, ...]) -> 
 
 
 def _short(config: Config, row: Row) -> str:
-    return f"{row.ref.repo if len(config.repositories) > 1 else ''}#{row.ref.number}"
+    return row.ref.partition(":")[2] if len(config.repositories) > 1 else row.ref.short
 
 
 def _cells(config: Config, row: Row) -> tuple[object, ...]:

@@ -91,7 +91,7 @@ def _reconcile(config: Config, ref: Ref) -> None:
     with change(config, ref) as update:
         take_over(update)
         record, session = update.record, read_session(root, ref)
-        index_pulls(root, record)
+        index_pulls(config, record)
         # A change of our own leaves a note, which stays until the session has caught up.
         carried = not (WAKE.path(root, ref.slug).exists() or (session and session.turns == record.turns))
         unread = update.ticket is None or any(map(update.lacks_text, update.pending))

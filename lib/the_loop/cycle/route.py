@@ -21,10 +21,10 @@ from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.route_events import route
 from the_loop.state import log
 from the_loop.state.files import now
-from the_loop.state.items import ask_reread, change, load_item
+from the_loop.state.items import ask_reread, change, is_stored, load_item
 from the_loop.state.login_pins import vet_authors
 from the_loop.state.path_kind import Unreadable
-from the_loop.state.paths import CURSOR, RECORD, REREAD, SESSION, THREAD
+from the_loop.state.paths import CURSOR, REREAD, SESSION
 
 BATCH = 10_000
 """Events are gathered by item, so that a record is written once; past this many, they are routed."""
@@ -106,7 +106,7 @@ class Router:
             take_transfer(config, update, events)
             return route(update, events, self._first_polled_at(ref.project), has_session=has_session)
 
-        if not (THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()):
+        if not is_stored(root, ref):
             # Most of a repository's traffic is for items that are not watched: they get not even a lock file.
             trial = ItemUpdate(Record(ref), Thread(), policy_of(config), now())
             if not fold(trial):

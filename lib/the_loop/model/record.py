@@ -129,6 +129,7 @@ class Record(JsonStruct, frozen=True):
     claim: Claim | None = None
     notice: Notice | None = None
     ended: Ended | None = None
+    repo: str | None = None  # where its code is, unless that is the ticket's own repository
 
     @property
     def is_running(self) -> bool:
@@ -174,6 +175,10 @@ class Record(JsonStruct, frozen=True):
     def last_pull_state(self) -> str | None:
         links = [self.open_pull] if self.open_pull else self.pull_requests
         return links[-1].state if links else None
+
+    def mention(self, link: PullLink) -> str:
+        """For a post on the ticket, where a number will do only if tickets and changes share a sequence."""
+        return f"#{link.number}" if isinstance(self.ref.key, int) else link.url
 
     @property
     def unparked(self) -> list[str]:

@@ -71,7 +71,11 @@ class Ref(str):
 
     @property
     def project(self) -> "ProjectRef":
-        return (RepoRef if "/" in self else ProjectRef)(self.system, self.path)
+        return (RepoRef if self.is_on_code_host else ProjectRef)(self.system, self.path)
+
+    @property
+    def is_on_code_host(self) -> bool:
+        return "/" in self
 
     @property
     def number(self) -> int:
@@ -85,12 +89,12 @@ class Ref(str):
     @property
     def short(self) -> str:
         """As people write it within its project: `#15`, `!7`, `PROJ-12`."""
-        return self.partition(":")[2].removeprefix(self.path if "/" in self else "")
+        return self.partition(":")[2].removeprefix(self.path if self.is_on_code_host else "")
 
     @property
     def stem(self) -> str:
         """For the names of its branch and its folder: `issue-15`, `PROJ-12`."""
-        return f"issue-{self.number}" if "/" in self else self.short
+        return f"issue-{self.number}" if self.is_on_code_host else self.short
 
     @property
     def slug(self) -> str:

@@ -158,7 +158,7 @@ def budget_used(record: Record, policy: Policy) -> str:
 
 def status_comment(record: Record, policy: Policy, item: Item | None) -> str:
     stands = standing(record, policy, item)
-    facts = [f"Pull request #{link.number} ({link.state})" for link in record.pull_requests[-1:]]
+    facts = [f"Pull request {record.mention(link)} ({link.state})" for link in record.pull_requests[-1:]]
     if record.turns:
         facts.append(f"{record.turns} turn{'s' * (record.turns > 1)}")
     if tokens := record.usage.input_tokens + record.usage.output_tokens:

@@ -26,13 +26,26 @@ def note_item(update: ItemUpdate, event: ItemEvent) -> None:
 
 
 def note_pull(update: ItemUpdate, pull: Item) -> None:
-    """A pull request that delivers the item ends only itself; the forge closes the issue if it should."""
     if not update.is_mine or pull.pull is None:
         return
     link = PullLink(pull.number, pull.url, "open", base=pull.pull.base, branch=pull.pull.branch)
     if pull.is_closed:
         link = replace(link, state="merged" if pull.pull.merged else "closed", last_sha=pull.pull.sha)
+    was_open = update.record.open_pull
     bind(update, link)
+    if (
+        was_open
+        and was_open.number == link.number
+        and link.state == "merged"
+        and _merge_ends(update, was_open)
+    ):
+        _end(update, Ended("merged", pull.closed_at or update.now))
+
+
+def _merge_ends(update: ItemUpdate, link: PullLink) -> bool:
+    """A code host closes its own issue, and that ends the item. It cannot close a ticket elsewhere."""
+    closes = link.described.closes if link.described else update.record.run.closes
+    return closes and not (update.ref.is_on_code_host or update.record.ended)
 
 
 def note_pull_gone(update: ItemUpdate, number: int) -> None:
@@ -97,9 +110,13 @@ def close(update: ItemUpdate, *, before: datetime | None = None, gone: datetime 
         return
     ended = Ended("gone", gone) if gone else _closure(update, control.requested_at, before)
     if ended:
-        update.record = replace(update.record, ended=ended, notice=None)
-        update.settle_pending(Outcome.AWAITING_START)
-        update.log(Log.ITEM_ENDED, reason=ended.reason)
+        _end(update, ended)
+
+
+def _end(update: ItemUpdate, ended: Ended) -> None:
+    update.record = replace(update.record, ended=ended, notice=None)
+    update.settle_pending(Outcome.AWAITING_START)
+    update.log(Log.ITEM_ENDED, reason=ended.reason)
 
 
 def _closure(update: ItemUpdate, commanded_at: datetime, before: datetime | None) -> Ended | None:

@@ -30,13 +30,13 @@ from the_loop.rules.stop_commands import STOP_COMMANDS
 from the_loop.rules.trust import (
     edited_by_outsider,
     in_description,
-    is_command,
     is_own,
     is_status,
     parts_of,
     remember,
     role_of,
 )
+from the_loop.rules.watched_items import is_watched
 from the_loop.text.command_parser import ParsedComment
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_incoming import digest
@@ -56,9 +56,10 @@ def route(
     own = [event for event in items if event.item.key == update.ref.key]
     gone = next((event.at for event in events if isinstance(event, GoneEvent)), None)
 
-    armed = any(update.policy.is_armed(each.item) or in_description(each.item, update.policy) for each in own)
-    commanded = (is_command(message, update.policy) for message in messages)
-    if first_sight and not (own and (armed or update.record != Record(update.ref) or any(commanded))):
+    is_stored = update.record != Record(update.ref)
+    if first_sight and not any(
+        is_watched(update.policy, each.item, messages, is_stored=is_stored) for each in own
+    ):
         close(update, gone=gone)
         _pass_over(update, messages)
         return False

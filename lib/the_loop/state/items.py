@@ -37,6 +37,10 @@ def read_record(root: Path, ref: Ref) -> Record | None:
     return record
 
 
+def is_stored(root: Path, ref: Ref) -> bool:
+    return THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()
+
+
 def forge_now(root: Path) -> datetime:
     """By the forge's clock, for times that are compared with its comments'. In doubt, a second early."""
     ahead = (RATE_LIMIT.read(root) or RateLimit()).forge_ahead
@@ -47,6 +51,10 @@ def load_item(config: Config, ref: Ref) -> ItemUpdate:
     """A ledger that is never committed."""
     # The record first: the thread is written ahead of it, so this way round no text is missing.
     record = read_record(config.root, ref) or Record(ref)
+    if record.repo and config.owns(ref) and record.repo != (mapped := config.repo_of(ref).path):
+        # Its pull requests' numbers would stand for other people's.
+        cause = f"its work is in {record.repo}, not {mapped}. Map {ref.path} back, or delete this file"
+        raise Unreadable(RECORD.path(config.root, ref.slug), cause)
     return ItemUpdate(record, THREAD.read(config.root, ref.slug) or Thread(), policy_of(config), now())
 
 
@@ -80,8 +88,10 @@ def change(config: Config, ref: Ref) -> Iterator[ItemUpdate]:
         elif record != old and (record.pending or record.held or record.unpushed or record.ended):
             wake(root, ref)
         if record != old:
-            index_pulls(root, record)
-            RECORD.write(root, replace(record, url=thread.item.url if thread.item else record.url), ref.slug)
+            index_pulls(config, record)
+            url = thread.item.url if thread.item else record.url
+            repo = None if ref.is_on_code_host else config.repo_of(ref).path
+            RECORD.write(root, replace(record, url=url, repo=repo), ref.slug)
         log.append(root, update.decisions)
 
 
@@ -98,9 +108,10 @@ def wake(root: Path, ref: Ref) -> None:
         WAKE.write(root, DispatchNote(now()), ref.slug)
 
 
-def index_pulls(root: Path, record: Record) -> None:
+def index_pulls(config: Config, record: Record) -> None:
+    root = config.root
     for link in record.pull_requests:
-        slug = record.ref.sibling(link.number).slug
+        slug = config.repo_of(record.ref).change(link.number).slug
         if not BINDING.path(root, slug).exists():
             # What was said on the pull request until now was taken for a stranger's.
             ask_reread(root, record.ref)

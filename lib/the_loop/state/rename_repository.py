@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from the_loop.base.errors import LoopError
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
-from the_loop.model.refs import Ref, repository_slug
+from the_loop.model.refs import Ref, RepoRef
 from the_loop.model.session import Session
 from the_loop.model.usage import Usage
 from the_loop.state.files import lock, sync_folder
@@ -17,7 +17,7 @@ from the_loop.state.path_kind import JsonStatePath, StatePath, Unreadable
 from the_loop.state.paths import CACHE, CLOCKS, CURSOR, DECLARATION, LOCK, OUTBOX, RECORD
 
 # An item's slug, and what may follow it in a key: an outbox file's digest, or the kind of a lock.
-_ITEM = r"-[0-9]+(\.\w+|~)?"
+_ITEM = r"-c?[0-9]+(\.\w+|~)?"
 _PATIENCE = 5  # seconds, for a turn that is ending since its repository has left the config
 
 
@@ -32,14 +32,14 @@ def is_ours_to_move(config: Config, slug: str) -> bool:
 
 def rename_repository(config: Config, old: str, new: str) -> None:
     """Call it under the cycle lock."""
-    root, forge = config.root, config.forge.kind
-    old_slug, new_slug = repository_slug(forge, old), repository_slug(forge, new)
+    root, before, after = config.root, RepoRef(config.forge.kind, old), RepoRef(config.forge.kind, new)
+    old_slug, new_slug = before.slug, after.slug
 
     def item_keys(place: StatePath) -> list[str]:
         return [key for key in place.keys(root) if re.fullmatch(re.escape(old_slug) + _ITEM, key)]
 
     def renamed(ref: Ref) -> Ref:
-        return Ref.of(forge, new, ref.number) if (ref.forge, ref.repo) == (forge, old) else ref
+        return after.item(ref.key) if ref.project == before else ref
 
     def updated(value: Any) -> Any:
         if isinstance(value, Session):  # agents and installed programs know a checkout by its path
@@ -75,6 +75,10 @@ def rename_repository(config: Config, old: str, new: str) -> None:
         for key in item_keys(place):
             if place is not RECORD or is_ours_to_move(config, key):
                 move(place, key)
+    for key in RECORD.keys(root) if config.trackers else ():
+        with suppress(Unreadable):
+            if (record := RECORD.read(root, key)) and record.repo == old and is_ours_to_move(config, key):
+                RECORD.write(root, replace(record, repo=new), key)
     if clocks := CLOCKS.read(root):
         CLOCKS.write(root, {renamed(ref): clock for ref, clock in clocks.items()})
     LOCK.remove(root, f"{old_slug}.git")

@@ -12,12 +12,12 @@ from the_loop.config.load import load_config
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.cycle.poll_once import poll_once
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 from the_loop.forge.protocol import ForgeError
 from the_loop.model.refs import Ref
+from the_loop.rules.watched_items import is_watched
 from the_loop.state.files import lock
-from the_loop.state.items import ask_reread, owner_of
-from the_loop.state.paths import RECORD, THREAD
+from the_loop.state.items import ask_reread, is_stored, owner_of
 from the_loop.state.sessions import cycle_lock
 
 # Anyone who can comment can cause a webhook, so these cycles are rate-limited by a token bucket. It refills
@@ -85,11 +85,11 @@ class WebhookTrigger:
 
 def _worth_reading(config: Config, refs: list[Ref]) -> tuple[list[Ref], int]:
     """The labelled or known items among `refs`, and how many requests it took to find them."""
-    forge, policy, root = connect(config), policy_of(config), config.root
+    clients, policy, root = Clients(config), policy_of(config), config.root
     found = []
     for ref in dict.fromkeys(owner_of(root, ref) for ref in refs):
         with suppress(ForgeError):  # the cycle reports what is wrong with the forge
-            known = THREAD.path(root, ref.slug).exists() or RECORD.path(root, ref.slug).exists()
-            if known or ((item := forge.item(ref)[0]) and policy.is_armed(item)):
+            stored = is_stored(root, ref)
+            if is_watched(policy, None if stored else clients.tracker(ref).item(ref)[0], is_stored=stored):
                 found.append(ref)
-    return found, forge.charged
+    return found, clients.charged

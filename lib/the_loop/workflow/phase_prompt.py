@@ -21,7 +21,7 @@ _CONDITIONS = {
 
 
 def spec_folder(harness: RepoConfig, ref: Ref) -> str:
-    return f"{harness.spec_dir.rstrip('/')}/issue-{ref.number}"
+    return f"{harness.spec_dir.rstrip('/')}/{ref.stem}"
 
 
 def is_planning(graph: Graph, position: Position) -> bool:
