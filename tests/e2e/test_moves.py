@@ -69,6 +69,24 @@ def test_a_repository_that_takes_the_old_name_gets_none_of_the_old_ones_work(loo
     assert (list(newcomer.branches), len(same_number.comments), len(loop.turns())) == (["main"], 1, 3)
 
 
+def test_a_turn_pushes_nothing_to_a_repository_that_took_the_name_meanwhile(loop, hub, repo, worked):
+    gate = loop.folder / "gate"
+    worked.comment(f"$ until [ -e {gate} ]; do sleep 0.1; done\n{commit('b')}")
+    loop.poll(wait=False)
+    eventually(lambda: len(loop.turns()) == 3)
+    repo.rename("octo/archive")
+    newcomer = hub.add_repo("octo/repo")
+    for title in ("As the item", "As its pull request"):
+        newcomer.open_issue(title)
+    gate.touch()
+    eventually(lambda: not loop.processes("run-turn"))
+    assert "has passed to another repository" in loop.log("turn.waiting")[-1]["detail"]
+    assert list(newcomer.branches) == ["main"]
+    loop.configure(repositories=["octo/archive"])
+    loop.quiesce()
+    assert "b" in repo.git("ls-tree", "--name-only", repo.pulls[0].branch).split()
+
+
 def test_a_rename_carries_unpushed_work_and_unsent_writes(loop, hub, repo, worked):
     (loop.checkout(worked) / "draft").write_text("Unpushed.")
     fault = hub.fail("POST", r"/issues/1/comments", status=503, times=None)

@@ -13,9 +13,11 @@ from the_loop.base.errors import LoopError
 from the_loop.config.load import load_config
 from the_loop.config.settings import Config
 from the_loop.forge.connect import Clients
+from the_loop.forge.identity import same_repository
 from the_loop.forge.protocol import ForgeError, Gone
 from the_loop.git.branch import Branch
 from the_loop.git.mirror import Offline
+from the_loop.model.forge_objects import Repository
 from the_loop.model.outcomes import Wait
 from the_loop.model.push import Push
 from the_loop.model.refs import Ref
@@ -73,7 +75,7 @@ class TurnContext:
         is_new_run = Trigger.START.among(update.unparked) and not self.session.turn
         repository = self.session.repository
         if repository is None or is_new_run or afresh:
-            repository = self.clients.code.repository(self.config.repo_of(self.ref).path)
+            repository = self._repository()
             self.save(replace(self.session, repository=repository))
         if self.session.author is None or is_new_run:
             author = self.clients.code.author(self.config.repo_of(self.ref).path)
@@ -81,10 +83,14 @@ class TurnContext:
         item = self.clients.code.item(self.ref)[0] if update.item and update.item.is_pull else None
         return Branch(self.config, update.record, repository, item.pull if item else None)
 
+    def _repository(self) -> Repository:
+        return same_repository(self.clients.code, self.config.root, self.config.repo_of(self.ref))
+
     def refresh_pull(self) -> ItemUpdate:
         """The item as it is now. During a turn, a person may merge its pull request or change its base."""
         update = load_item(self.config, self.ref)
         if link := update.record.open_pull:
+            self._repository()  # or the number may be another repository's
             with suppress(Gone):
                 if pull := self.clients.code.item(self.config.repo_of(self.ref).change(link.number))[0]:
                     with change(self.config, self.ref) as update:
