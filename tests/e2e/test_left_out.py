@@ -187,7 +187,9 @@ def test_the_unfinished_work_of_a_stopped_item_is_set_aside_and_the_agent_is_tol
     loop, repo, running, ending
 ):
     ready = loop.folder / "ready"
-    running.comment(f"$ git rm -q README.md; git commit -qm Gone; touch half {ready}; {ending}")
+    repo.commit("main", {"folder/a": "1"})
+    link = "mv folder moved; ln -s moved folder"
+    running.comment(f"$ git rm -q README.md; git commit -qm Gone; {link}; touch half {ready}; {ending}")
     loop.poll(wait=False)
     eventually(ready.exists)
     running.comment("the-loop stop")
@@ -197,7 +199,7 @@ def test_the_unfinished_work_of_a_stopped_item_is_set_aside_and_the_agent_is_tol
     assert list(repo.branches) == ["main"]
     assert "was stopped" in loop.prompts()[-1]
     assert "`set-aside/1`" in loop.prompts()[-1]
-    assert replies(running)[-1].startswith("README.md\nhalf\n")
+    assert replies(running)[-1].startswith("README.md\nfolder\nfolder\nhalf\nmoved\n")
     running.comment("Thanks.")
     loop.poll()
     assert "## The checkout has changed" not in loop.prompts()[-1]

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 from the_loop.git.mirror import Offline
-from the_loop.git.origin import transfer_error
+from the_loop.git.mirrored_repo import transfer_error
 
 
 @pytest.mark.parametrize(

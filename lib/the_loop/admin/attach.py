@@ -44,7 +44,7 @@ def attach(config: Config, ref: Ref) -> int:
             raise LoopError(f"{ref} has no conversation on this machine yet; it gets one with its first turn")
         space = workspace(config, ref, THE_LOOP_SESSION_ID=session.id)
         end_survivors(space)
-        Worktree(Checkout(config, ref)).stop_showing()
+        Worktree(Checkout(config, ref)).restore_hidden()
         return run_interactive(space, _agent(config, session.agent), session.conversation)
 
 

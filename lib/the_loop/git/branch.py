@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from the_loop.agents.known_secrets import redactor
 from the_loop.config.repo_config import HARNESS_FILE, RepoConfig
 from the_loop.config.settings import Config
-from the_loop.git.checkout import Broken, Checkout, Commits, Tips
+from the_loop.git.checkout import BrokenCheckout, Checkout, ForgeTips, LocalBranch
 from the_loop.git.ci_changes import ci_changes
-from the_loop.git.make_commits import History
-from the_loop.git.mirror import Behind, GitError, Offline, PushRefused, remote_of
+from the_loop.git.make_commits import CommitWriter
+from the_loop.git.mirror import GitError, Offline, PushRefused, StalePush, remote_of
 from the_loop.git.secret_scan import find_leaks
 from the_loop.git.submodules import new_links
 from the_loop.git.submodules_and_lfs import SubmodulesAndLfs
@@ -38,7 +38,7 @@ class Branch:
         self.checkout = Checkout(config, record.ref)
         self.worktree = Worktree(self.checkout)
         self.mirror = self.checkout.mirror
-        self.history = History(self.mirror, config.commits, self.checkout.space.env)
+        self.writer = CommitWriter(self.mirror, config.commits, self.checkout.space.env)
         self.name = pull.branch if pull else branch_of(record)
         self.is_fork = pull is not None and pull.from_fork
         # A pull request's own base wins, since a person may have changed it.
@@ -69,53 +69,53 @@ class Branch:
     def base(self) -> str:
         return self._named_base or self.harness.base or self._repository.default_branch
 
-    def fetch(self) -> Tips:
+    def fetch(self) -> ForgeTips:
         repository, named = self._repository, [self._named_base] if self._named_base else []
         needed = [self._published_ref, *(f"refs/heads/{name}" for name in named)]
         self.mirror.fetch(remote_of(self._config, repository.clone_url), repository.default_branch, needed)
         return self.tips()
 
-    def latest_tips(self) -> Tips:
-        """The last known ones will do if the git server is down, since `push` fetches again."""
+    def latest_tips(self) -> ForgeTips:
+        """Fetch. If the git server is down, the last known tips will do, since `push` fetches again."""
         try:
             return self.fetch()
         except Offline:
             return self.tips()
 
-    def tips(self) -> Tips:
+    def tips(self) -> ForgeTips:
         base, seen = f"refs/heads/{self.base}", self.checkout.last_seen_ref
         shas = self.mirror.shas(base, self._published_ref, seen)
         if base not in shas:
             raise NoBase(f"the repository has no branch {self.base} to work from; push it, or name another")
-        return Tips(shas[base], shas.get(self._published_ref), shas.get(seen))
+        return ForgeTips(shas[base], shas.get(self._published_ref), shas.get(seen))
 
-    def commits(self, tips: Tips) -> Commits:
+    def commits(self, tips: ForgeTips) -> LocalBranch:
         """Makes the checkout if there is none, and sets aside what a stopped run left unfinished."""
         try:
-            commits = self._read(tips)
-        except Broken:
-            commits = self._read(tips)
+            commits = self._read_checkout(tips)
+        except BrokenCheckout:  # it has been set aside, so this makes a new one
+            commits = self._read_checkout(tips)
         unfinished = self.checkout.state.unfinished
         if unfinished and unfinished.run != self._record.run.id:
             self._set_aside_stopped(commits, unfinished.since, tips)
-            commits = self._read(tips)
+            commits = self._read_checkout(tips)
         self.not_in_base = commits.not_in_base
         return commits
 
-    def _read(self, tips: Tips) -> Commits:
+    def _read_checkout(self, tips: ForgeTips) -> LocalBranch:
         if not self.checkout.exists:
             self.checkout.create(self.name, tips)
         self.worktree.recover()
         return self.checkout.commits(self.name, tips)
 
-    def _set_aside_stopped(self, commits: Commits, since: str, tips: Tips) -> None:
+    def _set_aside_stopped(self, commits: LocalBranch, since: str, tips: ForgeTips) -> None:
         if commits.head != since or self.left_out(commits, tips):
             self.worktree.set_aside(self.name, since, Reason.STOPPED)
         else:
             self.checkout.note(Reason.STOPPED_EARLY)
         self.worktree.finish_work()
 
-    def prepare(self, tips: Tips) -> Literal["branch", "base"] | None:
+    def prepare(self, tips: ForgeTips) -> Literal["branch", "base"] | None:
         """Bring the checkout up to date for a turn. Returns what conflicts, for the agent to merge."""
         self._submodules_and_lfs.fetch(tips)
         commits = self.commits(tips)
@@ -130,7 +130,7 @@ class Branch:
         if not self._sync(commits, tips, sign=False):
             return "branch"
         diverged = self.mirror.fork_point(tips.base, self.head) not in (tips.base, self.head)
-        return "base" if diverged and self.history.merged_tree(self.head, tips.base) is None else None
+        return "base" if diverged and self.writer.merged_tree(self.head, tips.base) is None else None
 
     def begin_work(self) -> None:
         """Until `Worktree.finish_work`, a stop sets aside whatever happens in the checkout."""
@@ -138,7 +138,7 @@ class Branch:
         if not state.unfinished:
             self.checkout.save(replace(state, unfinished=Unfinished(self._record.run.id, self.head)))
 
-    def set_up(self, tips: Tips, should_stop: Callable[[], bool]) -> None:
+    def set_up(self, tips: ForgeTips, should_stop: Callable[[], bool]) -> None:
         # It runs the checkout's code, which an agent or a stranger may have written.
         is_base = tips.published is None and self.checkout.is_untouched
         network: Network = "open" if is_base else "allowed"
@@ -155,7 +155,7 @@ class Branch:
                     f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}{hint}"
                 )
 
-    def left_out(self, commits: Commits, tips: Tips) -> list[Leftover]:
+    def left_out(self, commits: LocalBranch, tips: ForgeTips) -> list[Leftover]:
         """What a push would not carry, and the thread has not been told of."""
         self.checkout.export(self.name, commits.head, tips)
         reported = self.checkout.state.reported
@@ -168,16 +168,16 @@ class Branch:
         return found
 
     @contextmanager
-    def showing(self, commit: str) -> Iterator[list[str]]:
-        """As `Worktree.showing`, with the commit's submodules."""
-        with self.worktree.showing(commit) as hidden:
+    def clean_checkout(self, commit: str) -> Iterator[list[str]]:
+        """As `Worktree.clean_checkout`, with the commit's submodules."""
+        with self.worktree.clean_checkout(commit) as hidden:
             if commit != self.head:
                 self._submodules_and_lfs.check_out(self.tips())
             yield hidden
         if commit != self.head:
             self._submodules_and_lfs.check_out(self.tips())
 
-    def collect(self, commits: Commits, tips: Tips) -> str | None:
+    def collect(self, commits: LocalBranch, tips: ForgeTips) -> str | None:
         """The commit to push, signed and on top of the forge's branch. None if the two conflict."""
         if not self._sync(commits, tips, sign=True):
             return None
@@ -185,12 +185,12 @@ class Branch:
             raise PushRefused("\n".join(self._submodules_and_lfs.missing))
         return self.head
 
-    def _sync(self, commits: Commits, tips: Tips, *, sign: bool) -> bool:
-        """False on a conflict."""
+    def _sync(self, commits: LocalBranch, tips: ForgeTips, *, sign: bool) -> bool:
+        """Put the checkout's branch on top of the forge's, as `synced_head` decides. False on a conflict."""
         checkout = self.checkout
         checkout.export(self.name, commits.head, tips)
-        synced = synced_head(self.mirror, self.history, commits, tips, checkout.state.pushed)
-        head = self.history.sign(synced.head, ["--branches", *tips.on_forge]) if sign else synced.head
+        synced = synced_head(self.mirror, self.writer, commits, tips, checkout.state.pushed)
+        head = self.writer.sign(synced.head, ["--branches", *tips.on_forge]) if sign else synced.head
         for reason in synced.reasons:
             checkout.note(reason)
         moves = head != commits.head or not commits.is_current
@@ -213,7 +213,7 @@ class Branch:
 
     def commit_file(self, path: str, text: str, message: str) -> None:
         """Add a commit of our own to the branch. Call `prepare` or `collect` first."""
-        if (head := self.history.with_file(self.head, path, text, message)) != self.head:
+        if (head := self.writer.with_file(self.head, path, text, message)) != self.head:
             self.worktree.move(self.name, head)
             self.head = head
 
@@ -230,20 +230,20 @@ class Branch:
                 return Push("nothing-new", tips.published)
             try:
                 objects = self._submodules_and_lfs.collect(head, tips)
-                return self._hold(head, tips, released) or self._send(head, objects, tips)
+                return self._hold_if_unsafe(head, tips, released) or self._send(head, objects, tips)
             except PushRefused as error:
                 return Push("refused", head, str(error))
-            except Behind as error:
+            except StalePush as error:
                 refusal = str(error)
         return Push("refused", head, refusal)
 
-    def _hold(self, head: str, tips: Tips, released: Callable[[str], bool]) -> Push | None:
+    def _hold_if_unsafe(self, head: str, tips: ForgeTips, released: Callable[[str], bool]) -> Push | None:
         if places := find_leaks(self.mirror, head, tips.on_forge, redactor(self._config)):
             return Push("secret", head, "\n".join(places))
         detail, diff = ci_changes(self.mirror, head, tips)
         return Push("held", head, detail, diff) if detail and not released(detail) else None
 
-    def _send(self, head: str, lfs_objects: list[str], tips: Tips) -> Push:
+    def _send(self, head: str, lfs_objects: list[str], tips: ForgeTips) -> Push:
         pull = self._pull
         if pull and pull.merged:
             raise PushRefused("the pull request has been merged")
@@ -252,7 +252,7 @@ class Branch:
         if self.name == self._repository.default_branch and not self.is_fork:
             raise PushRefused("the pull request's branch is the default branch, which is never pushed to")
         self._submodules_and_lfs.upload(lfs_objects, tips)
-        state, sent = self.checkout.state, self.history.between(tips.on_forge, head)
+        state, sent = self.checkout.state, self.writer.between(tips.on_forge, head)
         self.checkout.save(replace(state, pushed=tuple(dict.fromkeys([*state.pushed, *sent]))))
         remote = remote_of(self._config, (pull and pull.clone_url) or self._repository.clone_url)
         self.mirror.push(remote, head, self.name, tips.published)

@@ -22,16 +22,16 @@ from the_loop.state.paths import CHECKOUT, CHECKOUT_STATE, SET_ASIDE
 _SCRIPTS = Path(__file__).with_name("scripts")
 
 
-class Broken(GitError):
+class BrokenCheckout(GitError):
     """The checkout has been set aside, and the next turn gets a new one."""
 
 
-class Tips(JsonStruct, frozen=True):
-    """Commits, as the cache has them."""
+class ForgeTips(JsonStruct, frozen=True):
+    """Where the base and the item's branch are on the forge, as of the last fetch."""
 
     base: str
     published: str | None  # the item's branch on the forge
-    last_seen: str | None  # that branch when this checkout last took from it or gave to it
+    last_seen: str | None  # that branch when this checkout last synced with it or pushed to it
 
     @property
     def on_forge(self) -> list[str]:
@@ -43,7 +43,7 @@ class Tips(JsonStruct, frozen=True):
         return self.published or self.base
 
 
-class Commits(JsonStruct, frozen=True):
+class LocalBranch(JsonStruct, frozen=True):
     """Where the item's branch stands in the checkout."""
 
     head: str
@@ -64,7 +64,7 @@ class Checkout:
         self._root, self._slug = config.root, ref.slug
         self._untouched = self.space.scratch / "untouched"  # beside the folders that the sandbox can write
         # Made and removed under another name, so that a crash leaves the checkout whole or absent.
-        self._temporary = CHECKOUT.path(config.root, f"{ref.slug}~")
+        self._staging = CHECKOUT.path(config.root, f"{ref.slug}~")
 
     @property
     def exists(self) -> bool:
@@ -87,11 +87,12 @@ class Checkout:
             CHECKOUT_STATE.write(self._root, state, self._slug)
 
     def note(self, reason: Reason, where: str = "") -> None:
+        """Remember a change to the checkout, for the next prompt and the next reply."""
         state, change = self.state, Change(reason, where)
-        # People know what they stopped or removed themselves.
-        is_news = reason not in (Reason.STOPPED_EARLY, Reason.FOLLOWED)
+        # The thread is not told what people stopped or removed themselves.
+        tell_thread = reason not in (Reason.STOPPED_EARLY, Reason.FOLLOWED)
         for_agent = tuple(dict.fromkeys([*state.for_agent, change]))
-        for_thread = tuple(dict.fromkeys([*state.for_thread, *[change] * is_news]))
+        for_thread = tuple(dict.fromkeys([*state.for_thread, *[change] * tell_thread]))
         self.save(replace(state, for_agent=for_agent, for_thread=for_thread))
 
     def drop_notes(self, reason: Reason) -> None:
@@ -129,11 +130,12 @@ class Checkout:
         # A full disk or a kill fails a command too, and is no reason to give the checkout up.
         if 0 < self._run("verify").exit_code <= 128:
             self._set_aside_whole()
-            raise Broken("git can no longer work in the checkout, which has been set aside")
+            raise BrokenCheckout("git can no longer work in the checkout, which has been set aside")
         self.mirror.discard_if_damaged()
         raise GitError(f"git failed in the checkout: {done.stderr.strip()[-2000:]}")
 
     def script_with(self, *args: str, paths: Iterable[str]) -> str:
+        """The function finds the paths in the file $LIST."""
         return self.script_with_data(*args, data=b"".join(os.fsencode(path) + b"\0" for path in paths))
 
     def script_with_data(self, *args: str, data: bytes) -> str:
@@ -163,9 +165,9 @@ class Checkout:
         finally:
             file.unlink(missing_ok=True)
 
-    def create(self, branch: str, tips: Tips) -> None:
-        self.mirror.clone_to(self._temporary)
-        done = self._run("begin", branch, tips.newest, tips.base, folder=self._temporary)
+    def create(self, branch: str, tips: ForgeTips) -> None:
+        self.mirror.clone_to(self._staging)
+        done = self._run("begin", branch, tips.newest, tips.base, folder=self._staging)
         if done.exit_code:
             self.mirror.discard_if_damaged()
             raise GitError(f"git could not make the checkout: {done.stderr.strip()[-2000:]}")
@@ -176,7 +178,7 @@ class Checkout:
                 branch, setup_ignored=frozenset(), for_agent=old.for_agent, for_thread=old.for_thread
             )
         )
-        self._temporary.rename(self.space.checkout)
+        self._staging.rename(self.space.checkout)
 
     def _set_aside_whole(self) -> None:
         make_folder(folder := SET_ASIDE.path(self._root, self._slug))
@@ -187,29 +189,29 @@ class Checkout:
             remove_tree(self.space.scratch / name)
         self.space.checkout.rename(target)
 
-    def commits(self, branch: str, tips: Tips) -> Commits:
+    def commits(self, branch: str, tips: ForgeTips) -> LocalBranch:
         """Bring the forge's branches into the checkout, and see how the item's branch relates to them."""
         earlier_name = self.state.branch
-        if not earlier_name:
+        if not earlier_name:  # 0.1.0 made this checkout
             self.script("adopt", tips.last_seen or "")
         output = self.script("commits", branch, earlier_name or branch, str(self.mirror.path), *tips.on_forge)
         self.save(replace(self.state, branch=branch))
-        said = {key: value for key, _, value in (line.partition(" ") for line in output.split("\n"))}
-        return Commits(
-            head=said["head"],
-            synced=said["synced"],
-            own=frozenset(said["own"].split()),
-            rewritten=frozenset(said["rewritten"].split()),
-            is_current=said["current"] == f"refs/heads/{branch}",
-            is_busy="busy" in said,
-            not_in_base=int(said.get("not_in_base", 0)),
+        fields = {key: value for key, _, value in (line.partition(" ") for line in output.split("\n"))}
+        return LocalBranch(
+            head=fields["head"],
+            synced=fields["synced"],
+            own=frozenset(fields["own"].split()),
+            rewritten=frozenset(fields["rewritten"].split()),
+            is_current=fields["current"] == f"refs/heads/{branch}",
+            is_busy="busy" in fields,
+            not_in_base=int(fields.get("not_in_base", 0)),
         )
 
-    def export(self, branch: str, head: str, tips: Tips) -> None:
-        """Bring the branch's commits into the cache."""
+    def export(self, branch: str, head: str, tips: ForgeTips) -> None:
+        """Bring the branch's commits into the mirror."""
         if head in tips.on_forge or self._last_exported() == head:
             return
-        # That the cache has the commit is not enough: it also holds other items' commits.
+        # That the mirror has the commit is not enough: it also holds other items' commits.
         if any(self.mirror.contains(tip, head) for tip in tips.on_forge):
             return
         with self.script_output("bundle", branch, *tips.on_forge) as bundle:
@@ -227,10 +229,10 @@ class Checkout:
         return self.script("commits_are_saved", stdin="".join(f"^{sha}\n" for sha in pushed)) == "saved"
 
     def remove(self) -> None:
-        remove_tree(self._temporary)
+        remove_tree(self._staging)
         if self.exists:
-            self.space.checkout.rename(self._temporary)
-            remove_tree(self._temporary)
+            self.space.checkout.rename(self._staging)
+            remove_tree(self._staging)
         remove_tree(self.space.scratch)
         remove_tree(temp_folder(self.space.checkout.resolve()))
         CHECKOUT_STATE.remove(self._root, self._slug)

@@ -1,11 +1,11 @@
 """The changes to CI files that a push would bring, which wait for a person."""
 
-from the_loop.git.checkout import Tips
+from the_loop.git.checkout import ForgeTips
 from the_loop.git.mirror import RepoMirror
 from the_loop.rules.branch_policy import CI_PATHS
 
 
-def ci_changes(mirror: RepoMirror, head: str, tips: Tips) -> tuple[str, str]:
+def ci_changes(mirror: RepoMirror, head: str, tips: ForgeTips) -> tuple[str, str]:
     """A line with the blob and the path of each, and their diff. Both are empty if there is none."""
 
     def blobs(old: str, new: str) -> dict[str, str]:

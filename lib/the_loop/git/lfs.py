@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from the_loop.base.structs import JsonStruct
-from the_loop.git.checkout import Checkout, Tips
+from the_loop.git.checkout import Checkout, ForgeTips
 from the_loop.git.mirror import FileChange, GitError, Offline, RepoMirror
-from the_loop.git.origin import MissingContent, Origin, transfer_error
+from the_loop.git.mirrored_repo import MirroredRepo, MissingContent, transfer_error
 from the_loop.git.read_objects import read_chunks, read_config
 from the_loop.sandbox.policy.environment import search_path
 from the_loop.state.files import make_folder
@@ -35,7 +35,7 @@ class LfsFiles(JsonStruct, frozen=True):
     config: dict[str, str]  # for that repository, where it overrides the checkout's own `.lfsconfig`
 
 
-def fetch(folder: str, base: str, tips: Mapping[str, Origin]) -> LfsFiles | None:
+def fetch(folder: str, base: str, tips: Mapping[str, MirroredRepo]) -> LfsFiles | None:
     """Download what the tips' files point to, unless the cache has it. None if they do not use LFS."""
     mirror = tips[base].mirror
     if not _is_used(mirror, *tips):
@@ -57,7 +57,7 @@ def check_out(checkout: Checkout, repositories: Sequence[LfsFiles]) -> None:
         checkout.script(*args, file="lfs.sh")
 
 
-def collect(origin: Origin, head: str, tips: Tips, checkout: Path) -> list[str]:
+def collect(origin: MirroredRepo, head: str, tips: ForgeTips, checkout: Path) -> list[str]:
     """Bring the objects of the new commits into the cache, and return their ids."""
     mirror = origin.mirror
     if not (_is_used(mirror, head) or os.path.exists(checkout / ".git/lfs/objects")):
@@ -80,7 +80,7 @@ def collect(origin: Origin, head: str, tips: Tips, checkout: Path) -> list[str]:
     return ids
 
 
-def upload(origin: Origin, base: str, ids: Sequence[str]) -> None:
+def upload(origin: MirroredRepo, base: str, ids: Sequence[str]) -> None:
     for start in range(0, len(ids), 1000):  # git-lfs 3.3 takes them as arguments only
         if (
             done := _run_lfs(origin, base, "push", "--object-id", "origin", *ids[start : start + 1000])
@@ -118,7 +118,7 @@ def _tracked(mirror: RepoMirror, commit: str, files: Sequence[FileChange]) -> se
     return {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value == "lfs"}
 
 
-def _cache_object(origin: Origin, base: str, id: str, pointer: bytes, checkout: Path) -> bool:
+def _cache_object(origin: MirroredRepo, base: str, id: str, pointer: bytes, checkout: Path) -> bool:
     """Copy it from the checkout, or fetch it if a commit restores an old version. False if neither has it."""
     source, target = _object_path(checkout.resolve() / ".git", id), _object_path(origin.mirror.path, id)
     # The agent has written there: follow no link, and take only the content that the id promises.
@@ -141,7 +141,9 @@ def _cache_object(origin: Origin, base: str, id: str, pointer: bytes, checkout: 
     return target.exists()
 
 
-def _run_lfs(origin: Origin, base: str, *args: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+def _run_lfs(
+    origin: MirroredRepo, base: str, *args: str, stdin: str = ""
+) -> subprocess.CompletedProcess[bytes]:
     if not shutil.which("git-lfs", path=search_path()):
         raise GitError(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
     lfsconfig = read_config(origin.mirror, base, ".lfsconfig")

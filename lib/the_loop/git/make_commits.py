@@ -1,4 +1,4 @@
-"""The commits that the toolkit makes, all in the cache: merges, moved commits, signatures and its log."""
+"""The commits that the toolkit makes, all in the mirror: merges, moved commits, signatures and its log."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ from the_loop.config.settings import CommitSettings
 from the_loop.git.mirror import GitError, Offline, PushRefused, RepoMirror
 
 
-class History:
+class CommitWriter:
     def __init__(self, mirror: RepoMirror, settings: CommitSettings, variables: Mapping[str, str]) -> None:
         """`variables` hold git's identity, as the agent has it."""
         self._mirror, self._settings = mirror, settings
@@ -48,11 +48,11 @@ class History:
             tree = self.merged_tree(self.commit(f"{onto}^{{tree}}", parents, "Temporary"), sha)
             if tree is None:
                 return None
-            author, message = self._read(sha)
+            author, message = self._author_and_message(sha)
             onto = self._commit(tree, [onto], message, author)
         return onto
 
-    def _read(self, sha: str) -> tuple[dict[str, str], str]:
+    def _author_and_message(self, sha: str) -> tuple[dict[str, str], str]:
         """The variables that give a copy this commit's author, and its message."""
         text = self._mirror.git("log", "-1", "--date=raw", "--format=%an%n%ae%n%ad%n%B", sha)
         name, email, date, message = f"{text}\n".split("\n", 3)
@@ -66,7 +66,7 @@ class History:
             return head
         for sha, old_parents in self.between(known, head).items():
             parents = [copies.get(parent, parent) for parent in old_parents]
-            author, old_message = self._read(sha)
+            author, old_message = self._author_and_message(sha)
             message = self._signed_off(old_message) if self._settings.signoff else old_message
             if (parents, message) != (old_parents, old_message) or (key and not self._is_signed(sha)):
                 try:

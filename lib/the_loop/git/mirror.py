@@ -42,15 +42,15 @@ class GitError(LoopError):
 
 
 class Offline(GitError):
-    """The forge's git server did not do its part; it may next time."""
+    """A fetch or push failed for a reason that may pass, so it is tried again later."""
 
 
 class PushRefused(GitError):
-    """By a rule of the forge, or for lack of rights."""
+    """A push was refused by a rule of the forge, or for lack of rights."""
 
 
-class Behind(GitError):
-    """The branch has commits that ours lacks."""
+class StalePush(GitError):
+    """The branch has moved on the forge since the last fetch."""
 
 
 class FileChange(JsonStruct, frozen=True):
@@ -77,7 +77,7 @@ class RepoMirror:
     def __init__(self, config: Config, ref: Ref) -> None:
         self._slug = repository_slug(ref.forge, ref.repo)
         self._root = config.root
-        self._held: tuple[int, ...] = ()
+        self._lock_fds: tuple[int, ...] = ()
         self.path = CACHE.path(config.root, self._slug)
 
     def of_submodule(self, url: str) -> "RepoMirror":
@@ -122,7 +122,7 @@ class RepoMirror:
             cwd="/",
             input=os.fsencode(stdin),
             capture_output=True,
-            pass_fds=self._held,
+            pass_fds=self._lock_fds,
         )
 
     def git(self, *args: str | Path, stdin: str = "", env: Mapping[str, str] = {}) -> str:
@@ -141,7 +141,7 @@ class RepoMirror:
     def _output(self, done: subprocess.CompletedProcess[bytes]) -> str:
         if done.returncode:
             self.discard_if_damaged()
-            raise GitError(f"git {done.args[1]} failed: {complaint(done)}")
+            raise GitError(f"git {done.args[1]} failed: {error_output(done)}")
         return done.stdout.decode(errors="replace").rstrip("\n")
 
     def discard_if_damaged(self) -> None:
@@ -156,18 +156,19 @@ class RepoMirror:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        if self._held:
+        """Hold the mirror's lock. It is re-entrant, and git inherits it in case we are killed first."""
+        if self._lock_fds:
             yield
             return
         with lock_descriptor(LOCK.path(self._root, f"{self._slug}.git")) as descriptor:
-            self._held = (descriptor,)
+            self._lock_fds = (descriptor,)
             # We hold the lock, so any lock file of git's is a killed process's.
             for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
                 stale.unlink()
             try:
                 yield
             finally:
-                self._held = ()
+                self._lock_fds = ()
 
     @contextmanager
     def index(self) -> Iterator[dict[str, str]]:
@@ -188,13 +189,13 @@ class RepoMirror:
             if head.read_bytes() != f"ref: {wanted}\n".encode():
                 self.git("symbolic-ref", "HEAD", wanted)
             refspecs = [f"+{ref}:{ref}" for ref in needed if not ref.startswith("refs/heads/")]
-            refspecs += ["+refs/heads/*:refs/heads/*", *self._case_twins(remote, [wanted, *needed])]
+            refspecs += ["+refs/heads/*:refs/heads/*", *self._skip_case_clashes(remote, [wanted, *needed])]
             done = self.run("fetch", "--quiet", "--prune", "--", remote.url, *refspecs, remote=remote)
         if done.returncode:
             self.discard_if_damaged()
-            raise Offline(f"git fetch failed: {complaint(done)}")
+            raise Offline(f"git fetch failed: {error_output(done)}")
 
-    def _case_twins(self, remote: Remote, needed: Sequence[str]) -> list[str]:
+    def _skip_case_clashes(self, remote: Remote, needed: Sequence[str]) -> list[str]:
         """On a disk that ignores case: refspecs that keep one of the branches that differ only in case."""
         if not (self.path / "head").exists():
             return []
@@ -232,19 +233,19 @@ class RepoMirror:
         done = self.run("push", "--porcelain", lease, "--", remote.url, f"{sha}:{ref}", remote=remote)
         if done.returncode == 0:
             return
-        said = f"{done.stdout.decode(errors='replace')}\n{complaint(done)}".strip()
+        output = f"{done.stdout.decode(errors='replace')}\n{error_output(done)}".strip()
         # git's own verdict is on the porcelain line. The rest may be a hook's text.
         lines = done.stdout.decode(errors="replace").split("\n")
         verdict = next((line.split("\t")[-1] for line in lines if line.startswith("!\t")), "")
-        if verdict.startswith("[rejected]") or re.search("cannot lock ref|failed to update ref", said):
-            raise Behind(said)
+        if verdict.startswith("[rejected]") or re.search("cannot lock ref|failed to update ref", output):
+            raise StalePush(output)
         refused = verdict.startswith("[remote rejected]") or re.search(
-            r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", said
+            r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", output
         )
-        if refused and not _SERVER_FAULT.search(said):
-            raise PushRefused(said)
+        if refused and not _SERVER_FAULT.search(output):
+            raise PushRefused(output)
         self.discard_if_damaged()
-        raise Offline(f"git push failed: {said}")
+        raise Offline(f"git push failed: {output}")
 
     def rehearse_push(self, remote: Remote) -> None:
         """An empty cache will do: the forge judges the right to push before it hears what is to be pushed."""
@@ -254,7 +255,7 @@ class RepoMirror:
         refspec = f"{commit}:refs/heads/the-loop/doctor"
         done = self.run("push", "--dry-run", "--", remote.url, refspec, remote=remote)
         if done.returncode:
-            raise GitError(complaint(done)[-500:])
+            raise GitError(error_output(done)[-500:])
 
     def shas(self, *refs: str) -> dict[str, str]:
         """Those of the refs that exist; with none, every ref."""
@@ -298,5 +299,5 @@ def _changes(fields: list[str]) -> list[FileChange]:
     return [FileChange(path, row[len(row) // 2 - 1], row[-2]) for row, path in rows]
 
 
-def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+def error_output(done: subprocess.CompletedProcess[bytes]) -> str:
     return done.stderr.decode(errors="replace").strip()[-2000:]

@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from the_loop.base.structs import JsonStruct
-from the_loop.git.checkout import Checkout, Tips
+from the_loop.git.checkout import Checkout, ForgeTips
 from the_loop.git.mirror import FileChange, RepoMirror
-from the_loop.git.origin import MissingContent, Origin, transfer_error
+from the_loop.git.mirrored_repo import MirroredRepo, MissingContent, transfer_error
 from the_loop.git.read_objects import read_config
 
 _GITLINK = "160000"
@@ -21,7 +21,7 @@ class Submodule(JsonStruct, frozen=True):
     parent: str  # the folder of the repository that has it, from the top of the checkout
     name: str
     path: str  # from `parent`
-    origin: Origin
+    origin: MirroredRepo
     base: str  # the commit that the base pins
     commits: tuple[str, ...]  # all that the checkout may need
 
@@ -33,7 +33,7 @@ class UnfetchedSubmodule(JsonStruct, frozen=True):
 
 
 def fetch(
-    origin: Origin, base: str, commits: Sequence[str], parent: str = "."
+    origin: MirroredRepo, base: str, commits: Sequence[str], parent: str = "."
 ) -> Iterator[Submodule | UnfetchedSubmodule]:
     """Bring what the commits pin into the caches. A nested submodule comes after the one that holds it."""
     declared = _declared(origin.mirror, base)
@@ -71,7 +71,7 @@ def check_out(checkout: Checkout, modules: Sequence[Submodule | UnfetchedSubmodu
 
 
 def hide_edits(checkout: Checkout, paths: Sequence[str]) -> None:
-    """Reset these submodules to their pinned commits until `restore_edits`. For `Worktree.showing`."""
+    """Reset these submodules to their pinned commits until `restore_edits`. For `Worktree.clean_checkout`."""
     if paths:
         checkout.script("hide_edits", *paths, file=_SCRIPT)
 
@@ -92,7 +92,7 @@ def are_saved(checkout: Checkout) -> bool:
     return not (_has_any(checkout) and checkout.script("unsaved", file=_SCRIPT))
 
 
-def new_links(mirror: RepoMirror, head: str, tips: Tips) -> list[tuple[FileChange, str | None]]:
+def new_links(mirror: RepoMirror, head: str, tips: ForgeTips) -> list[tuple[FileChange, str | None]]:
     """The gitlinks that a push would add or move, each with its name in `.gitmodules`, if it has one."""
     if head in tips.on_forge:
         return []
@@ -102,7 +102,7 @@ def new_links(mirror: RepoMirror, head: str, tips: Tips) -> list[tuple[FileChang
     return [(link, names.get(link.path)) for link in links]
 
 
-def check(origin: Origin, head: str, tips: Tips) -> None:
+def check(origin: MirroredRepo, head: str, tips: ForgeTips) -> None:
     """Raise unless a clone of `head` can fetch what the new gitlinks point to."""
     for link, name in new_links(origin.mirror, head, tips):
         if name is None:
@@ -148,12 +148,12 @@ def _pins(mirror: RepoMirror, commit: str) -> dict[str, FileChange]:
     }
 
 
-def _origin_of(parent: Origin, named: str) -> Origin:
+def _origin_of(parent: MirroredRepo, named: str) -> MirroredRepo:
     url = parent.remote_at(named).url
-    return Origin(parent.mirror.of_submodule(url), url, parent.forge)
+    return MirroredRepo(parent.mirror.of_submodule(url), url, parent.forge)
 
 
-def _fetch_pin(module: Origin, link: FileChange) -> None:
+def _fetch_pin(module: MirroredRepo, link: FileChange) -> None:
     """Fetch the commit that a gitlink points to. It costs no request once the cache has it."""
     mirror, remote, ref = module.mirror, module.remote_at(module.url), f"refs/pinned/{link.blob}"
     if mirror.path.is_dir() and mirror.run("show-ref", "--verify", ref).returncode == 0:

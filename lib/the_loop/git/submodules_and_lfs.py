@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from the_loop.git import lfs, submodules
-from the_loop.git.checkout import Checkout, Tips
+from the_loop.git.checkout import Checkout, ForgeTips
 from the_loop.git.mirror import Remote
-from the_loop.git.origin import MissingContent, Origin
+from the_loop.git.mirrored_repo import MirroredRepo, MissingContent
 from the_loop.git.submodules import Submodule, UnfetchedSubmodule
 
 
@@ -16,7 +16,7 @@ class SubmodulesAndLfs:
 
     def __init__(self, checkout: Checkout, remote: Remote, fork: Remote | None) -> None:
         self._checkout = checkout
-        self._origin = Origin(
+        self._origin = MirroredRepo(
             checkout.mirror, remote.url, Remote(remote.url.rsplit("/", 2)[0], remote.header)
         )
         # A fork has its own LFS objects, but shares the submodules.
@@ -26,7 +26,7 @@ class SubmodulesAndLfs:
         self._modules: list[Submodule | UnfetchedSubmodule] = []
         self._files: list[lfs.LfsFiles] = []
 
-    def fetch(self, tips: Tips) -> None:
+    def fetch(self, tips: ForgeTips) -> None:
         """Download them into the caches. An outage raises; any other failure goes into `missing`."""
         if tips.on_forge == self._fetched:
             return
@@ -41,23 +41,23 @@ class SubmodulesAndLfs:
                 self._fetch_lfs(f"{each.parent}/{each.path}", each.base, origins)
         self._fetched = tips.on_forge
 
-    def _fetch_lfs(self, folder: str, base: str, tips: Mapping[str, Origin]) -> None:
+    def _fetch_lfs(self, folder: str, base: str, tips: Mapping[str, MirroredRepo]) -> None:
         try:
             if files := lfs.fetch(folder, base, tips):
                 self._files.append(files)
         except MissingContent as error:
             self.missing.append(str(error))
 
-    def check_out(self, tips: Tips) -> None:
+    def check_out(self, tips: ForgeTips) -> None:
         """Make them match what the checkout has checked out."""
         self.fetch(tips)
         submodules.check_out(self._checkout, self._modules)
         lfs.check_out(self._checkout, self._files)
 
-    def collect(self, head: str, tips: Tips) -> list[str]:
+    def collect(self, head: str, tips: ForgeTips) -> list[str]:
         """Raise if a clone of `head` would lack something. Return the LFS objects to upload."""
         submodules.check(self._origin, head, tips)
         return lfs.collect(self._pushed_to, head, tips, self._checkout.space.checkout)
 
-    def upload(self, ids: Sequence[str], tips: Tips) -> None:
+    def upload(self, ids: Sequence[str], tips: ForgeTips) -> None:
         lfs.upload(self._pushed_to, tips.base, ids)

@@ -32,7 +32,7 @@ class Worktree:
 
     def recover(self) -> None:
         """Call it before anything else looks at the checkout, which a crash or 0.1.0 may have left."""
-        self.stop_showing()
+        self.restore_hidden()
         if self._checkout.state.setup_ignored is None:
             self._find_setup_files()
 
@@ -42,7 +42,7 @@ class Worktree:
         found = {file.path: file.version for file in self._changed() if file.path in older}
         state = replace(self._checkout.state, setup_files=found, setup_ignored=frozenset(self._ignored()))
         self._checkout.save(state)
-        self._tell_git(found, state.verbatim_files)
+        self._write_git_info(found, state.verbatim_files)
 
     def uncommitted(self) -> list[ChangedFile]:
         """The agent's own: not what `setup` made, nor what only git's line-end conversion would change."""
@@ -56,11 +56,11 @@ class Worktree:
         }
         converted = [file.path for file in files if file.only_line_ends]
         if setup_files != state.setup_files or converted:
-            self._tell_git(setup_files, tuple(sorted({*state.verbatim_files, *converted})))
+            self._write_git_info(setup_files, tuple(sorted({*state.verbatim_files, *converted})))
         return [file for file in files if not (file.path in setup_files or file.only_line_ends)]
 
-    def _tell_git(self, setup_files: dict[str, str], verbatim_files: tuple[str, ...]) -> None:
-        """So that the agent's `git add -A` takes neither."""
+    def _write_git_info(self, setup_files: dict[str, str], verbatim_files: tuple[str, ...]) -> None:
+        """Write .git/info/exclude and attributes, so that the agent's `git add -A` takes neither kind."""
         excluded = [*PLACEHOLDERS, *map(_pattern, by_folder(setup_files, _PATTERNS_A_FOLDER))]
         attributes = [f"{_pattern(path).replace(' ', '[[:space:]]')} -text" for path in verbatim_files]
         for name, lines in (("exclude", excluded), ("attributes", attributes)):
@@ -83,7 +83,7 @@ class Worktree:
         if edited := [f.path for f in made if f.tracked and not (f.only_line_ends or f.is_submodule)]:
             self._checkout.script_with("revert", paths=edited)
         converted = {*self._checkout.state.verbatim_files, *(f.path for f in made if f.only_line_ends)}
-        self._tell_git(
+        self._write_git_info(
             state.setup_files | {f.path: f.version for f in made if not f.tracked}, tuple(sorted(converted))
         )
         if is_new:
@@ -102,25 +102,26 @@ class Worktree:
         return found
 
     def finish_work(self) -> None:
-        """From now on, what is left in the checkout is no news."""
+        """End the turn: what is left in the checkout is not reported again unless it changes."""
         reported = frozenset(each.key for each in self.leftovers())
         self._checkout.save(replace(self._checkout.state, reported=reported, unfinished=None))
 
     def move(self, branch: str, commit: str) -> None:
-        """Check the branch out at a commit of the cache. Uncommitted work stays, unless it is in the way."""
+        """Check the branch out at a commit of the mirror. Uncommitted work stays, unless it is in the way."""
         if self._checkout.script("move", branch, commit, str(self._checkout.mirror.path)) == "blocked":
             self.set_aside(branch, commit, Reason.IN_THE_WAY)
 
     def set_aside(self, branch: str, commit: str, reason: Reason) -> None:
         """As `move`, but the branch's commits and all uncommitted work go to a branch of their own."""
-        checkout, paths = self._checkout, [file.path for file in self.uncommitted()]
+        checkout = self._checkout
+        paths = [file.path for file in self.uncommitted() if not self._is_behind_link(file.path)]
         name = checkout.script_with("set_aside", branch, commit, str(checkout.mirror.path), paths=paths)
         checkout.note(reason, name)
         keys = {each.key for each in self.leftovers() if (each.kind, each.name) == (Kind.BRANCH, name)}
         checkout.save(replace(checkout.state, reported=checkout.state.reported | keys))
 
     @contextmanager
-    def showing(self, commit: str) -> Iterator[list[str]]:
+    def clean_checkout(self, commit: str) -> Iterator[list[str]]:
         """For the block, the checkout has only the commit's files, what `setup` made, and dependencies.
 
         Yields the ignored paths that it has hidden.
@@ -130,19 +131,20 @@ class Worktree:
         from_setup = {*(state.setup_ignored or ()), *state.setup_files}
         if hidden := ignored_files.to_hide(self._folder, ignored, from_setup):
             checkout.script_with("hide_ignored", paths=hidden)
-        paths = [f.path for f in uncommitted if not f.is_submodule and self._has(f.path)]
+        paths = [f.path for f in uncommitted if not (f.is_submodule or self._is_behind_link(f.path))]
+        paths = [path for path in paths if os.path.lexists(self._folder / path)]
         checkout.script_with("hide", commit, str(checkout.mirror.path), paths=paths)
         submodules.hide_edits(checkout, [f.path for f in uncommitted if f.is_submodule])
         yield hidden
-        self.stop_showing()
+        self.restore_hidden()
 
-    def _has(self, name: str) -> bool:
-        """Not by way of a link that stands in the place of its folder."""
-        path = self._folder.resolve() / name
-        return os.path.lexists(path) and os.path.realpath(path.parent) == str(path.parent)
+    def _is_behind_link(self, path: str) -> bool:
+        """Whether a symlink has replaced the file's folder. The link is listed too, and stands for it."""
+        folder = (self._folder.resolve() / path).parent
+        return os.path.realpath(folder) != str(folder)
 
-    def stop_showing(self) -> None:
-        """Undo `showing`, and delete what the checks have made that git does not ignore."""
+    def restore_hidden(self) -> None:
+        """Undo `clean_checkout`, and delete what the checks have made that git does not ignore."""
         checkout = self._checkout
         if os.path.lexists(self._folder / ".git/the-loop/hidden"):
             submodules.restore_edits(checkout)

@@ -54,7 +54,7 @@ class GateEvidence:
         hooks = self._branch.harness.hooks.get(node)
         request = encode(HookRequest(self._branch.checkout.space.ref, node, stage, self.spec)).decode()
         for command in getattr(hooks, stage, ()):
-            with self._branch.showing(self.sha):
+            with self._branch.clean_checkout(self.sha):
                 done = self._checks.run(command, request + "\n")
             try:
                 answer = decode(done.stdout.strip() or '{"ok": true}', HookAnswer)

@@ -18,7 +18,7 @@ class Checks:
         self._hidden: list[str] = []  # the ignored files that the last run went without
 
     def run(self, command: str, stdin: str = "") -> Finished:
-        """Call it inside `Branch.showing`."""
+        """Call it inside `Branch.clean_checkout`."""
         return run_confined(
             self._branch.checkout.space,
             ["/bin/sh", "-ec", command],
@@ -41,7 +41,7 @@ class Checks:
 
     def _first_failure(self, sha: str) -> tuple[str, Finished] | None:
         failure = None
-        with self._branch.showing(sha) as self._hidden:
+        with self._branch.clean_checkout(sha) as self._hidden:
             for command in self._branch.harness.checks:
                 if (done := self.run(command)).exit_code or done.cut_short:
                     failure = command, done
@@ -59,7 +59,7 @@ class Checks:
         if not 0 < len(tests) < len(branch.mirror.changes(base, sha, documents)):
             return None
         entries = [f"{file.mode} {file.blob}\t{file.path}" for file in tests]
-        failure = self._first_failure(branch.history.with_entries(base, entries, "Only the changed tests"))
+        failure = self._first_failure(branch.writer.with_entries(base, entries, "Only the changed tests"))
         return None if failure and failure[1].cut_short else failure is not None
 
 

@@ -19,7 +19,7 @@ from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
 from the_loop.base.package_data import shipped
 from the_loop.git.branch import Branch, NoBase
-from the_loop.git.checkout import Checkout, Commits, Tips
+from the_loop.git.checkout import Checkout, ForgeTips, LocalBranch
 from the_loop.git.mirror import PushRefused
 from the_loop.git.workspace import workspace
 from the_loop.model.ending import Ending
@@ -257,8 +257,8 @@ class _Work:
     turn: Turn
     update: ItemUpdate  # the item as it was when the checkout was read
     branch: Branch
-    tips: Tips
-    commits: Commits
+    tips: ForgeTips
+    commits: LocalBranch
     left_out: list[Leftover]
     checks: Checks
     head: str | None = None  # the commit to push

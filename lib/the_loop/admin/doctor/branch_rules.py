@@ -7,7 +7,7 @@ from the_loop.base.errors import LoopError
 from the_loop.config.repo_config import HARNESS_FILE, parse_repo_config
 from the_loop.config.settings import Config
 from the_loop.forge.protocol import Forge
-from the_loop.git.make_commits import History
+from the_loop.git.make_commits import CommitWriter
 from the_loop.git.mirror import RepoMirror
 from the_loop.git.workspace import git_identity
 from the_loop.model.forge_objects import Protection
@@ -51,6 +51,6 @@ def sign_a_commit(config: Config, ref: Ref) -> str:
     cache = RepoMirror(config, ref)
     make_folder(cache.path)
     cache.git("init", "--quiet", "--bare")
-    history = History(cache, config.commits, git_identity(config, None))
-    history.sign(history.commit(cache.git("mktree"), [], "A test"), [])
+    writer = CommitWriter(cache, config.commits, git_identity(config, None))
+    writer.sign(writer.commit(cache.git("mktree"), [], "A test"), [])
     return f"{config.commits.signing_key} signed a commit. Whether the forge knows the key was not checked"

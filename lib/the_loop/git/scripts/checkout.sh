@@ -9,7 +9,7 @@ git() {
 exists() { git rev-parse --quiet --verify "$1" >/dev/null; }
 fetch_commit() { exists "$2^{commit}" || git fetch --quiet --no-tags --no-recurse-submodules "$1" "$2"; }
 
-# Every tip that came from the forge keeps a ref here. So the agent's commits can be told from removed ones.
+# Every tip that came from the forge keeps a ref here, to tell the agent's own commits from those that people removed.
 RECEIVED=refs/the-loop/received
 # The forge's commit that the local branch was last built on. If the branch lacks it, the agent rewrote history.
 SYNCED=refs/the-loop/synced
@@ -63,12 +63,12 @@ adopt() {
     if [ "$1" ] && exists "$1^{commit}"; then git update-ref "$RECEIVED/branch/$1" "$1"; fi
 }
 
-# commits BRANCH EARLIER_NAME CACHE BASE [PUBLISHED]: fetch, and print where the branch stands.
+# commits BRANCH EARLIER_NAME MIRROR BASE [PUBLISHED]: fetch, and print where the branch stands.
 commits() {
-    branch=refs/heads/$1 earlier=refs/heads/$2 cache=$3 base=$4 published=${5:-}
+    branch=refs/heads/$1 earlier=refs/heads/$2 mirror=$3 base=$4 published=${5:-}
     exists refs/remotes/forge/base
     remove_locks
-    git fetch --quiet --prune --no-tags --no-recurse-submodules "$cache" '+refs/heads/*:refs/remotes/origin/*' \
+    git fetch --quiet --prune --no-tags --no-recurse-submodules "$mirror" '+refs/heads/*:refs/remotes/origin/*' \
         "+$base:refs/remotes/forge/base" "+$base:$RECEIVED/base/$base" \
         ${published:+"+$published:refs/remotes/forge/branch" "+$published:$RECEIVED/branch/$published"}
     if ! head=$(git rev-parse --quiet --verify "$branch"); then
@@ -169,7 +169,7 @@ mark_synced() {
     } | git update-ref --stdin
 }
 
-# move BRANCH COMMIT CACHE: keeps uncommitted changes, or prints "blocked" if they are in the way.
+# move BRANCH COMMIT MIRROR: keeps uncommitted changes, or prints "blocked" if they are in the way.
 move() {
     fetch_commit "$3" "$2"
     # Commits on no branch would be lost when HEAD moves.
@@ -186,7 +186,7 @@ point_at() {
     git symbolic-ref HEAD "refs/heads/$1"
 }
 
-# set_aside BRANCH COMMIT CACHE: keep the branch, HEAD and the files in $LIST on a new branch, and print its name.
+# set_aside BRANCH COMMIT MIRROR: keep the branch, HEAD and the files in $LIST on a new branch, and print its name.
 set_aside() {
     fetch_commit "$3" "$2"
     tip=$(git rev-parse "refs/heads/$1")
@@ -210,8 +210,8 @@ set_aside() {
     echo "set-aside/$number"
 }
 
-# commit_files COMMIT: make the tracked files and HEAD those of the commit.
-commit_files() {
+# switch_files_to COMMIT: make the tracked files and HEAD those of the commit.
+switch_files_to() {
     git diff --quiet --ignore-submodules "$1" -- || wait_a_second
     git read-tree --reset -u "$1"
     git update-ref --no-deref HEAD "$1"
@@ -222,7 +222,7 @@ wait_a_second() { sleep 1; }
 
 remove_listed() { xargs -0 rm -rf -- <"$1"; }
 
-# hide COMMIT CACHE: put the files in $LIST away, and show the commit alone.
+# hide COMMIT MIRROR: put the files in $LIST away, and show the commit alone.
 hide() {
     fetch_commit "$2" "$1"
     rm -rf "$HIDDEN.new"
@@ -239,14 +239,14 @@ hide() {
         git update-index "$flag" --stdin <"$HIDDEN/flagged"
     done
     remove_listed "$LIST"
-    commit_files "$1"
+    switch_files_to "$1"
 }
 
 # Undo `hide`. $LIST names what the checks left behind.
 unhide() {
     remove_locks
     remove_listed "$LIST"
-    commit_files "$(cat "$HIDDEN/commit")"
+    switch_files_to "$(cat "$HIDDEN/commit")"
     remove_listed "$HIDDEN/deleted"
     if [ -e "$HIDDEN/files.tar" ]; then
         remove_listed "$HIDDEN/list" # tar does not put a file in the place of a folder

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from the_loop.base.structs import JsonStruct
-from the_loop.git.mirror import GitError, Offline, PushRefused, Remote, RepoMirror, complaint
+from the_loop.git.mirror import GitError, Offline, PushRefused, Remote, RepoMirror, error_output
 from the_loop.rules.remote_urls import is_on_forge, resolve_url
 
 # git and git-lfs have no exit status for an outage, so it is known by their words.
@@ -19,7 +19,7 @@ class MissingContent(PushRefused):
     """A submodule or an LFS file cannot be fetched or uploaded, and a retry would not help."""
 
 
-class Origin(JsonStruct, frozen=True):
+class MirroredRepo(JsonStruct, frozen=True):
     mirror: RepoMirror
     url: str
     forge: Remote  # the forge's site, and the header that holds the token
@@ -34,5 +34,5 @@ class Origin(JsonStruct, frozen=True):
 
 def transfer_error(what: str, done: subprocess.CompletedProcess[bytes]) -> GitError:
     """`Offline` for an outage, which is retried. Anything else is reported in the thread."""
-    output = complaint(done) or done.stdout.decode(errors="replace").strip()[-2000:]
+    output = error_output(done) or done.stdout.decode(errors="replace").strip()[-2000:]
     return (Offline if re.search(_OUTAGE, output) else MissingContent)(f"{what}: {output}")
