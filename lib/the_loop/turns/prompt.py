@@ -46,7 +46,7 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
         ids, sent_to_agent = Trigger.PHASE.among(ids), ()
     is_pull = update.item is not None and update.item.is_pull
     notes = "" if sent_to_agent else guidance(cache)
-    template = "" if sent_to_agent or is_pull else pull_template(cache, update.ref.forge)
+    template = "" if sent_to_agent or is_pull else pull_template(cache, config.forge.kind)
     taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
     context = context_of(update, unfinished or ids, sent_to_agent, interrupted=bool(unfinished), taken=taken)
     checkout = CHECKOUT_STATE.read(config.root, update.ref.slug) or CheckoutState()

@@ -290,7 +290,7 @@ class WorkflowStep:
         update.writes.append(Post(key, None if on_pull else update.ref.key, text))
         is_repeat = known and before and before.status != "escalated"
         if on_pull and position.status == "waiting" and not is_repeat:
-            update.post(f"{key}-issue", messages.see_pull(update.record.open_pull))
+            update.post(f"{key}-issue", messages.see_pull(update.record))
 
 
 def _check_hooks(config: Config, harness: RepoConfig) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from the_loop.model.record import PullLink, Record
+from the_loop.model.record import Record
 from the_loop.model.workflow_position import Position, WorkflowLogEntry, WorkflowLogKind
 from the_loop.text.sanitize_outgoing import block, code
 from the_loop.workflow.gates import artifacts_of
@@ -96,9 +96,9 @@ def request(
     return "\n\n".join(filter(None, parts))
 
 
-def see_pull(link: PullLink | None) -> str:
+def see_pull(record: Record) -> str:
     """For the issue, where the last word would otherwise be that of an earlier gate."""
-    where = f"#{link.number}" if link else "the pull request"
+    where = record.mention(record.open_pull) if record.open_pull else "the pull request"
     return f"**Ready for review** in {where}, which has the briefing. Merge it when it is right."
 
 

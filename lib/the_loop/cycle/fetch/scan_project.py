@@ -19,8 +19,9 @@ from the_loop.model.events import Cursor, CursorUpdate
 from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import Record
 from the_loop.model.refs import ProjectRef, Ref, RepoRef
-from the_loop.rules.trust import in_description, is_command
-from the_loop.state.items import owner_of, read_record
+from the_loop.rules.trust import is_command
+from the_loop.rules.watched_items import is_watched
+from the_loop.state.items import is_stored, owner_of, read_record
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CURSOR, RECORD, REREAD, THREAD
 from the_loop.text.sanitize_incoming import digest
@@ -116,10 +117,14 @@ class ProjectScan:
             of(project.item(number)).pulls.add(number)
         watched: list[ItemChanges] = []
         unwatched: list[ItemChanges] = []
-        for changes in found.values():
-            (watched if self._judge(changes) else unwatched).append(changes)
-        for changes in watched:
-            self.active_pulls |= dict.fromkeys(map(project.item, changes.pulls), self.now)
+        for ref, changes in found.items():
+            own, stored = changes.items.get(ref.key), is_stored(root, ref)
+            if changes.whole or is_watched(self._policy, own, changes.comments, is_stored=stored):
+                changes.whole = changes.whole or self._needs_whole_thread(changes)
+                self.active_pulls |= dict.fromkeys(map(project.item, changes.pulls), self.now)
+                watched.append(changes)
+            else:
+                unwatched.append(changes)
 
         heard = set(found)
         self.active_pulls = {pull: at for pull, at in self.active_pulls.items() if self._is_active(pull, at)}
@@ -148,26 +153,13 @@ class ProjectScan:
             return Priority.LIVE
         return Priority.CHANGED if has_changed else Priority.BACKLOG
 
-    def _judge(self, changes: ItemChanges) -> bool:
-        """Whether the item is watched; and if so, whether this machine has yet to read its thread."""
-        root, ref = self._config.root, changes.ref
-        has_thread, item = THREAD.path(root, ref.slug).exists(), changes.items.get(ref.key)
-        has_record = RECORD.path(root, ref.slug).exists()
-        armed = item is not None and self._policy.is_armed(item) and not item.is_closed
+    def _needs_whole_thread(self, changes: ItemChanges) -> bool:
+        """For a command, or if this machine has yet to read it and it may hold something."""
+        root, ref, item = self._config.root, changes.ref, changes.items.get(changes.ref.key)
+        is_empty = item is not None and not (item.comments or item.is_pull or changes.comments)
+        is_unread = not THREAD.path(root, ref.slug).exists() or ref not in self._clocks.all
         commanded = any(is_command(comment, self._policy) for comment in changes.comments)
-        if not (
-            has_thread
-            or has_record
-            or armed
-            or commanded
-            or changes.whole
-            or in_description(item, self._policy)
-        ):
-            return False
-        blank = item is not None and not (item.comments or item.is_pull or changes.comments or has_record)
-        unread = not has_thread or ref not in self._clocks.all
-        changes.whole |= commanded or (unread and not blank)
-        return True
+        return commanded or (is_unread and (not is_empty or RECORD.path(root, ref.slug).exists()))
 
     def _is_active(self, pull: Ref, last_activity: datetime) -> bool:
         if last_activity == self.now:

@@ -1,4 +1,4 @@
-"""The Forge protocol on Gitea's API. With no ETags to be had, a tag is a digest of what was read."""
+"""The CodeHost protocol on Gitea's API. With no ETags to be had, a tag is a digest of what was read."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -116,11 +116,11 @@ class Gitea(Rest):
         pull = self._get(pull_path(ref)).json(payloads.PullRequest).pull() if issue.pull_request else None
         if tag == (new := digest((issue, pull))):
             return None, tag
-        return replace(self._item(ref.repo, issue), pull=pull), new
+        return replace(self._item(ref.path, issue), pull=pull), new
 
     def with_edits(self, ref: Ref, item: Item, earlier: Item | None = None) -> Item:
         # An edit of the description leaves no trace but `updated_at`, which every other change moves too.
-        editors = _editors(item.author, self._writers(ref.repo))
+        editors = _editors(item.author, self._writers(ref.path))
         stood = earlier if earlier and (earlier.title, earlier.body) == (item.title, item.body) else item
         return replace(item, edits=tuple(Edit(by, stood.updated_at) for by in editors))
 
@@ -217,7 +217,7 @@ class Gitea(Rest):
         if not (note.position and note.diff_hunk):
             return True
         head = self._get(pull_path(ref)).json(payloads.PullRequest).pull().sha
-        file = self._find(f"/repos/{ref.repo}/raw/{quote(note.path)}?ref={head}")
+        file = self._find(f"/repos/{ref.path}/raw/{quote(note.path)}?ref={head}")
         lines = file.body.decode(errors="replace").split("\n") if file else []
         commented = note.diff_hunk.rstrip("\n").rpartition("\n")[2][1:]
         return [line.rstrip() for line in lines[note.position - 1 : note.position]] == [commented.rstrip()]
@@ -268,7 +268,7 @@ class Gitea(Rest):
     def relabel(self, ref: Ref, prefix: str, label: str | None) -> None:
         path, labels = f"{issue_path(ref)}/labels", self._issue(ref).labels
         if label and not _named(labels, label):
-            self._send("POST", path, {"labels": [self._label(ref.repo, label, "")[0].id]})
+            self._send("POST", path, {"labels": [self._label(ref.path, label, "")[0].id]})
         for each in labels:
             if each.name.lower().startswith(prefix.lower()) and each.name.lower() != (label or "").lower():
                 self._send("DELETE", f"{path}/{each.id}")
@@ -291,7 +291,7 @@ class Gitea(Rest):
 
     def _was_deleted(self, ref: Ref) -> bool:
         """A 404 alone proves nothing. Each list is refused unless the token may read that kind of item."""
-        path = f"/repos/{ref.repo}"
+        path = f"/repos/{ref.path}"
         issues = read_all(self, f"{path}/issues", list[Opened], type="issues", state="open")
         pulls = read_all(self, f"{path}/pulls", list[Opened], state="open")
         return all(each.number != ref.number for each in issues + pulls)

@@ -81,7 +81,7 @@ class GitHub(Rest):
             if not pull_tag or self._get(pull_path(ref), pull_tag).unchanged:
                 return None, tag
             answer = self._get(issue_path(ref))
-        item = self._item(ref.repo, answer.json(payloads.Issue))
+        item = self._item(ref.path, answer.json(payloads.Issue))
         if not item.is_pull:
             return item, answer.etag
         pull = self._get(pull_path(ref))

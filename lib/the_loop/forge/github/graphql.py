@@ -107,7 +107,7 @@ def set_draft(http: Http, pull: str, draft: bool) -> None:
 
 
 def with_edits(http: Http, ref: Ref, item: Item) -> Item:
-    owner, _, name = ref.repo.partition("/")
+    owner, _, name = ref.path.partition("/")
     repository = _ask(http, _EDITS, owner=owner, name=name, number=ref.number).repository
     if not (repository and (text := repository.issue_or_pull_request)):
         raise Unavailable(f"GitHub's GraphQL API does not show {ref} yet")

@@ -72,7 +72,7 @@ class Rest(Http):
     def _comment_path(self, ref: Ref, number: int) -> Iterator[str]:
         """A 404 means a deleted comment only while the item itself can be seen."""
         try:
-            yield f"/repos/{ref.repo}/issues/comments/{number}"
+            yield f"/repos/{ref.path}/issues/comments/{number}"
         except Denied as error:
             if error.status != 404:
                 raise
@@ -81,11 +81,11 @@ class Rest(Http):
 
 
 def issue_path(ref: Ref) -> str:
-    return f"/repos/{ref.repo}/issues/{ref.number}"
+    return f"/repos/{ref.path}/issues/{ref.number}"
 
 
 def pull_path(ref: Ref) -> str:
-    return f"/repos/{ref.repo}/pulls/{ref.number}"
+    return f"/repos/{ref.path}/pulls/{ref.number}"
 
 
 def opens_with(body: str | None, first_line: str) -> bool:
