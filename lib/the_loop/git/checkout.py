@@ -59,8 +59,8 @@ class Checkout:
     def __init__(self, config: Config, ref: Ref) -> None:
         self.mirror = RepoMirror(config, ref)
         self.space = workspace(config, ref)
-        self.last_seen_ref = f"refs/the-loop/seen/{ref.number}"
-        self.collected_ref = f"refs/the-loop/collected/{ref.number}"
+        self.last_seen_ref = f"refs/the-loop/seen/{ref.key}"
+        self.collected_ref = f"refs/the-loop/collected/{ref.key}"
         self._root, self._slug = config.root, ref.slug
         self._untouched = self.space.scratch / "untouched"  # beside the folders that the sandbox can write
         # Made and removed under another name, so that a crash leaves the checkout whole or absent.

@@ -16,7 +16,7 @@ from the_loop.base.errors import LoopError
 from the_loop.base.structs import JsonStruct
 from the_loop.config.repo_config import HARNESS_FILE, RepoConfig, parse_repo_config
 from the_loop.config.settings import Config
-from the_loop.model.refs import Ref, repository_slug
+from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES, search_path
 from the_loop.state.files import lock_descriptor, make_folder, remove_tree
 from the_loop.state.paths import CACHE, LOCK
@@ -75,7 +75,7 @@ def remote_of(config: Config, url: str) -> Remote:
 
 class RepoMirror:
     def __init__(self, config: Config, ref: Ref) -> None:
-        self._slug = repository_slug(ref.forge, ref.repo)
+        self._slug = config.repo_of(ref).slug
         self._root = config.root
         self._lock_fds: tuple[int, ...] = ()
         self.path = CACHE.path(config.root, self._slug)

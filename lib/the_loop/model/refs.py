@@ -100,17 +100,6 @@ class Ref(str):
     def slug(self) -> str:
         return f"{_slug(self.system, self.path)}-{'c' * ('!' in self)}{self.number}"
 
-    @property
-    def forge(self) -> str:
-        return self.system
-
-    @property
-    def repo(self) -> str:
-        return self.path
-
-    def sibling(self, number: int) -> Self:
-        return self.of(self.forge, self.repo, number)
-
 
 class ChangeRef(Ref):
     """A pull or merge request: `github:octo/repo#16`, `gitlab:group/sub/repo!7`."""
@@ -157,7 +146,3 @@ def _slug(system: str, path: str) -> str:
     # No name holds `+` or `@`, so this keeps a-b/c, a/b-c and a/b/c apart.
     groups, _, name = path.lower().rpartition("/")
     return "-".join(filter(None, (system, groups.replace("-", "+").replace("/", "@"), name)))
-
-
-def repository_slug(forge: str, repo: str) -> str:
-    return _slug(forge, repo)
