@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from the_loop.model.workflow_position import Position
-from the_loop.workflow.gates import Problem, artifacts_digest, judge
+from the_loop.workflow.gates import Problem, checks_caveat, gate_problem, shown_digest
 
 from tests.support.graphs import CONTRIBUTE, FULL
 
@@ -23,10 +23,10 @@ DONE = {"tasks.md": document("Tasks", text="- [x] One")}
 
 
 def verdict(node, files, graph=FULL, findings=None, changes=True, checks=lambda: None, **position):
-    evidence = SimpleNamespace(
-        read=files.get, findings=findings, has_changes=lambda: changes, run_checks=checks
+    evidence = SimpleNamespace(read=files.get, has_changes=lambda: changes)
+    problem = gate_problem(
+        graph, Position(graph.name, node, "working", **position), evidence, findings, checks
     )
-    problem = judge(graph, Position(graph.name, node, "working", **position), evidence)
     return problem and problem.summary
 
 
@@ -133,6 +133,20 @@ def test_all_faults_are_told_at_once_and_spare_the_checks():
 def test_an_approval_covers_the_documents_that_were_shown_but_not_their_ticks(change, skipped, lapses):
     shown = PLAN | {"design.md": DESIGN + "- [ ] Step"}
     before, now = (
-        artifacts_digest(FULL, "design-approval", skipped, each.get) for each in (shown, shown | change)
+        shown_digest(FULL, "design-approval", skipped, SimpleNamespace(read=each.get))
+        for each in (shown, shown | change)
     )
     assert (before != now) == lapses
+
+
+@pytest.mark.parametrize(
+    ("commands", "caveat"),
+    [
+        ([], "The repository names no check commands, so none ran."),
+        (["pytest"], None),
+        (["make test"], "The change edits a file that a check names: Makefile"),
+        (["sh ./check.sh"], "The change edits a file that a check names: check.sh"),
+    ],
+)
+def test_a_person_is_told_when_passing_checks_prove_little(commands, caveat):
+    assert checks_caveat(commands, ["Makefile", "check.sh", "app.py"]) == caveat

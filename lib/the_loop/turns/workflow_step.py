@@ -152,8 +152,9 @@ class WorkflowStep:
         if reply.question:
             interpreter.escalate("The agent has a question.")
         elif problem := (
-            gate_problem(interpreter.graph, position, evidence, reply.findings)
-            or self._run_checks(evidence)
+            gate_problem(
+                interpreter.graph, position, evidence, reply.findings, lambda: self._run_checks(evidence)
+            )
             or (node.actor == "agent" and self._exit_hooks(evidence))
         ):
             self._fail(problem)
@@ -176,10 +177,8 @@ class WorkflowStep:
         self._arrive(self._published())
 
     def _run_checks(self, evidence: GateEvidence) -> Problem | None:
-        """If the node's gate asks for them, and they have not passed on these files already."""
+        """Unless they have passed on these files already."""
         interpreter, commands = self.interpreter, self._branch.harness.checks
-        if "checks" not in interpreter.node.exit:
-            return None
         if commands and interpreter.position.checked != evidence.files:
             problem = self._checks.verify(evidence.sha)
             interpreter.record_checks(evidence.sha, evidence.files, commands, problem)
@@ -210,7 +209,7 @@ class WorkflowStep:
             editors = self._ctx.clients.tracker(self._ctx.ref).unnamed_editors(self._ctx.ref.path)
             self._clicks_count = self._update.policy.admits(*editors)
         asks_approval = interpreter.asks and interpreter.position.status == "waiting"
-        if asks_approval and (problem := self._run_checks(evidence)):
+        if asks_approval and "checks" in interpreter.node.exit and (problem := self._run_checks(evidence)):
             self._fail(problem)
 
     @property

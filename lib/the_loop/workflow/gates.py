@@ -98,16 +98,22 @@ def document_faults(graph: Graph, position: Position, read: Read) -> list[str]:
 
 
 def gate_problem(
-    graph: Graph, position: Position, evidence: Evidence, findings: Sequence[str] | None
+    graph: Graph,
+    position: Position,
+    evidence: Evidence,
+    findings: Sequence[str] | None,
+    run_checks: Callable[[], Problem | None],
 ) -> Problem | None:
-    """The node's whole gate but for the checks. `findings` are from the agent's last message."""
+    """`findings` are from the agent's last message. The checks are run only if all else is in order."""
     hooks = graph.nodes[position.node].exit
     faults = document_faults(graph, position, evidence.read)
     if "changes" in hooks and not evidence.has_changes():
         faults.append("nothing has changed outside the spec folder")
     if "findings" in hooks and findings is None:
         faults.append("the last message has no <findings> block")
-    return Problem("; ".join(faults)) if faults else None
+    if faults:
+        return Problem("; ".join(faults))
+    return run_checks() if "checks" in hooks else None
 
 
 def checks_caveat(commands: Sequence[str], changed_files: Sequence[str]) -> str | None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -121,8 +120,8 @@ class ItemReader:
         ref = self._thread_of(key)
         return self.clocks.get(ref) or self._old_clocks.get(ref) or ItemPollState(self._now)
 
-    def _update_clock(self, key: Key, **changes: Any) -> None:
-        ref, clock = self._thread_of(key), replace(self._clock(key), **changes)
+    def _set_clock(self, key: Key, clock: ItemPollState) -> None:
+        ref = self._thread_of(key)
         if clock != self._old_clocks.get(ref):
             self.clocks[ref] = clock
 
@@ -134,7 +133,7 @@ class ItemReader:
             item, _ = self._tracker(key).item(self._thread_of(key), self._clock(key).item_tag)
             if item:
                 return True
-            self._update_clock(key, closure_checked_at=self._now)
+            self._set_clock(key, replace(self._clock(key), closure_checked_at=self._now))
         return False
 
     def _read_recent(self, changes: ItemChanges) -> bool:
@@ -153,7 +152,7 @@ class ItemReader:
             reviews, tag = self._clients.code.reviews(
                 self._repo.change(number), self._clock(number).reviews_tag, self._outsiders.is_by_insider
             )
-            self._update_clock(number, reviews_tag=tag)
+            self._set_clock(number, replace(self._clock(number), reviews_tag=tag))
             messages += reviews or ()
         resolved = self._resolved()
         if any(is_command(message, self._policy) for message in messages if message.id not in resolved):
@@ -226,7 +225,9 @@ class ItemReader:
 
     def _note_head(self, item: Item, tag: str) -> Item:
         head, tag = (item.pull.sha, tag) if item.pull else ("", "")
-        self._update_clock(item.key, closure_checked_at=self._now, head=head, pull_tag=tag)
+        self._set_clock(
+            item.key, replace(self._clock(item.key), closure_checked_at=self._now, head=head, pull_tag=tag)
+        )
         return item
 
     def _read_thread(self, key: Key, changes: ItemChanges) -> tuple[Item, list[Message]]:
@@ -238,10 +239,12 @@ class ItemReader:
             for message in [*listed, *self._tracker(key).comments(ref, self._outsiders.abridge)]
         }
         item, tag = self._read_item(key)
-        self._update_clock(key, item_tag=tag if len(comments) >= item.comments else "")
+        self._set_clock(
+            key, replace(self._clock(key), item_tag=tag if len(comments) >= item.comments else "")
+        )
         if item.is_pull:
             reviews, tag = self._clients.code.reviews(self._repo.change(item.number))
-            self._update_clock(key, reviews_tag=tag)
+            self._set_clock(key, replace(self._clock(key), reviews_tag=tag))
             comments |= {review.id: review for review in self._outsiders.abridge(reviews or ())}
         return item, list(comments.values())
 
@@ -301,7 +304,7 @@ class ItemReader:
     def _add_checks(self, number: int, item: Item | None, tag: str, *, wanted: bool = False) -> None:
         head = self._clock(number).head
         if not head or (item and item.is_closed) or not (wanted or self._record.is_running):
-            self._update_clock(number, checks_running=False, checks_retry=None)
+            self._set_clock(number, replace(self._clock(number), checks_running=False, checks_retry=None))
             return
         retry = None if item else self._clock(number).checks_retry  # a change starts the back-off afresh
         if retry and not retry.is_due(self._now):
@@ -316,7 +319,7 @@ class ItemReader:
         if checks is None:
             return
         running = retry is not None or any(each.state == "running" for each in checks)
-        self._update_clock(number, checks_running=running, checks_retry=retry)
+        self._set_clock(number, replace(self._clock(number), checks_running=running, checks_retry=retry))
         if retry is None or retry.since == self._now:  # a lasting failure is left to the sweep in the end
             self.active_pulls.add(self._thread_of(number))
         seen = self._record.poll.seen_comments if self._record.poll else ()
@@ -324,7 +327,9 @@ class ItemReader:
         logs = [self._log(check) if n < MOST_LOGS else "" for n, check in enumerate(failed)]
         # A missing log gets one more cycle, and no more: it comes from another host, which may be blocked.
         waits = None in logs and not self._clock(number).log_missed
-        self._update_clock(number, log_missed=waits, checks_tag="" if waits else tag)
+        self._set_clock(
+            number, replace(self._clock(number), log_missed=waits, checks_tag="" if waits else tag)
+        )
         if not waits:
             pairs = zip(failed, logs, strict=True)
             self.events += [CheckEvent(self.ref, number, check, log or "") for check, log in pairs]
@@ -336,7 +341,7 @@ class ItemReader:
             return None
 
     def _note_polled(self, items: Mapping[Key, Item]) -> None:
-        self._update_clock(self.ref.key, last_polled_at=self._now)
+        self._set_clock(self.ref.key, replace(self._clock(self.ref.key), last_polled_at=self._now))
         for key, item in items.items():
             if item.is_closed:
                 self.clocks[self._thread_of(key)] = None
