@@ -39,6 +39,14 @@ def test_a_stop_ends_the_turn_in_the_next_cycle_while_one_route_fails(loop, hub,
     assert loop.log("turn.ended")[-1]["reason"] == "stopped"
 
 
+def test_a_listed_stop_is_obeyed_though_the_rate_limit_ends_right_after_the_lists(loop, hub, running):
+    hub.advance(5)
+    running.comment("the-loop stop")
+    hub.fail("GET", "/repos/octo/repo$", 429)
+    loop.poll(code=1)
+    assert command_of(loop, running) == "stop"
+
+
 def test_a_stop_that_an_outsider_has_edited_in_is_not_obeyed_early(loop, hub, running):
     comment = running.comment("Fine.")
     hub.advance(5)

@@ -5,17 +5,18 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
+from the_loop.base.errors import LoopError
 from the_loop.base.structs import encode
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
-from the_loop.cycle.fetch.find_stops import active_record
+from the_loop.cycle.fetch.find_stops import active_record, stop_events
 from the_loop.cycle.fetch.poll_state import PollStateStore
 from the_loop.cycle.fetch.read_item import ItemChanges, Priority
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.forge.connect import Clients
 from the_loop.forge.identity import same_repository
-from the_loop.forge.protocol import SHORT_TEXT, Tracker
-from the_loop.model.events import Cursor, CursorUpdate
+from the_loop.forge.protocol import SHORT_TEXT, ForgeError, Tracker
+from the_loop.model.events import Cursor, CursorUpdate, Event
 from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import Record
 from the_loop.model.refs import ProjectRef, Ref, RepoRef
@@ -41,6 +42,14 @@ def cursor_digest(cursor: Cursor | None) -> str:
     return digest(encode(cursor).decode())
 
 
+class Unconfirmed(LoopError):
+    """The lists were read, but may be another repository's. Only a `stop` or the like is safe to obey."""
+
+    def __init__(self, message: str, stops: list[Event]) -> None:
+        super().__init__(message)
+        self.stops = stops
+
+
 class ProjectScan:
     def __init__(self, config: Config, clients: Clients, project: ProjectRef, clocks: PollStateStore) -> None:
         """Reads the lists of recent changes, and on first sight the list of labelled items."""
@@ -51,7 +60,10 @@ class ProjectScan:
         tracker = clients.tracker(project)
         self._scan = tracker.scan(project.path, old.scan if old else {}, partial(self._needs_text, tracker))
         if old and isinstance(project, RepoRef) and (self._scan.items or self._scan.comments):
-            self._id = same_repository(clients.code, config.root, project).id
+            try:
+                self._id = same_repository(clients.code, config.root, project).id
+            except ForgeError as error:
+                raise Unconfirmed(str(error), self._stops()) from None
         self.now = self._scan.now
         self.backlog = self._by_ref(dict.fromkeys(old.backlog if old else ()))
         self.carried_over = frozenset(self.backlog)
@@ -62,6 +74,14 @@ class ProjectScan:
             labelled = tracker.labelled(project.path, self._policy.label)
             self._listed = sorted(labelled, key=lambda item: item.updated_at)
             self.backlog |= dict.fromkeys(self._unended_records())
+
+    def _stops(self) -> list[Event]:
+        by_item: dict[Ref, list[Message]] = {}
+        for comment in self._scan.comments:
+            by_item.setdefault(owner_of(self._config.root, self.project.item(comment.on)), []).append(comment)
+        return [
+            event for ref, comments in by_item.items() for event in stop_events(self._config, ref, comments)
+        ]
 
     def _by_ref(self, stored: Mapping[Any, T]) -> dict[Ref, T]:
         return {

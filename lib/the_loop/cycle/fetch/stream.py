@@ -15,7 +15,7 @@ from the_loop.config.settings import Config
 from the_loop.cycle.fetch.find_stops import active_record, ask_for_stops, items_at_work, stop_events
 from the_loop.cycle.fetch.poll_state import PollStateStore
 from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader, Priority
-from the_loop.cycle.fetch.scan_project import ProjectScan
+from the_loop.cycle.fetch.scan_project import ProjectScan, Unconfirmed
 from the_loop.cycle.renamed_repositories import Renamed
 from the_loop.forge.connect import Clients
 from the_loop.forge.protocol import Refused
@@ -59,6 +59,7 @@ class Fetch:
     def stream(self) -> Iterator[Event | Checkpoint]:
         config, scans, count, renamed = self._config, self._scans.values(), 0, {}
         unscanned: set[Ref] = set()
+        listed_stops: list[Event] = []
         self._clocks = PollStateStore(config.root)  # not before now, when the cycle lock may be held
         with ThreadPoolExecutor(THREADS) as pool:
             projects = config.projects.values()
@@ -67,11 +68,14 @@ class Fetch:
                     renamed[project.path] = scan.former
                 elif isinstance(scan, LoopError):
                     self._errors.append(f"{project.path}: {scan}")
-                    unscanned.update(items_at_work(config, project))
+                    if isinstance(scan, Unconfirmed):
+                        listed_stops += scan.stops
+                    else:
+                        unscanned.update(items_at_work(config, project))
                 else:
                     self._scans[project] = scan
             stops = pool.map(partial(ask_for_stops, config, self._clients), sorted(unscanned))
-            for event in chain(self._read_all(pool), *stops):
+            for event in chain(self._read_all(pool), listed_stops, *stops):
                 count += 1
                 yield event
         self._progress("")
