@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .tools
+# Two tests a core, since they wait for their processes. Idle workers take tests from busy ones.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 16))')
 NPM_TOOLS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @octokit/openapi@24.0.0 \
 	@octokit/webhooks-examples@7.6.1
 SCHEMA_VERSION := 16.0.0
@@ -36,7 +38,7 @@ test-quick: setup ## The tests of the pure rules, in seconds
 	$(BIN)/pytest --quiet tests/model tests/rules tests/text tests/workflow
 
 test: setup $(SCHEMA) ## The tests that need no real agent or forge
-	$(BIN)/pytest --quiet --numprocesses 4 --ignore tests/real
+	$(BIN)/pytest --quiet --numprocesses $(JOBS) --dist worksteal --ignore tests/real
 
 lint: setup ## Style, the layers, and that the generated files are current
 	$(BIN)/ruff check
