@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from the_loop.config.repo_config import Reviews
 from the_loop.model.workflow_position import ApprovalRequest, Position
 from the_loop.workflow.gates import Problem
-from the_loop.workflow.interpreter import Interpreter, Setting
+from the_loop.workflow.interpreter import Interpreter, InterpreterSettings
 
 from tests.support.graphs import CONTRIBUTE, FULL
 
@@ -18,7 +18,9 @@ OPTIONAL = [name for name, node in FULL.nodes.items() if node.optional]
 
 def at(node, graph=FULL, skipped=(), **setting):
     """Just entered. A human gate has asked its question."""
-    run = Interpreter(graph, Position(graph.name, node, "working", skipped), Setting(NOW, **setting))
+    run = Interpreter(
+        graph, Position(graph.name, node, "working", skipped), InterpreterSettings(NOW, **setting)
+    )
     run.enter(node)
     return asked(run)
 
@@ -257,7 +259,7 @@ def test_letting_a_failed_gate_through_is_no_sign_off():
 def test_a_contribution_waits_for_success_criteria(criteria, following):
     stated_early = at("goal-definition", CONTRIBUTE, criteria=criteria)
     waiting = at("goal-definition", CONTRIBUTE).position
-    stated_late = Interpreter(CONTRIBUTE, waiting, Setting(NOW, criteria=criteria))
+    stated_late = Interpreter(CONTRIBUTE, waiting, InterpreterSettings(NOW, criteria=criteria))
     stated_late.read_goal()
     for run in (stated_early, stated_late):
         assert (place(run), run.position.criteria) == (following, criteria)

@@ -12,7 +12,7 @@ from the_loop.model.refs import Ref
 from the_loop.model.session import DispatchNote
 from the_loop.model.usage import Usage
 from the_loop.rules.instance_scope import Mode
-from the_loop.rules.item_status import ItemStatus, standing
+from the_loop.rules.item_status import ItemStatus, status_of
 from the_loop.rules.policy import Policy
 from the_loop.state.files import is_locked
 from the_loop.state.items import read_record
@@ -104,7 +104,7 @@ def _standing(
     record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: DispatchNote | None
 ) -> ItemStatus:
     """The record's own standing, unless this machine knows better."""
-    stands = standing(record, policy, heading.item, heading.elsewhere)
+    stands = status_of(record, policy, heading.item, heading.elsewhere)
     if record.is_running and stands.next != "nobody" and wait and wait.waiting:
         why = wait.waiting.meaning
         if wait.waiting is Wait.AGENT_UNAVAILABLE:

@@ -19,7 +19,7 @@ from the_loop.commands._table import add_json, print_table, wants_json
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.model.refs import Ref
-from the_loop.rules.item_status import ItemStatus, budget_used, standing
+from the_loop.rules.item_status import ItemStatus, budget_used, status_of
 from the_loop.state.items import owner_of
 from the_loop.state.paths import CHECKOUT, WAKE
 from the_loop.state.thread_summary import read_heading
@@ -85,7 +85,7 @@ def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> 
 
 
 def _standing(config: Config, record: ClockedRecord) -> ItemStatus:
-    return standing(record, policy_of(config), read_heading(config.root, record.ref.slug).item)
+    return status_of(record, policy_of(config), read_heading(config.root, record.ref.slug).item)
 
 
 def _state(config: Config, record: ClockedRecord) -> str:

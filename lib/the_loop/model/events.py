@@ -69,7 +69,7 @@ Event = ItemEvent | MessageEvent | CheckEvent | GoneEvent | TransferEvent | Pull
 
 
 class Cursor(JsonStruct, frozen=True):
-    """How far one project has been read. Its size does not follow the number of items."""
+    """How far one project has been read. Its size does not grow with the number of items."""
 
     first_polled_at: Time
     label: str  # whose backlog has been listed
@@ -82,7 +82,7 @@ class Cursor(JsonStruct, frozen=True):
 
 
 class ItemPollState(JsonStruct, frozen=True):
-    """When this machine last heard of an item, and the tags that make its next question free."""
+    """When this machine last read an item, and the ETags with which asking again costs no quota."""
 
     last_polled_at: Time
     closure_checked_at: Time | None = None

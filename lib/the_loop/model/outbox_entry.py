@@ -1,4 +1,4 @@
-"""A forge write on its way, and the memory of those that arrived."""
+"""A queued write to the forge, and the keys of those that were sent."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -10,7 +10,7 @@ from the_loop.model.refs import Ref
 from the_loop.model.retry import MINUTE, Retry, retry_after
 from the_loop.model.writes import EditPull, OpenPull, Post, React, Write
 
-# A refusal that names no reason in the write, such as an IP allow list's, holds later replies back this long.
+# A refusal that is not about the write itself, such as an IP allow list's, is retried this long.
 LONGEST_REFUSAL = timedelta(hours=1)
 IN_ORDER = (Post, OpenPull)  # a reply may be meant for the pull request that is opened before it
 
@@ -33,7 +33,7 @@ class OutboxEntry(JsonStruct, frozen=True):
     write: Write
     queued_at: Time
     attempted: bool = False  # so a retry looks for it first
-    in_flight_until: Time | None = None  # an attempt that nobody saw end may land until then
+    in_flight_until: Time | None = None  # an attempt without a response may still arrive until then
     refused: str | None = None  # set once it has been parked
     retry: Retry | None = None
 

@@ -41,7 +41,7 @@ REFUSALS = frozenset(
 
 
 class Drop(Term):
-    """Why a comment was never the agent's to hear."""
+    """Why a comment is not for the agent at all."""
 
     SELF_COMMENT = "self-comment", "The toolkit wrote it."
     UNAUTHORIZED_ACTOR = "unauthorized-actor", "Its author, or its last editor, is not authorized."
@@ -64,7 +64,7 @@ class Wait(Term):
 
 
 class Notice(Term):
-    """Why an item needs a person. `standing.fill_in` words `{start}` and the like."""
+    """Why an item needs a person. `item_status.fill_in` replaces `{start}` and the like."""
 
     TOO_OLD = "too-old", "A command was too old to run when it was first seen. Say it again if it stands."
     TIMED_OUT = "timed-out", "The turn reached its time limit. Comment {resume} to go on."

@@ -10,13 +10,13 @@ class PollStatus(JsonStruct, frozen=True):
     interval_seconds: int | None = None  # since the cycle before
     earlier_interval_seconds: int | None = None  # the one before that
     errors: tuple[str, ...] = ()
-    # These two spare a quiet cycle from opening the clocks, whose size follows the number of items.
+    # With these two, a quiet cycle need not open the poll state, which grows with the number of items.
     sweep_at: dict[str, Time] = {}
     clocks_stamp: int = 0
 
     @property
     def pace(self) -> timedelta:
-        """Nothing tells us what cron was asked for. One long gap may be an outage, so it takes two."""
+        """The interval between cycles: the shorter of the last two gaps, since one may be an outage."""
         seconds = min(self.interval_seconds or 0, self.earlier_interval_seconds or 0, 86400)
         return timedelta(seconds=max(seconds, 0))
 

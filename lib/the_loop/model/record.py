@@ -30,7 +30,7 @@ class Run(JsonStruct, frozen=True):
     """What the last start asked for. A stop and a new start make a new run, which ends the old one's turn."""
 
     id: str = ""
-    since: Time | None = None  # what was said before it is history, on whichever machine it is first heard
+    since: Time | None = None  # comments from before it are history, whichever machine reads them first
     mode: Command = Command.DO
     agent: str | None = None
     after_closure: Time | None = None  # a closure that came before the start, perhaps in the same second
@@ -40,7 +40,7 @@ class Run(JsonStruct, frozen=True):
 
 
 class Claim(JsonStruct, frozen=True):
-    """On the last start, if it named no instance. No turn begins until the forge shows that it has won."""
+    """This instance's claim on a start that named no instance. No turn begins until it has won."""
 
     at: Time  # of the start's comment
     comment: int
@@ -48,7 +48,7 @@ class Claim(JsonStruct, frozen=True):
 
     @property
     def start(self) -> tuple[int, int]:
-        """Puts starts in order. Reviews and comments are numbered apart."""
+        """Sorts starts. The number alone would not do: reviews and comments are numbered separately."""
         return int(self.at.timestamp()), self.comment
 
 
@@ -163,7 +163,7 @@ class Record(JsonStruct, frozen=True):
 
     @property
     def own_start(self) -> Command:
-        """The start that goes on with this item, rather than giving it another mode."""
+        """The start command that continues this item in its present mode."""
         return self.run.mode if self.run.id else Command.START
 
     @property

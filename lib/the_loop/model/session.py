@@ -21,7 +21,7 @@ class Turn(JsonStruct, frozen=True):
     number: int
     run: str
     inputs: tuple[str, ...]
-    shown: tuple[str, ...] = ()  # joins the session's `sent_to_agent` if the agent answers
+    shown: tuple[str, ...] = ()  # ids of the prompt's comments; added to `sent_to_agent` if the agent answers
     critic: str | None = None  # if it is another agent's turn, in a conversation of its own
     usage: Usage = Usage()
     interruptions: int = 0
@@ -37,7 +37,7 @@ class Session(JsonStruct, frozen=True):
     ref: Ref
     id: str
     machine: str
-    turns: int = 0  # the record's count when we last moved it; if they differ, another machine worked since
+    turns: int = 0  # the record's count after our last turn; if it differs, another machine has worked
     agent: str | None = None
     conversation: str | None = None
     spent: Usage = Usage()  # by this conversation

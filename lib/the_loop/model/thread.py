@@ -1,4 +1,4 @@
-"""This machine's copy of an item's thread: the text, who speaks in it, and what became of each comment."""
+"""This machine's copy of an item's thread: the text, the authors' roles, and each comment's outcome."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -31,14 +31,15 @@ class StoredComment(JsonStruct, frozen=True):
     message: Message
     role: AuthorRole = field(name="voice")
     typed: str = ""  # how a comment with a command begins; `message` has the command taken out
-    first_heard: tuple[str, ...] = ()  # `text_digests` of the text that was acted on, to tell an edit by
+    # `text_digests` of the text that was acted on, to detect an edit.
+    first_read: tuple[str, ...] = field(default=(), name="firstHeard")
 
     @property
     def digest(self) -> str:
         return digest("\0".join([self.message.body, *(note.body for note in self.message.notes)]))
 
     def is_readable(self, snapshot: Mapping[str, str]) -> bool:
-        """Whether an agent may read it: an outsider's text only as a start has vouched for it."""
+        """Whether an agent may read it: an outsider's text only if it is unchanged since a start."""
         if self.role is not AuthorRole.OUTSIDER:
             return True
         return self.message.id in snapshot and snapshot[self.message.id] == self.digest

@@ -41,7 +41,7 @@ def claim_start(
 
     @cache
     def counts(login: str) -> bool:
-        """Anyone can type a claim."""
+        """Anyone can post the text of a claim, so it counts only from these accounts."""
         return update.policy.admits(login) or is_ours(login) or tracker.can_write(ref.path, login)
 
     def read() -> tuple[list[Message], PostedClaim | None]:

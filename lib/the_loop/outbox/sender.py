@@ -49,7 +49,7 @@ class OutboxSender:
         self._tracker = clients.tracker(ref)
 
     def deliver(self, *, patient: bool) -> Iterator[Delivery]:
-        """If `patient`, wait for another sender and for a write in flight, and do not wait out a back-off."""
+        """If `patient`, wait for another sender or a write in flight, and retry delayed writes at once."""
         with lock(LOCK.path(self._root, f"{self._ref.slug}.outbox"), patience=None if patient else 0) as held:
             if held:
                 unpark(self._root, self._ref)
@@ -127,7 +127,7 @@ class OutboxSender:
             case Post() as post:
                 self._post(entry, post, look_first=entry.attempted)
             case OpenPull() if entry.refused and self._committed().record.ended:
-                pass  # nobody wants it any more
+                pass  # the item has ended, so the pull request is not needed
             case OpenPull() as propose:
                 self._pull_writer(entry).open(propose, lambda send: self._create(entry, send))
             case Waiting(key=key):

@@ -80,9 +80,9 @@ def reply_to(update: ItemUpdate, rejection: Rejection) -> str | None:
 def apply_command(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     """Carry the command out, or change nothing and say why not."""
     control = update.record.control
-    standing = [control and control.requested_at, update.elsewhere and update.elsewhere.at]
+    latest = [control and control.requested_at, update.elsewhere and update.elsewhere.at]
     sets_state = request.command not in (Command.ADD_COLLABORATOR, Command.REMOVE_COLLABORATOR)
-    if sets_state and any(at and request.at < at for at in standing):
+    if sets_state and any(at and request.at < at for at in latest):
         return Rejection.SUPERSEDED
     if rejection := _EFFECTS[request.command](update, request):
         return rejection
@@ -106,7 +106,7 @@ def _record_command(update: ItemUpdate, request: CommandRequest) -> None:
         control=Control(request.command, request.source, request.actor, request.at, name),
         notice=None,
     )
-    if request.command in STARTS:  # nothing else claims an item
+    if request.command in STARTS:  # only a start takes an item from another instance
         update.elsewhere = None
         withdraw_claim(update)
 
@@ -146,11 +146,11 @@ def _start(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     if not update.is_mine:
         update.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     if not goes_on:
-        update.settle_pending(Outcome.AWAITING_START)  # as after a stop: the next prompt carries it
+        update.settle_pending(Outcome.AWAITING_START)  # as after a stop, the next prompt has it as history
     id, since = (
         (before.run.id, before.run.since) if update.is_active and goes_on else (request.id, request.at)
     )
-    # A base and `closes:no` are for one piece of work, which its merge ends.
+    # `base:` and `closes:no` apply until the pull request is merged.
     merged = next((link.number for link in before.pull_requests[-1:] if link.state == "merged"), None)
     kept = before.run if merged in (None, before.run.after_merge) else Run(after_merge=merged)
     run = Run(
@@ -187,7 +187,7 @@ def _pause(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
         update.record = replace(update.record, set_aside=set_aside)
     _record_command(update, request)
     update.settle_pending(Outcome.SESSION_PAUSED)
-    if (said := update.comments.get(request.id)) and (said.message.body or said.message.notes):
+    if (comment := update.comments.get(request.id)) and (comment.message.body or comment.message.notes):
         update.put_aside(request.id)
     return None
 
@@ -225,7 +225,7 @@ def _execute(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
             return Rejection.CHANGED
         update.record = replace(update.record, held=replace(held, released=True))
     elif update.is_running and position and position.needs_person:
-        update.queue(Trigger.EXECUTE.id(request.id))  # `run-turn` judges it, since that takes the commits
+        update.queue(Trigger.EXECUTE.id(request.id))  # `run-turn` judges it, which needs the commits
     else:
         return Rejection.PAUSED if update.is_active and not update.is_running else Rejection.NO_GATE
     return None

@@ -1,4 +1,4 @@
-"""The branch that an issue's work goes to, and what on it needs a person's leave."""
+"""The branch that an issue's work goes to, and the files on it that need a person's approval."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What a record asks of this machine."""
+"""What this machine should do for an item: run a turn, push, or remove the checkout."""
 
 from the_loop.model.session import Session
 from the_loop.rules.item_update import ItemUpdate
@@ -12,7 +12,7 @@ def wants_turn(update: ItemUpdate, session: Session | None) -> bool:
 
 
 def wants_push(update: ItemUpdate) -> bool:
-    """Commits wait that a person has let through, or whose push failed. New input goes before a retry."""
+    """For commits that a person has released, or whose push failed. New input goes before a retry."""
     held = update.record.held
     if update.record.unpushed:
         return not update.unparked

@@ -33,26 +33,26 @@ _EFFECTS = {
 
 
 def help_comment(update: ItemUpdate) -> str:
-    stands, item, facts = update.status, update.item, update.record
-    can_start = not update.is_active and stands.command is not None
+    status, item, record = update.status, update.item, update.record
+    can_start = not update.is_active and status.command is not None
     offered = {
         **dict.fromkeys(WORKFLOWS, can_start and update.policy.has_workflow),
         Command.DO: can_start,
         Command.REVIEW: can_start and item is not None and item.is_pull,
-        Command.EXECUTE: stands.command is Command.EXECUTE,
-        Command.RESUME: stands.command is Command.RESUME,
+        Command.EXECUTE: status.command is Command.EXECUTE,
+        Command.RESUME: status.command is Command.RESUME,
         Command.PAUSE: update.is_running,
         Command.STOP: update.is_active,
-        Command.CLEANUP: update.is_active or (can_start and facts.turns > 0),
+        Command.CLEANUP: update.is_active or (can_start and record.turns > 0),
         Command.ADD_COLLABORATOR: update.is_active,
-        Command.REMOVE_COLLABORATOR: update.is_active and bool(facts.collaborators),
+        Command.REMOVE_COLLABORATOR: update.is_active and bool(record.collaborators),
     }
     lines = [f"- {{{each}}} {effect}." for each, effect in _EFFECTS.items() if offered[each]]
     if can_start:
         lines.append("\nA start also takes `budget:5`, `agent:NAME`, `base:BRANCH` or `closes:no`.")
     elif update.is_running:
         lines.append("\nAny other comment goes to the agent.")
-    return f"**{stands.state}.** {stands.advice}\n\n" + update.fill_in("\n".join(lines))
+    return f"**{status.state}.** {status.advice}\n\n" + update.fill_in("\n".join(lines))
 
 
 def parse_message(message: Message, policy: Policy) -> ParsedComment:
@@ -83,10 +83,10 @@ def note_edit(update: ItemUpdate, message: Message) -> None:
 
 
 def _is_edited(update: ItemUpdate, old: StoredComment, message: Message) -> bool:
-    if f"{message.id}-touched" in update.outcomes:  # these were split off, and never heard
+    if f"{message.id}-touched" in update.outcomes:  # these were split off, and never delivered
         message = replace(message, notes=tuple(note for note in message.notes if not note.touched))
     is_current = message.updated_at >= old.message.updated_at  # a list may lag
-    return bool(old.first_heard) and is_current and not set(text_digests(message)) <= set(old.first_heard)
+    return bool(old.first_read) and is_current and not set(text_digests(message)) <= set(old.first_read)
 
 
 def note_description(update: ItemUpdate, command: Command) -> None:
@@ -97,8 +97,8 @@ def note_description(update: ItemUpdate, command: Command) -> None:
     )
 
 
-def may_need_telling(record: Record, policy: Policy, messages: Sequence[Message]) -> list[str]:
-    """The latest outsiders on an item that runs. Only a few, since to ask about one costs a request."""
+def outsiders_to_look_up(record: Record, policy: Policy, messages: Sequence[Message]) -> list[str]:
+    """The latest outsiders on a running item. Only a few, since looking one up costs a request."""
     if not record.is_active:
         return []
     known = {*policy.authorized, *policy.review_bots, *record.collaborators, GHOST}
@@ -107,12 +107,12 @@ def may_need_telling(record: Record, policy: Policy, messages: Sequence[Message]
         for each in sorted(messages, key=lambda each: each.created_at, reverse=True)
         if each.created_at >= (record.run.since or each.created_at) and not is_own(each)
         if each.author.lower() not in known and not each.author.endswith("[bot]")
-        if _told_key(AuthorRole.OUTSIDER, each.author) not in record.noted
+        if _notice_key(AuthorRole.OUTSIDER, each.author) not in record.noted
     )
     return list(dict.fromkeys(logins))[:3]
 
 
-def _told_key(role: AuthorRole, login: str) -> str:
+def _notice_key(role: AuthorRole, login: str) -> str:
     return f"{role}-{digest(login.lower())}"
 
 
@@ -125,4 +125,4 @@ def note_unauthorized(update: ItemUpdate, message: Message, role: AuthorRole) ->
             f"{who} is not in `routing.authorizedUsers`, so their comments do not reach the agent. To let "
             f"them talk to it, someone who is can comment {{add-collaborator}} with their `@login`."
         )
-    update.post_once(_told_key(role, message.author), update.fill_in(text), message.on)
+    update.post_once(_notice_key(role, message.author), update.fill_in(text), message.on)

@@ -49,7 +49,7 @@ def claim_in(status: Message) -> PostedClaim | None:
 
 
 def ranked(claims: Iterable[PostedClaim], mine: Claim) -> list[PostedClaim]:
-    """Those that bear on the start, the winner first. A claim on a later start beats any on this one."""
+    """The claims that matter, the winner first. A claim on a later start beats any on this one."""
     rivals = sorted((each for each in claims if each.start >= mine.start), key=lambda each: each.comment)
     return sorted(rivals, key=lambda each: each.start, reverse=True)
 
@@ -78,7 +78,7 @@ def settle_claim(update: ItemUpdate, claim: Claim, winner: PostedClaim, claimant
 
 
 def take_over(update: ItemUpdate) -> None:
-    """The winner's record has been carried here, so what was left to the winner is heard after all."""
+    """The winner's record has been copied here, so the comments that were left to it are handled here."""
     lost = update.elsewhere and update.elsewhere.by_claim and not update.record.open_claim
     if lost and update.record.control and not update.belongs_to_other:
         update.elsewhere = None

@@ -18,11 +18,11 @@ from the_loop.rules.trust import is_own
 
 
 def inherit(update: ItemUpdate, source: ItemUpdate | None, at: datetime, messages: Sequence[Message]) -> None:
-    """Take over the record that it had there, if that is known, and settle what was heard there."""
+    """Take over the old repository's record, if any, and settle the comments that were handled there."""
     copies = [message for message in messages if message.created_at <= at and not is_own(message)]
     if source:
         _take_record(update, source, copies)
-    for message in _heard(source, copies) if source and source.item else copies:
+    for message in _handled(source, copies) if source and source.item else copies:
         update.settle(message.id, Outcome.TRANSFERRED)
 
 
@@ -35,7 +35,7 @@ def hand_over(source: ItemUpdate, at: datetime) -> None:
 
 def _take_record(update: ItemUpdate, source: ItemUpdate, copies: Sequence[Message]) -> None:
     """The branch, the pull requests and the workflow's position stay with the old repository."""
-    old, vouched = source.record, set(source.record.snapshot.values())
+    old, admitted = source.record, set(source.record.snapshot.values())
     digests = {message.id: StoredComment(message, AuthorRole.OUTSIDER).digest for message in copies}
     digests[TICKET] = old.snapshot.get(TICKET, "")
     update.record = Record(
@@ -44,7 +44,7 @@ def _take_record(update: ItemUpdate, source: ItemUpdate, copies: Sequence[Messag
         run=replace(old.run, base=None, after_merge=None),
         claim=old.claim,
         collaborators=old.collaborators,
-        snapshot={id: digest for id, digest in digests.items() if digest in vouched},
+        snapshot={id: digest for id, digest in digests.items() if digest in admitted},
         turns=old.turns,
         usage=old.usage,
         last_usage=old.last_usage,
@@ -58,16 +58,16 @@ def _take_record(update: ItemUpdate, source: ItemUpdate, copies: Sequence[Messag
     update.log(Log.ITEM_MOVED, reason="transferred", detail=source.ref)
 
 
-def _heard(source: ItemUpdate, copies: Sequence[Message]) -> list[Message]:
-    """A copy keeps its author and its time. What still waited, or was never seen, is left to be heard."""
+def _handled(source: ItemUpdate, copies: Sequence[Message]) -> list[Message]:
+    """The copies of comments that were resolved before the transfer, matched by author and time."""
     resolved = Counter(
-        (said.message.author, said.message.created_at)
-        for id, said in source.comments.items()
-        if id not in source.pending and said.message.on == source.ref.key and not is_own(said.message)
+        (comment.message.author, comment.message.created_at)
+        for id, comment in source.comments.items()
+        if id not in source.pending and comment.message.on == source.ref.key and not is_own(comment.message)
     )
-    heard = []
+    found = []
     for message in copies:
         if resolved[key := (message.author, message.created_at)]:
             resolved[key] -= 1
-            heard.append(message)
-    return heard
+            found.append(message)
+    return found

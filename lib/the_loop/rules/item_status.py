@@ -16,7 +16,7 @@ from the_loop.text.keywords import Command
 
 GAVE_UP = "Failed"
 _REMARKS = (Notice.TOO_OLD, Notice.WORK_KEPT)
-"""These notices stand before the advice. The others take its place."""
+"""These notices are shown before the advice. The others replace it."""
 
 
 class ItemStatus(OutputStruct, frozen=True):
@@ -28,26 +28,26 @@ class ItemStatus(OutputStruct, frozen=True):
     trouble: bool = False  # something has gone wrong, as against a plain wait
 
 
-def standing(
+def status_of(
     record: Record, policy: Policy, item: Item | None = None, elsewhere: Elsewhere | None = None
 ) -> ItemStatus:
     """`item` and `elsewhere` are from this machine's copy of the thread."""
     if owner := policy.instance.other_owner(record.control, elsewhere):
         return ItemStatus("nobody", "Elsewhere", f"It was started on the instance `{owner}`.")
-    stands = _active(record, item) if record.is_active else _inactive(record, item)
-    if stands.next == "person" and record.is_active and record.gave_up and record.recovered:
+    status = _active(record, item) if record.is_active else _inactive(record, item)
+    if status.next == "person" and record.is_active and record.gave_up and record.recovered:
         more = "An earlier comment was given up; {again} tries it again."
-        stands = replace(stands, advice=f"{stands.advice} {more}")
+        status = replace(status, advice=f"{status.advice} {more}")
     if record.notice:
-        kept = stands.advice if record.notice in _REMARKS else ""
-        advice, who = f"{record.notice.meaning} {kept}".strip(), stands.next
-        stands = replace(stands, next="person" if who == "nobody" else who, advice=advice, trouble=True)
-    restarts = "{again}" in stands.advice
+        kept = status.advice if record.notice in _REMARKS else ""
+        advice, who = f"{record.notice.meaning} {kept}".strip(), status.next
+        status = replace(status, next="person" if who == "nobody" else who, advice=advice, trouble=True)
+    restarts = "{again}" in status.advice
     if restarts and record.own_start is not Command.REVIEW and item and not policy.is_armed(item):
-        stands = replace(stands, advice=f"Add the label {{label}} first. {stands.advice}")
-    if stands.next != "agent" and (restarts or record.is_active) and _is_spent(record, policy):
-        stands = _over_budget(stands, record, policy)
-    return replace(stands, advice=fill_in(stands.advice, record, policy))
+        status = replace(status, advice=f"Add the label {{label}} first. {status.advice}")
+    if status.next != "agent" and (restarts or record.is_active) and _is_spent(record, policy):
+        status = _over_budget(status, record, policy)
+    return replace(status, advice=fill_in(status.advice, record, policy))
 
 
 def fill_in(text: str, record: Record, policy: Policy) -> str:
@@ -66,14 +66,14 @@ def _higher_budget(record: Record, policy: Policy) -> int:
     return math.ceil(2 * max(policy.spent(record.usage), record.budget_usd or policy.budget_usd))
 
 
-def _over_budget(stands: ItemStatus, record: Record, policy: Policy) -> ItemStatus:
+def _over_budget(status: ItemStatus, record: Record, policy: Policy) -> ItemStatus:
     if record.is_paused:
         advice = Notice.OVER_BUDGET.meaning
-    elif stands.command or not record.is_active:
-        advice = f"{stands.advice} The budget is spent, so add a higher total, such as {{budget}}."
+    elif status.command or not record.is_active:
+        advice = f"{status.advice} The budget is spent, so add a higher total, such as {{budget}}."
     else:
-        advice = f"{stands.advice} The budget is spent: for more turns, say {{resume}} with {{budget}}."
-    return replace(stands, advice=advice, budget=_higher_budget(record, policy))
+        advice = f"{status.advice} The budget is spent: for more turns, say {{resume}} with {{budget}}."
+    return replace(status, advice=advice, budget=_higher_budget(record, policy))
 
 
 def _inactive(record: Record, item: Item | None) -> ItemStatus:
@@ -157,15 +157,15 @@ def budget_used(record: Record, policy: Policy) -> str:
 
 
 def status_comment(record: Record, policy: Policy, item: Item | None) -> str:
-    stands = standing(record, policy, item)
-    facts = [f"Pull request {record.mention(link)} ({link.state})" for link in record.pull_requests[-1:]]
+    status = status_of(record, policy, item)
+    details = [f"Pull request {record.mention(link)} ({link.state})" for link in record.pull_requests[-1:]]
     if record.turns:
-        facts.append(f"{record.turns} turn{'s' * (record.turns > 1)}")
+        details.append(f"{record.turns} turn{'s' * (record.turns > 1)}")
     if tokens := record.usage.input_tokens + record.usage.output_tokens:
-        facts.append(f"{tokens:,} tokens")
-    facts.append(budget_used(record, policy))
+        details.append(f"{tokens:,} tokens")
+    details.append(budget_used(record, policy))
     if record.turns > 1 and (last := record.last_usage) != Usage():
-        facts.append(f"last turn {last.input_tokens + last.output_tokens:,} tokens, {last.usd:.2f} USD")
+        details.append(f"last turn {last.input_tokens + last.output_tokens:,} tokens, {last.usd:.2f} USD")
     if record.control and record.control.instance:
-        facts.append(f"instance `{record.control.instance}`")
-    return f"**{stands.state}.** {stands.advice}\n\n<sub>the-loop · {' · '.join(facts)}</sub>"
+        details.append(f"instance `{record.control.instance}`")
+    return f"**{status.state}.** {status.advice}\n\n<sub>the-loop · {' · '.join(details)}</sub>"

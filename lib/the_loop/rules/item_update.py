@@ -1,4 +1,4 @@
-"""One change to one item, in the making: the only way in which a record moves.
+"""A change to one item that is being built up. It is the only way to change a record.
 
 It gathers the new record and thread, the decisions and the forge writes. `state.items` commits them together.
 """
@@ -17,7 +17,7 @@ from the_loop.model.thread import Thread
 from the_loop.model.triggers import Trigger, comes_from_forge, trigger_of
 from the_loop.model.usage import Usage
 from the_loop.model.writes import Post, Write
-from the_loop.rules.item_status import ItemStatus, fill_in, standing
+from the_loop.rules.item_status import ItemStatus, fill_in, status_of
 from the_loop.rules.policy import Policy
 from the_loop.text.keywords import Command
 
@@ -43,7 +43,7 @@ class ItemUpdate:
         self.item = thread.item
         self.ticket = thread.ticket
         self.elsewhere = thread.elsewhere
-        self.record = record  # the record but for its `poll` section
+        self.record = record  # its `poll` section is the old one: see `to_record`
 
     def to_record(self) -> Record:
         poll = Poll(tuple(self.pending), tuple(self.seen), dict(self.attempts), dict(self.gave_up))
@@ -54,7 +54,7 @@ class ItemUpdate:
         old = self.record.poll or Poll()
         needed = {*self.pending, *self.gave_up, *old.pending, *old.gave_up} if self.failed_checks else ()
         failures = {id: each for id, each in self.failed_checks.items() if id in needed}
-        # Other text need not be stored: a start, which could vouch for it, reads the thread afresh.
+        # Text that no agent may read is not stored. A start, which may admit it, reads the thread again.
         said = {id: each for id, each in self.comments.items() if each.is_readable(self.record.snapshot)}
         return Thread(self.item, self.ticket, said, failures, dict(self.outcomes), self.elsewhere)
 
@@ -99,13 +99,13 @@ class ItemUpdate:
 
     @property
     def status(self) -> ItemStatus:
-        return standing(self.to_record(), self.policy, self.item, self.elsewhere)
+        return status_of(self.to_record(), self.policy, self.item, self.elsewhere)
 
     def fill_in(self, text: str) -> str:
         return fill_in(text, self.record, self.policy)
 
     def knows(self, id: str) -> bool:
-        """An id is consumed once."""
+        """Whether the input has been handled already. Each id is handled once."""
         recorded = id in self.seen or id in self.pending or id in self.gave_up
         return recorded or self.outcomes.get(id) in _RESOLVED_LOCALLY
 
@@ -157,7 +157,7 @@ class ItemUpdate:
             if id in self.pending and self._resolve(id, "delivered"):
                 self.log(Log.COMMENT_DELIVERED, comment_id=id, turn=turn)
         if turn and self.gave_up:
-            # This turn stands in for a failed start or phase. A failed comment is still unanswered.
+            # This turn replaces a failed start or phase. A failed comment is still unanswered.
             self.gave_up = {id: version for id, version in self.gave_up.items() if comes_from_forge(id)}
             self.record = replace(self.record, recovered=True)
 
@@ -199,7 +199,7 @@ class ItemUpdate:
         self.writes.append(Post(key, on or self.ref.key, body))
 
     def post_once(self, key: str, body: str, on: Key | None = None) -> None:
-        """Once for the item, on whichever machine it is."""
+        """Once for the item, even if it moves to another machine."""
         if key not in self.record.noted:
             self.record = replace(self.record, noted=(*self.record.noted, key))
             self.post(key, body, on)
@@ -210,7 +210,7 @@ class ItemUpdate:
             self.record = replace(self.record, notice=None)
 
     def notify(self, notice: Notice, key: str, detail: str = "", on: Key | None = None) -> None:
-        """Tell the thread that the item needs a person. `detail` is fit to post already."""
+        """Tell the thread that the item needs a person. `detail` must be sanitized already."""
         self.record = replace(self.record, notice=notice)
         self.log(Log.NOTICE, "warning", reason=notice, detail=detail or None)
         self.post(f"{notice}-{key}", f"{self.fill_in(notice.meaning)}\n\n{detail}".strip(), on)

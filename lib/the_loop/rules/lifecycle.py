@@ -1,4 +1,4 @@
-"""What an item's own state, and its pull requests', does to its record."""
+"""What labelling, closing and merging do to an item's record."""
 
 from datetime import datetime
 

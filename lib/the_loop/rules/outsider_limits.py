@@ -36,24 +36,24 @@ class Outsiders:
     def __init__(self, record: Record, policy: Policy, whoami: Callable[[Message], str]) -> None:
         self.emptied: dict[str, str] = {}  # a message's id to its author
         self._record, self._policy, self._whoami = record, policy, whoami
-        self._heard = {*record.pending, *(record.poll.seen_comments if record.poll else ())}
+        self._handled = {*record.pending, *(record.poll.seen_comments if record.poll else ())}
         self._speakers = {*policy.authorized, *policy.review_bots, *record.collaborators}
 
     def abridge(self, messages: Iterable[Message]) -> list[Message]:
-        """Every message, oldest first. Of outsiders' text, the newest stays: as of now, of each new command,
-        which may be a start, and of the last start."""
+        """Every message, oldest first, with the text of outsiders' older ones removed. What a prompt could
+        show is kept: their newest text overall, before each new command, and before the last start."""
         kept: list[Message] = []
-        vouched, others = _Newest(), _Newest()
+        admitted, others = _Newest(), _Newest()
         for message in messages:
             kept.append(message)
             self.emptied.pop(message.id, None)
-            if message.id not in self._heard and is_command(message, self._policy):
+            if message.id not in self._handled and is_command(message, self._policy):
                 self._speakers.update(parse(message.body, self._policy.keywords).logins)
                 others = _Newest()
             elif self.includes(message):
                 if not (message.body or message.verdict):  # a scan has left its text out
                     self.emptied[message.id] = message.author.lower()
-                newest = vouched if message.id in self._record.snapshot else others
+                newest = admitted if message.id in self._record.snapshot else others
                 for at in newest.add(len(kept) - 1, size_of(message)):
                     kept[at] = replace(kept[at], body="", notes=())
                     self.emptied[kept[at].id] = kept[at].author.lower()

@@ -1,4 +1,4 @@
-"""The part of the config that the rules go by."""
+"""The part of the config that the rules need."""
 
 import math
 import re
@@ -40,7 +40,7 @@ class Policy(JsonStruct, frozen=True):
         return self.label.lower() in map(str.lower, item.labels)
 
     def fill_in(self, text: str) -> str:
-        """Fill in `{start}` and the like with this instance's keywords, as code, which commands nothing."""
+        """Fill in `{start}` and the like with this instance's keywords, as code, so that they run nothing."""
         return re.sub(r"{([a-z-]+)}", lambda name: f"`{self._spell(name[1])}`", text)
 
     def _spell(self, name: str) -> str:

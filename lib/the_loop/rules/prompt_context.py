@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import replace
 
 from the_loop.base.structs import JsonStruct
@@ -27,7 +28,7 @@ _SHORT_HUNK = 500
 
 class Input(JsonStruct, frozen=True):
     id: str
-    said: StoredComment | None = None
+    comment: StoredComment | None = field(default=None, name="said")
     failure: FailedCheck | None = None
     again: bool = False  # an earlier turn failed on it
 
@@ -74,8 +75,8 @@ class Context(JsonStruct, frozen=True):
     @property
     def shown(self) -> tuple[str, ...]:
         ticket = [f"{TICKET}:{self.ticket.digest}"] if self.ticket else []
-        inputs = [each.id for each in self.inputs if each.said]
-        return (TICKET, *ticket, *(said.message.id for said in self.history), *inputs)
+        inputs = [each.id for each in self.inputs if each.comment]
+        return (TICKET, *ticket, *(comment.message.id for comment in self.history), *inputs)
 
 
 def context_of(
@@ -84,15 +85,15 @@ def context_of(
     """`taken` characters of the prompt go to other text. Input that does not fit is left for a later turn."""
     fresh, known = not sent_to_agent, set(sent_to_agent)
     catches_up = fresh or any(trigger_of(id) in (Trigger.START, Trigger.RESUME, Trigger.PHASE) for id in ids)
-    unheard = [
-        said
-        for id, said in (update.comments.items() if catches_up else ())
+    unsent = [
+        comment
+        for id, comment in (update.comments.items() if catches_up else ())
         if id not in known
         and id not in update.pending
         and update.outcomes.get(id) != Outcome.OPERATOR_SETTLED
-        and (_has_text(said) or _was_emptied(said))
-        and said.is_readable(update.record.snapshot)
-        and (said.role is not AuthorRole.OWN or (fresh and is_agent_reply(said.message.body)))
+        and (_has_text(comment) or _was_emptied(comment))
+        and comment.is_readable(update.record.snapshot)
+        and (comment.role is not AuthorRole.OWN or (fresh and is_agent_reply(comment.message.body)))
     ]
     ticket = update.ticket
     if ticket and (not catches_up or f"{TICKET}:{ticket.digest}" in known):
@@ -105,7 +106,7 @@ def context_of(
         room -= len(text := f"{ticket.title}\n\n{ticket.body}") + (0 if ticket.trusted else _growth(text))
     if failures := [each.failure for each in inputs if each.failure]:
         room -= REPORT_CHARACTERS + _growth(block(report(failures)))
-    history = _newest_that_fit(filter(_has_text, unheard), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
+    history = _newest_that_fit(filter(_has_text, unsent), min(HISTORY_CHARACTERS, room - _FOR_INPUT))
     return Context(
         ref=update.ref,
         url=update.item.url if update.item else update.record.url,
@@ -114,7 +115,7 @@ def context_of(
         interrupted=interrupted,
         ticket=ticket,
         history=history,
-        omitted=len(unheard) - len(history),
+        omitted=len(unsent) - len(history),
         inputs=tuple(_oldest_that_fit(inputs, room - sum(map(_size_in_prompt, history)))),
     )
 
@@ -125,10 +126,10 @@ def size_of(message: Message) -> int:
     return 300 + len(message.body) + sum(notes)
 
 
-def _size_in_prompt(said: StoredComment) -> int:
-    message = said.message
+def _size_in_prompt(comment: StoredComment) -> int:
+    message = comment.message
     quoted = [block(note.hunk) for note in message.notes]
-    if said.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+    if comment.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
         quoted += [message.body, *(note.body for note in message.notes)]
     return size_of(message) + sum(map(_growth, quoted))
 
@@ -138,42 +139,48 @@ def _growth(text: str) -> int:
     return max(len(quote(text, "")) - len(quote("", "")) - len(text), 0)
 
 
-def _has_text(said: StoredComment) -> bool:
-    return bool(said.message.body.strip() or said.message.notes)
+def _has_text(comment: StoredComment) -> bool:
+    return bool(comment.message.body.strip() or comment.message.notes)
 
 
-def _was_emptied(said: StoredComment) -> bool:
-    """See `Outsiders`. Only a review can be empty of itself."""
-    return said.role is AuthorRole.OUTSIDER and not said.message.verdict
+def _was_emptied(comment: StoredComment) -> bool:
+    """By `Outsiders`, to save memory. Only a review can be empty to begin with."""
+    return comment.role is AuthorRole.OUTSIDER and not comment.message.verdict
 
 
 def _newest_that_fit(thread: Iterable[StoredComment], room: int) -> tuple[StoredComment, ...]:
     """Maintainers first, so that outsiders cannot crowd their words out."""
     kept = []
-    for said in sorted(
-        thread, key=lambda said: (said.role is AuthorRole.MAINTAINER, said.message.created_at), reverse=True
+    for comment in sorted(
+        thread,
+        key=lambda comment: (comment.role is AuthorRole.MAINTAINER, comment.message.created_at),
+        reverse=True,
     ):
-        if size_of(said.message) <= room and (size := _size_in_prompt(said)) <= room:
-            kept.append(said)
+        if size_of(comment.message) <= room and (size := _size_in_prompt(comment)) <= room:
+            kept.append(comment)
             room -= size
-    return tuple(sorted(kept, key=lambda said: (said.message.created_at, said.message.number)))
+    return tuple(sorted(kept, key=lambda comment: (comment.message.created_at, comment.message.number)))
 
 
 def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
-    """No comment is cut, or passes an earlier one. The first always goes, so that none waits for ever."""
+    """No comment is cut or skipped. The first always goes, so that none waits for ever."""
     is_first = True
     for each in inputs:
-        if each.said is None:
+        if each.comment is None:
             yield each
             continue
-        said = _with_short_hunks(each.said) if is_first and _size_in_prompt(each.said) > room else each.said
-        room -= _size_in_prompt(said)
+        comment = (
+            _with_short_hunks(each.comment)
+            if is_first and _size_in_prompt(each.comment) > room
+            else each.comment
+        )
+        room -= _size_in_prompt(comment)
         if is_first or room >= 0:
-            yield replace(each, said=said)
+            yield replace(each, comment=comment)
         is_first = False
 
 
-def _with_short_hunks(said: StoredComment) -> StoredComment:
+def _with_short_hunks(comment: StoredComment) -> StoredComment:
     """A hunk ends at the line that its note is about."""
-    notes = tuple(replace(note, hunk=note.hunk[-_SHORT_HUNK:]) for note in said.message.notes)
-    return replace(said, message=replace(said.message, notes=notes))
+    notes = tuple(replace(note, hunk=note.hunk[-_SHORT_HUNK:]) for note in comment.message.notes)
+    return replace(comment, message=replace(comment.message, notes=notes))

@@ -1,4 +1,4 @@
-"""What happens to waiting and running work when its people leave the config."""
+"""What happens to waiting and running work when its authors are removed from the config."""
 
 from collections.abc import Collection
 
@@ -16,31 +16,31 @@ def revoke_access(update: ItemUpdate, in_turn: Collection[str] = ()) -> None:
     """Their comments reach no agent any more. `in_turn` is the input of the turn that is under way."""
     if not update.is_mine:
         return
-    for id, said in update.comments.items():
+    for id, comment in update.comments.items():
         if (
-            said.role in (AuthorRole.MAINTAINER, AuthorRole.BOT)
-            and role_of(update, said.message) is AuthorRole.OUTSIDER
+            comment.role in (AuthorRole.MAINTAINER, AuthorRole.BOT)
+            and role_of(update, comment.message) is AuthorRole.OUTSIDER
         ):
-            update.comments[id] = replace(said, role=AuthorRole.OUTSIDER)
+            update.comments[id] = replace(comment, role=AuthorRole.OUTSIDER)
     revoked = [
         id for id in [*update.pending, *update.gave_up] if _role_behind(update, id) is AuthorRole.OUTSIDER
     ]
     for id in revoked:
         update.settle(id, Outcome.ACCESS_REVOKED)
     if any(id in in_turn for id in revoked):
-        # A turn ends with its run. What else it was given goes into the next one.
+        # A new run id ends the running turn. Its other input goes into the next turn.
         update.record = replace(update.record, run=replace(update.record.run, id=f"{update.record.run.id}+"))
     _stop_if_unwanted(update)
 
 
 def _role_behind(update: ItemUpdate, id: str) -> AuthorRole | None:
     """Of a comment, or of the command that queued a start, a resume or an execute."""
-    said = update.comments.get(parse_input(id).detail)
-    return said.role if said else None
+    comment = update.comments.get(parse_input(id).detail)
+    return comment.role if comment else None
 
 
 def _stop_if_unwanted(update: ItemUpdate) -> None:
-    """Phases and fixes follow by themselves, and must not do so on the word of someone who has left."""
+    """Phases and fixes run automatically, so stop if whoever started them is no longer authorized."""
     control = update.record.control
     if not (control and update.is_running and control.source == "comment") or update.policy.admits(
         control.actor

@@ -1,4 +1,4 @@
-"""From one item's events to its decisions."""
+"""Applies one item's events to its record: which comments are queued, run as commands, or dropped."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,9 +32,9 @@ from the_loop.rules.trust import (
     in_description,
     is_own,
     is_status,
-    parts_of,
     remember,
     role_of,
+    split_edited,
 )
 from the_loop.rules.watched_items import is_watched
 from the_loop.text.command_parser import ParsedComment
@@ -48,7 +48,7 @@ _NOT_MANAGED = (Outcome.INSTANCE_LOCKED, Outcome.UNADDRESSED)
 def route(
     update: ItemUpdate, events: Sequence[Event], first_polled_at: datetime, *, has_session: bool
 ) -> bool:
-    """Fold the events in the order in which they happened. False if the item is not one to keep track of."""
+    """Apply the events in the order in which they happened. False if the item is not watched."""
     first_sight = update.item is None
     messages = [event.comment for event in events if isinstance(event, MessageEvent)]
     messages.sort(key=lambda message: (message.created_at, message.number))
@@ -61,7 +61,7 @@ def route(
         is_watched(update.policy, each.item, messages, is_stored=is_stored) for each in own
     ):
         close(update, gone=gone)
-        _pass_over(update, messages)
+        _drop_unwatched(update, messages)
         return False
 
     for event in own:
@@ -74,11 +74,11 @@ def route(
             note_pull_gone(update, deleted.number)
     for message in messages:
         close(update, before=message.created_at)
-        for part in parts_of(update, message):
-            _hear(update, part, first_polled_at - OLDEST_COMMAND, has_session)
+        for part in split_edited(update, message):
+            _route_comment(update, part, first_polled_at - OLDEST_COMMAND, has_session)
     close(update, gone=gone)
     if own:
-        _hear_description(update, first_polled_at - OLDEST_COMMAND, has_session)
+        _route_description(update, first_polled_at - OLDEST_COMMAND, has_session)
     for failure in events:
         if isinstance(failure, CheckEvent):
             route_failed_check(update, failure)
@@ -88,7 +88,7 @@ def route(
     return True
 
 
-def _pass_over(update: ItemUpdate, messages: Sequence[Message]) -> None:
+def _drop_unwatched(update: ItemUpdate, messages: Sequence[Message]) -> None:
     """Nothing is consumed here: if the item is ever watched, its thread is read whole."""
     for message in messages:
         if not is_own(message) and not update.knows(message.id):
@@ -96,10 +96,10 @@ def _pass_over(update: ItemUpdate, messages: Sequence[Message]) -> None:
             update.drop(message.id, why, message.author)
 
 
-def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: bool) -> None:
+def _route_comment(update: ItemUpdate, message: Message, too_old_before: datetime, has_session: bool) -> None:
     role = role_of(update, message)
-    speaks = role in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
-    parsed = parse_message(message, update.policy) if speaks else None
+    is_trusted = role in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
+    parsed = parse_message(message, update.policy) if is_trusted else None
     if update.knows(message.id):
         note_edit(update, message)
     if parsed:
@@ -122,12 +122,12 @@ def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: 
     elif refusal := _judge_scope(update, parsed, has_session):
         update.refuse(message.id, refusal)
         if refusal is Outcome.ADDRESSED_ELSEWHERE:
-            _let_go(update, message, parsed)
+            _give_up_to_other(update, message, parsed)
     elif parsed.is_attempt:
-        _command(update, message, parsed, horizon)
+        _command(update, message, parsed, too_old_before)
     else:
-        _converse(update, message, role)
-        if parsed.has_prose and not update.is_active and message.created_at >= horizon:
+        _route_plain_comment(update, message, role)
+        if parsed.has_prose and not update.is_active and message.created_at >= too_old_before:
             _reply(
                 update,
                 message,
@@ -135,9 +135,11 @@ def _hear(update: ItemUpdate, message: Message, horizon: datetime, has_session: 
             )
 
 
-def _hear_description(update: ItemUpdate, horizon: datetime, has_session: bool) -> None:
-    is_untouched = not update.record.control and not any(said.typed for said in update.comments.values())
-    if is_untouched and update.item and update.item.updated_at >= horizon:
+def _route_description(update: ItemUpdate, too_old_before: datetime, has_session: bool) -> None:
+    is_untouched = not update.record.control and not any(
+        comment.typed for comment in update.comments.values()
+    )
+    if is_untouched and update.item and update.item.updated_at >= too_old_before:
         parsed = in_description(update.item, update.policy)
         if parsed and not _judge_scope(update, parsed, has_session):
             note_description(update, parsed.commands[0])
@@ -148,14 +150,14 @@ def _reply(update: ItemUpdate, message: Message, text: str) -> None:
 
 
 def _lift_early_refusal(update: ItemUpdate, message: Message) -> None:
-    """It may have been refused while the item's record was still on its way here."""
+    """Reconsider a comment that was refused before the item's record had been copied to this machine."""
     since, was_refused = update.record.run.since, update.outcomes.get(message.id) in _NOT_MANAGED
     if was_refused and update.is_mine and since and message.created_at > since:
         del update.outcomes[message.id]
 
 
 def _say_if_ignored(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
-    """Strangers and bots get nothing."""
+    """Tell people whom the maintainers know that their comment was ignored. Strangers get no reply."""
     if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
         return
     if edited_by_outsider(update, message):
@@ -178,8 +180,8 @@ def _judge_scope(update: ItemUpdate, parsed: ParsedComment, has_session: bool) -
     )
 
 
-def _let_go(update: ItemUpdate, message: Message, parsed: ParsedComment) -> None:
-    """Only for a start that the other instance will accept, as far as can be told from here."""
+def _give_up_to_other(update: ItemUpdate, message: Message, parsed: ParsedComment) -> None:
+    """Give the item up for a start that names another instance, if that one is likely to accept it."""
     is_start = len(parsed.commands) == 1 and parsed.commands[0] in STARTS
     if not (is_start and parsed.addresses) or parsed.problem:
         return
@@ -192,31 +194,31 @@ def _let_go(update: ItemUpdate, message: Message, parsed: ParsedComment) -> None
         withdraw_claim(update)
 
 
-def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizon: datetime) -> None:
+def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, too_old_before: datetime) -> None:
     def settle(outcome: Outcome, reason: str, reply: str | None) -> None:
         update.settle(message.id, outcome, reason)
         if reply:
             _reply(update, message, reply)
 
-    word, is_recent = update.fill_in, message.created_at >= horizon
+    fill_in, is_recent = update.fill_in, message.created_at >= too_old_before
     if not parsed.commands:
         return settle(
-            Outcome.CONTROL_REJECTED, "near-miss", word(parsed.problem or "") if is_recent else None
+            Outcome.CONTROL_REJECTED, "near-miss", fill_in(parsed.problem or "") if is_recent else None
         )
     if parsed.commands == (Command.HELP,):
         return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(update) if is_recent else None)
     command = parsed.commands[0]
-    # However old, a brake on an item that runs is obeyed: ignoring it is the unsafe way to be wrong.
+    # A stop or a pause of a running item is obeyed however old it is: that is the safer mistake.
     if not (is_recent or (command in STOP_COMMANDS and update.is_active)):
         update.record = replace(
             update.record, notice=Notice.TOO_OLD if command not in STOP_COMMANDS else None
         )
         return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
-        both = " and ".join(word(f"{{{each}}}") for each in parsed.commands)
+        both = " and ".join(fill_in(f"{{{each}}}") for each in parsed.commands)
         return settle(Outcome.CONTROL_AMBIGUOUS, "two-commands", f"That holds {both}. Say one at a time.")
     if parsed.problem:
-        return settle(Outcome.CONTROL_REJECTED, "bad-argument", word(parsed.problem))
+        return settle(Outcome.CONTROL_REJECTED, "bad-argument", fill_in(parsed.problem))
     request = CommandRequest(
         message.id,
         command,
@@ -242,14 +244,14 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, horizo
     return _acknowledge(update, message)
 
 
-def _converse(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
+def _route_plain_comment(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
         update.settle(message.id, Outcome.AWAITING_START)
     elif not update.is_running:
         update.settle(message.id, Outcome.SESSION_PAUSED)
     elif _approves(update, message, role):
         update.queue(Trigger.EXECUTE.id(message.id))
-        # A few kind words are not worth a turn; the next phase's prompt carries them.
+        # The review's own text is not worth a turn. The next phase's prompt includes it.
         if message.notes:
             update.queue(message.id, message.author)
         else:
@@ -265,7 +267,7 @@ def _converse(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
 
 
 def _approves(update: ItemUpdate, message: Message, role: AuthorRole) -> bool:
-    """A review passes a human gate. It does not wave a failed one through, or sign off on a risk."""
+    """A review passes a human gate. It does not waive a failed gate, or sign off on a risk."""
     waits = update.is_running and update.record.graph is not None and update.record.graph.status == "waiting"
     return waits and role is AuthorRole.MAINTAINER and message.verdict == "approved"
 
@@ -283,7 +285,7 @@ def route_failed_check(update: ItemUpdate, event: CheckEvent) -> None:
 
 
 def _queue_fix(update: ItemUpdate, id: str, cause: str, on: Key) -> None:
-    """Input that no person sent. All the checks that fail on one commit count as one fix."""
+    """Queue input that no person sent. All the checks that fail on one commit count as one fix."""
     fixes = update.record.fixes
     if cause in fixes or len(fixes) < update.policy.max_retries:
         update.record = replace(update.record, fixes=tuple(dict.fromkeys((*fixes, cause))))
@@ -299,14 +301,14 @@ def _forget_deleted(update: ItemUpdate, items: Sequence[ItemEvent], messages: Se
     if not items or any(event.messages != counts[event.item.key] for event in items):
         return
     there = {message.id for message in messages} | update.pending.keys() | update.gave_up.keys()
-    update.comments = {id: said for id, said in update.comments.items() if id in there}
+    update.comments = {id: comment for id, comment in update.comments.items() if id in there}
     for id in list(update.pending):
         if update.is_mine and update.lacks_text(id):
             update.settle(id, Outcome.TEXT_GONE)
 
 
 def _keep_final_writes(update: ItemUpdate) -> None:
-    """On first sight only the final state is acted on: the past is neither answered nor acknowledged."""
+    """When an item is first seen, old comments get no reply: only its final state is acted on."""
     last = update.writes[-1:]
     if update.is_active:
         update.writes = [write for write in update.writes[:-1] if not isinstance(write, Post)] + last

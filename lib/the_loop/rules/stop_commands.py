@@ -12,7 +12,7 @@ STOP_COMMANDS = (Command.STOP, Command.PAUSE, Command.CLEANUP)
 
 
 def stop_commands_among(messages: Sequence[Message], policy: Policy) -> list[Message]:
-    """Those that are safe to hear out of turn: whatever was said earlier is superseded by their time.
+    """Those that can safely run before earlier comments are read, since they supersede them.
 
     That leaves out an edited one, whose editor is not known yet, and one that follows another command
     within the same second.

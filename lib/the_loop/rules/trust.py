@@ -1,7 +1,7 @@
-"""Who speaks in a text, and which of it an agent may read.
+"""The role of a comment's author, and which comments an agent may read.
 
-A start vouches for what outsiders had written until then. The record keeps digests of that; whatever they
-write or edit later matches no digest, on this machine or the next, and so reaches no agent.
+A start admits what outsiders had written until then, and the record keeps digests of that text. What they
+write or edit later matches no digest, on any machine, and so reaches no agent.
 """
 
 from datetime import datetime
@@ -25,7 +25,7 @@ def is_own(message: Message) -> bool:
 
 
 def is_command(message: Message, policy: Policy) -> bool:
-    """Or anything else that opens with a keyword or nearly does, and so may need an answer."""
+    """Also true of a mistyped or misplaced command, since that may need a reply."""
     if not policy.admits(message.author) or is_own(message):
         return False
     parsed = parse(message.body, policy.keywords)
@@ -45,7 +45,7 @@ def is_status(message: Message) -> bool:
 
 
 def is_plainly_ours(message: Message) -> bool:
-    """So that nobody need ask who edited it: it is dropped, and at most quoted."""
+    """Such a comment needs no request for its editors: it is dropped, or at most quoted."""
     return is_status(message) or (is_own(message) and message.updated_at == message.created_at)
 
 
@@ -63,7 +63,7 @@ def role_of(update: ItemUpdate, message: Message) -> AuthorRole:
 
 
 def edited_by_outsider(update: ItemUpdate, message: Message) -> bool:
-    """Whether it would be heard but for who may have edited it."""
+    """Whether it is ignored only because an outsider may have edited it."""
     unedited = role_of(update, replace(message, editors=())) if message.editors else None
     return (
         unedited in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
@@ -71,8 +71,8 @@ def edited_by_outsider(update: ItemUpdate, message: Message) -> bool:
     )
 
 
-def parts_of(update: ItemUpdate, message: Message) -> list[Message]:
-    """Touched notes must not cost a review the rest. Once it has been heard, they are no news."""
+def split_edited(update: ItemUpdate, message: Message) -> list[Message]:
+    """Split off inline comments that an outsider may have edited, so that the rest is delivered."""
     touched = tuple(note for note in message.notes if note.touched)
     if not touched or update.knows(message.id) or not edited_by_outsider(update, message):
         return [message]
@@ -81,15 +81,15 @@ def parts_of(update: ItemUpdate, message: Message) -> list[Message]:
     return [rest, apart] if rest.body or rest.notes or rest.verdict != "commented" else [message]
 
 
-def remember(update: ItemUpdate, said: StoredComment) -> None:
+def remember(update: ItemUpdate, comment: StoredComment) -> None:
     """Keep the newest text, except where the old one waits for a turn or an outsider has changed it."""
-    id = said.message.id
+    id = comment.message.id
     old = update.comments.get(id)
-    if old and (id in update.pending or said.message.updated_at < old.message.updated_at):
+    if old and (id in update.pending or comment.message.updated_at < old.message.updated_at):
         return
-    if old and said.role is AuthorRole.OUTSIDER and old.is_readable(update.record.snapshot):
+    if old and comment.role is AuthorRole.OUTSIDER and old.is_readable(update.record.snapshot):
         return
-    update.comments[id] = replace(said, first_heard=old.first_heard) if old and update.knows(id) else said
+    update.comments[id] = replace(comment, first_read=old.first_read) if old and update.knows(id) else comment
 
 
 def _ticket_of(item: Item, policy: Policy) -> Ticket:
@@ -115,10 +115,10 @@ def take_snapshot(update: ItemUpdate, at: datetime) -> None:
     if update.item:
         update.ticket = _ticket_of(update.item, update.policy)
         digests[TICKET] = update.ticket.digest
-    for id, said in update.comments.items():
-        message = said.message
+    for id, comment in update.comments.items():
+        message = comment.message
         # A review does not say when it was edited.
-        stood = message.updated_at <= at and not (message.verdict and message.editors)
-        if said.role is AuthorRole.OUTSIDER and stood and not is_own(message):
-            digests[id] = said.digest
+        is_older = message.updated_at <= at and not (message.verdict and message.editors)
+        if comment.role is AuthorRole.OUTSIDER and is_older and not is_own(message):
+            digests[id] = comment.digest
     update.record = replace(update.record, snapshot=digests)

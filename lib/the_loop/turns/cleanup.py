@@ -1,4 +1,4 @@
-"""Letting go of an item's checkout and session, after `cleanup` or closure."""
+"""Removes an item's checkout and session, after `cleanup` or closure."""
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from the_loop.state.transcripts import prune_transcripts
 
 
 def release(config: Config, ref: Ref) -> None:
-    """Call it under the turn lock. A checkout that holds work which the forge lacks stays."""
+    """Call it under the turn lock. A checkout with unpushed work is kept."""
     root, checkout, before = config.root, Checkout(config, ref), load_item(config, ref)
     cause = release_cause(before)
     if cause is None:

@@ -34,19 +34,19 @@ _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 def next_context(config: Config, update: ItemUpdate, session: Session | None) -> Context:
     """An interrupted turn goes on with its own input; anything newer waits for the turn after."""
-    cache, turn = RepoMirror(config, update.ref), session.turn if session else None
+    mirror, turn = RepoMirror(config, update.ref), session.turn if session else None
     phase = current_phase(config, update.record, session)
     ids = [id for id in update.pending if trigger_of(id) is not Trigger.EXECUTE]
     unfinished = [id for id in turn.inputs if id in update.pending] if turn else []
-    # An agent that keeps no conversation has been told nothing.
+    # Without a conversation to continue, the agent needs the whole thread.
     sent_to_agent = (
         session.sent_to_agent if session and session.conversation and session.continues(update.record) else ()
     )
     if phase and phase.critic:
         ids, sent_to_agent = Trigger.PHASE.among(ids), ()
     is_pull = update.item is not None and update.item.is_pull
-    notes = "" if sent_to_agent else guidance(cache)
-    template = "" if sent_to_agent or is_pull else pull_template(cache, config.forge.kind)
+    notes = "" if sent_to_agent else guidance(mirror)
+    template = "" if sent_to_agent or is_pull else pull_template(mirror, config.forge.kind)
     taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
     context = context_of(update, unfinished or ids, sent_to_agent, interrupted=bool(unfinished), taken=taken)
     checkout = CHECKOUT_STATE.read(config.root, update.ref.slug) or CheckoutState()
@@ -74,22 +74,22 @@ def current_phase(config: Config, record: Record, session: Session | None) -> Ph
     return phase_of(graph, record.graph, RepoMirror(config, record.ref).harness(), record.ref, notes)
 
 
-def guidance(cache: RepoMirror) -> str:
+def guidance(mirror: RepoMirror) -> str:
     """The default branch's copy, since the agent's own settings are off and the checkout's is untrusted."""
-    return "\n\n".join(_texts(cache, _GUIDANCE_FILES))
+    return "\n\n".join(_texts(mirror, _GUIDANCE_FILES))
 
 
-def pull_template(cache: RepoMirror, forge: str) -> str:
+def pull_template(mirror: RepoMirror, forge: str) -> str:
     places = (f":(icase){folder}pull_request_template*" for folder in FOLDERS[forge])
     try:
-        listing = cache.git("diff-tree", "-r", "-z", "--name-only", _EMPTY_TREE, "HEAD", "--", *places)
+        listing = mirror.git("diff-tree", "-r", "-z", "--name-only", _EMPTY_TREE, "HEAD", "--", *places)
     except GitError:  # nothing has been fetched yet
         return ""
-    return "\n\n".join(map(block, _texts(cache, template_paths(forge, listing.split("\0")))))
+    return "\n\n".join(map(block, _texts(mirror, template_paths(forge, listing.split("\0")))))
 
 
-def _texts(cache: RepoMirror, paths: Sequence[str]) -> list[str]:
-    files = (cache.file("HEAD", path) or b"" for path in paths)
+def _texts(mirror: RepoMirror, paths: Sequence[str]) -> list[str]:
+    files = (mirror.file("HEAD", path) or b"" for path in paths)
     texts = (data[:_LONGEST_FILE].decode("utf-8-sig", "replace").strip() for data in files)
     return list(dict.fromkeys(filter(None, texts)))
 
@@ -126,7 +126,7 @@ class Prompts:
             return _joined([changed, self._task(context)]) + "\n"
         before = []
         if reminder.earlier_answer is not None:
-            answered = (*context.history, *(each.said for each in context.inputs if each.said))
+            answered = (*context.history, *(each.comment for each in context.inputs if each.comment))
             task = self._task(replace(context, history=answered, inputs=(), interrupted=False))
             before = [task, self.fill("earlier-answer", text=block(reminder.earlier_answer))]
         items = as_list(reminder.left_out or ["The work that was set aside, as said above"])
@@ -141,7 +141,7 @@ class Prompts:
         task = "task-review" if context.mode is Command.REVIEW else "task"
         if phase:
             task = "task-critic" if phase.critic else "task-workflow"
-        history = _joined([self._said(said) for said in context.history])
+        history = _joined([self._comment(comment) for comment in context.history])
         if context.omitted:
             history = _joined([self.fill("omitted", count=context.omitted), history])
         inputs = _joined([*map(self._input, context.inputs), self._failures(context.inputs)])
@@ -180,20 +180,26 @@ class Prompts:
             "ticket", author=ticket.author, text=text if ticket.trusted else quote(text, "the ticket")
         )
 
-    def _said(self, said: StoredComment) -> str:
-        message = said.message
-        text = _joined([message.body, *map(self._note, message.notes)])
-        if said.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+    def _comment(self, comment: StoredComment) -> str:
+        message = comment.message
+        text = _joined([message.body, *map(self._inline_comment, message.notes)])
+        if comment.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
             text = quote(
-                text, "an earlier reply of the agent" if said.role is AuthorRole.OWN else message.author
+                text, "an earlier reply of the agent" if comment.role is AuthorRole.OWN else message.author
             )
         kind = f"review ({message.verdict})" if message.verdict else "comment"
         time = f"{message.created_at:%Y-%m-%d %H:%M}"
         return self.fill(
-            "comment", kind=kind, author=message.author, role=said.role, on=message.on, time=time, text=text
+            "comment",
+            kind=kind,
+            author=message.author,
+            role=comment.role,
+            on=message.on,
+            time=time,
+            text=text,
         )
 
-    def _note(self, note: ReviewComment) -> str:
+    def _inline_comment(self, note: ReviewComment) -> str:
         place = printable(note.path).replace("\n", " ") + (f":{note.line}" if note.line else "")
         return self.fill(
             "note", number=note.number, place=place, hunk=quote(block(note.hunk), "the diff"), text=note.body
@@ -210,8 +216,8 @@ class Prompts:
         return self.fill("again", input=text) if any(each.failure and each.again for each in inputs) else text
 
     def _input(self, each: Input) -> str:
-        if each.said:
-            text = self._said(each.said)
+        if each.comment:
+            text = self._comment(each.comment)
         elif trigger_of(each.id) is Trigger.MERGE:
             text = self.fill("merge", branch=f"forge/{merge_side(each.id)}")
         else:

@@ -42,7 +42,7 @@ def queue_pull_write(update: ItemUpdate, branch: Branch, push: Push, reply: Repl
 
 
 def _title(subject: str, branch: Branch) -> str:
-    """Without a prefix that would make it a draft behind our back."""
+    """Without a prefix such as `WIP:`, which would make it a draft."""
     return re.sub(DRAFT_PREFIX, "", title(subject)) or branch.name
 
 

@@ -39,7 +39,7 @@ from the_loop.workflow.approvals import (
 )
 from the_loop.workflow.documents import boxes, count_criteria, risk_tier
 from the_loop.workflow.gates import Problem, checks_caveat, gate_problem, shown_digest
-from the_loop.workflow.interpreter import Interpreter, Setting, unplaced
+from the_loop.workflow.interpreter import Interpreter, InterpreterSettings, start_position
 from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import spec_folder
 
@@ -51,7 +51,7 @@ class WorkflowStep:
         graph = graph_of(ctx.config, self._run.mode)
         _check_hooks(ctx.config, branch.harness)
         self.interpreter = Interpreter(
-            graph, self._before or unplaced(graph), _setting(ctx.config, update, branch.harness)
+            graph, self._before or start_position(graph), _settings(ctx.config, update, branch.harness)
         )
         # The operator may have changed the graph since the item entered it.
         self._is_placed = self._before is not None and graph.holds(self._before)
@@ -298,9 +298,11 @@ def _check_hooks(config: Config, harness: RepoConfig) -> None:
             raise InputError(f"{HARNESS_FILE}: hooks.{name} is no node of the workflow")
 
 
-def _setting(config: Config, update: ItemUpdate, harness: RepoConfig) -> Setting:
+def _settings(config: Config, update: ItemUpdate, harness: RepoConfig) -> InterpreterSettings:
     agents, own = config.agent, config.agent.named(update.record.run.agent)
     names = dict.fromkeys(harness.reviews.critics or (agents.kind, *agents.others))
     critics = tuple(name for name in names if (spec := agents.named(name)) and spec is not own)
     stated = [each.message.body for each in update.comments.values() if each.role is AuthorRole.MAINTAINER]
-    return Setting(update.now, harness.reviews, critics, update.policy.max_retries, count_criteria(stated))
+    return InterpreterSettings(
+        update.now, harness.reviews, critics, update.policy.max_retries, count_criteria(stated)
+    )

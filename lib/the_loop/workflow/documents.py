@@ -1,4 +1,4 @@
-"""Reading the Markdown that gates go by: artifacts, the checklist, and a stated goal."""
+"""Parses the Markdown that gates check: artifacts, the checklist, and a stated goal."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ def _plain(heading: str) -> str:
 
 
 def section(text: str, title: str) -> str:
-    """What stands under the heading that begins with the title, in any case and with any numbering."""
+    """The text under the heading that begins with the title, in any case and with any numbering."""
     from the_loop.text.markdown import blocks
 
     found, level = list[str](), 0

@@ -15,7 +15,7 @@ from the_loop.workflow.graph import Graph, Node
 _LONGEST_LOG_ENTRY = 1500
 
 
-class Setting(JsonStruct, frozen=True):
+class InterpreterSettings(JsonStruct, frozen=True):
     """What the interpreter needs besides the graph."""
 
     now: datetime
@@ -25,13 +25,13 @@ class Setting(JsonStruct, frozen=True):
     criteria: int = 0  # success criteria that maintainers have stated
 
 
-def unplaced(graph: Graph) -> Position:
+def start_position(graph: Graph) -> Position:
     return Position(graph.name, graph.start, "working")
 
 
 class Interpreter:
-    def __init__(self, graph: Graph, position: Position, setting: Setting) -> None:
-        self.graph, self.position, self._setting = graph, position, setting
+    def __init__(self, graph: Graph, position: Position, settings: InterpreterSettings) -> None:
+        self.graph, self.position, self._settings = graph, position, settings
         self.entered = False  # a node was entered, so its entry hooks are due
         self.asks = False  # a person is to be asked, or asked again
         self.why = ""  # the reason to give them, if it is not obvious
@@ -42,7 +42,7 @@ class Interpreter:
 
     def note(self, kind: WorkflowLogKind, text: str) -> None:
         entry = WorkflowLogEntry(
-            self._setting.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_LOG_ENTRY]
+            self._settings.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_LOG_ENTRY]
         )
         self.position = replace(self.position, log=(*self.position.log, entry))
 
@@ -63,7 +63,7 @@ class Interpreter:
 
     def restart(self) -> None:
         """Enter the first node. Only the log is kept."""
-        self.position = replace(unplaced(self.graph), log=self.position.log)
+        self.position = replace(start_position(self.graph), log=self.position.log)
         self.enter(self.graph.start)
 
     def enter(self, name: str) -> None:
@@ -77,10 +77,10 @@ class Interpreter:
         if reviews and self._rounds_allowed() == 0:
             self.note("deviation", "The repository asks for no round of this review.")
             return self._follow()
-        if "critics" in node.entry and not self._setting.critics:
+        if "critics" in node.entry and not self._settings.critics:
             self.note("deviation", "No critic is set up, so this review did not run.")
             return self._follow()
-        if "goal" in node.entry and self._setting.criteria:
+        if "goal" in node.entry and self._settings.criteria:
             return self.read_goal()
         self.entered = True
         if node.actor == "human":
@@ -119,10 +119,10 @@ class Interpreter:
         self._follow()
 
     def read_goal(self) -> None:
-        if not self._setting.criteria:
+        if not self._settings.criteria:
             return self._wait()
-        self.position = replace(self.position, criteria=self._setting.criteria)
-        self.note("chosen", f"a goal and {self._setting.criteria} success criteria were stated")
+        self.position = replace(self.position, criteria=self._settings.criteria)
+        self.note("chosen", f"a goal and {self._settings.criteria} success criteria were stated")
         return self._follow()
 
     def approve(self, actor: str, files: str) -> None:
@@ -165,7 +165,7 @@ class Interpreter:
             self.lapse(gates)
 
     def lapse(self, gates: Sequence[str]) -> None:
-        """What these gates approved has changed. The item goes back to the first."""
+        """What was approved at these gates has changed. The item goes back to the first."""
         here, position = self.position.node, self.position
         approvals = {name: approved for name, approved in position.approvals.items() if name not in gates}
         # With several, the work between them is done again, so that none is jumped over.
@@ -180,7 +180,7 @@ class Interpreter:
         self.position = replace(self.position, status="working", failures=failures)
         self.asks = False
         self.note("failed", problem.summary)
-        if failures > self._setting.retries:
+        if failures > self._settings.retries:
             self.escalate(f"Its gate has failed {failures} times in a row.")
 
     def succeed(self, findings: Sequence[str], tier: int | None, *, changed: bool) -> None:
@@ -201,7 +201,7 @@ class Interpreter:
             return self._end_round(True)
         if tier is not None:
             self.note("risk", f"tier {tier}")
-            if tier >= self._setting.reviews.human_sign_off_min_tier:
+            if tier >= self._settings.reviews.human_sign_off_min_tier:
                 self.position = replace(
                     self.position, unsigned_tier=max(tier, self.position.unsigned_tier or tier)
                 )
@@ -221,7 +221,7 @@ class Interpreter:
         self.note(
             "review", f"round {self.position.rounds} by {reviewer}: {'; '.join(findings) or 'no findings'}"
         )
-        if self._setting.reviews.escalate_on_repeat_finding and not set(digests).isdisjoint(known):
+        if self._settings.reviews.escalate_on_repeat_finding and not set(digests).isdisjoint(known):
             self.escalate("A finding has come up again after it was to be fixed.")
         return not set(digests) <= set(known)
 
@@ -237,20 +237,20 @@ class Interpreter:
             self._end_round(False)
 
     def _rounds_allowed(self) -> int:
-        reviews = self._setting.reviews
+        reviews = self._settings.reviews
         return reviews.critic_review_count if "critics" in self.node.entry else reviews.self_review_count
 
     def _end_round(self, found_new: bool) -> None:
         if self.position.status == "escalated":
             return
-        settled = not found_new and self._setting.reviews.stop_on_no_new_findings
+        settled = not found_new and self._settings.reviews.stop_on_no_new_findings
         if settled or self.position.rounds >= self._rounds_allowed():
             self._follow()
         else:
             self._next_round()
 
     def _next_round(self) -> None:
-        critics = self._setting.critics if "critics" in self.node.entry else ()
+        critics = self._settings.critics if "critics" in self.node.entry else ()
         self.position = replace(
             self.position, critic=critics[self.position.rounds % len(critics)] if critics else None
         )

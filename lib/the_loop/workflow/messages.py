@@ -97,7 +97,7 @@ def request(
 
 
 def see_pull(record: Record) -> str:
-    """For the issue, where the last word would otherwise be that of an earlier gate."""
+    """For the issue, where our last comment would otherwise be about an earlier gate."""
     where = record.mention(record.open_pull) if record.open_pull else "the pull request"
     return f"**Ready for review** in {where}, which has the briefing. Merge it when it is right."
 

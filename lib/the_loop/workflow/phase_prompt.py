@@ -1,4 +1,4 @@
-"""An item's position, as its agent is told of it."""
+"""What the agent's prompt says about the current phase."""
 
 from string import Template
 
@@ -60,7 +60,7 @@ def phase_of(
         gate=tuple(gate),
         wants_findings="findings" in node.exit,
         critic=position.critic,
-        # The full text stays on the machine that saw it; the record has the gist.
+        # The full text stays on the machine that saw it; the record has a summary.
         notes=notes
         or (last.text if last and last.kind in ("failed", "review") and not position.critic else ""),
     )

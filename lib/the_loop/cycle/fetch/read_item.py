@@ -28,7 +28,7 @@ from the_loop.model.retry import retry_after
 from the_loop.model.triggers import check_id
 from the_loop.rules.branch_policy import ticket_of_branch
 from the_loop.rules.failed_check_report import MOST_LOGS
-from the_loop.rules.help_replies import may_need_telling
+from the_loop.rules.help_replies import outsiders_to_look_up
 from the_loop.rules.trust import is_command, is_own, is_plainly_ours
 from the_loop.state.items import read_record
 from the_loop.state.path_kind import Unreadable
@@ -287,7 +287,7 @@ class ItemReader:
     def _writers_among(self, project: ProjectRef, messages: list[Message]) -> set[str]:
         """Those who may write but are not authorized, and so are to be told that they are not heard."""
         try:
-            logins = may_need_telling(self._record, self._policy, messages)
+            logins = outsiders_to_look_up(self._record, self._policy, messages)
             return {
                 login for login in logins if self._clients.tracker(project).can_write(project.path, login)
             }
