@@ -80,18 +80,18 @@ class Dispatcher:
         with item_lock(root, ref):
             update, session = load_item(self._config, ref), read_session(root, ref)
             busy = is_locked(turn_lock(root, ref))
-            has_traces = SESSION.path(root, ref.slug).exists() or CHECKOUT.path(root, ref.slug).exists()
-            turn, release = wants_turn(update, session), has_traces and wants_release(update, session)
-            homeless = update.is_running and session is None
-            if not (busy or turn or release or homeless):
+            has_files = SESSION.path(root, ref.slug).exists() or CHECKOUT.path(root, ref.slug).exists()
+            turn, release = wants_turn(update, session), has_files and wants_release(update, session)
+            lacks_session = update.is_running and session is None
+            if not (busy or turn or release or lacks_session):
                 WAKE.remove(root, ref.slug)
                 return None
         if busy:
             if not update.is_active:
                 return Action(ref, "stopping")
-            in_hand = session.turn.inputs if session and session.turn else ()
+            in_turn = session.turn.inputs if session and session.turn else ()
             attached = is_locked(attach_lock(root, ref))
-            queued = (attached or in_hand) and not update.pending.keys() <= set(in_hand)
+            queued = (attached or in_turn) and not update.pending.keys() <= set(in_turn)
             return self._wait(ref, Wait.SESSION_OCCUPIED) if queued else None
         if not turn:
             return self._release(ref) if release else self._open(ref, update.record.turns)
@@ -103,7 +103,7 @@ class Dispatcher:
             return self._wait(ref, Wait.THREAD_UNREAD)
         if self._free_slots < 1:
             return self._wait(ref, Wait.MACHINE_FULL)
-        find_token(self._config)  # a detached turn that lacks it would fail out of sight
+        find_token(self._config)  # a detached turn that lacks it would fail where nobody sees the error
         self._free_slots -= 1
         self._spawn(ref)
         return Action(ref, "started")
@@ -183,6 +183,6 @@ class Dispatcher:
     def _running(self) -> set[Ref]:
         root = self._root
         ours = {ref for ref, child in self._children.items() if child.poll() is None}
-        awake = Ref.from_slugs(WAKE.keys(root))
-        held = (ref for ref in awake if is_locked(turn_lock(root, ref)))
+        noted = Ref.from_slugs(WAKE.keys(root))
+        held = (ref for ref in noted if is_locked(turn_lock(root, ref)))
         return ours | {ref for ref in held if not is_locked(attach_lock(root, ref))}

@@ -23,7 +23,7 @@ FLUSH_SECONDS = 45
 
 
 def items_to_flush(config: Config) -> list[Ref]:
-    """The writes of a repository that has left the config stay, unsent, for its return."""
+    """The writes of a repository that has left the config are kept unsent, in case it returns."""
     _queue_notices(config)
     return list(filter(config.owns, waiting_items(config.root)))
 
@@ -57,7 +57,7 @@ def _longest_untried_first(config: Config, refs: list[Ref]) -> list[Ref]:
 
 
 def _queue_notices(config: Config) -> None:
-    """One for each fault that has held an item up for long."""
+    """Queue a comment for each fault that has held an item up for long."""
     root = config.root
     for ref in filter(
         config.owns, {*Ref.from_slugs(WAKE.keys(root)), *waiting_items(root), *_unread(config)}

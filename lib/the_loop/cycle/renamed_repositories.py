@@ -1,4 +1,4 @@
-"""Finds that a repository which is new in the config is one whose state is here under another name."""
+"""Detects that a repository which is new in the config has been renamed, and has state under its old name."""
 
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import Config
@@ -8,7 +8,7 @@ from the_loop.state.paths import CURSOR, RECORD
 
 
 class Renamed(LoopError):
-    """The repository must not be read until its state has been moved, or all would be heard again."""
+    """The repository must not be read until its state has been moved, or old commands would run again."""
 
     def __init__(self, former: str) -> None:
         super().__init__(f"its state is still under the name {former}; `the-loop poll-once` moves it")
@@ -17,7 +17,7 @@ class Renamed(LoopError):
 
 def identify(config: Config, forge: CodeHost, project: ProjectRef) -> int | None:
     """The id of a repository that has no cursor yet. Raises `Renamed` if it had another name."""
-    from the_loop.state.rename_repository import is_ours_to_move  # not for a quiet cycle to load
+    from the_loop.state.rename_repository import is_ours_to_move  # late, to keep a quiet cycle fast
 
     if not isinstance(project, RepoRef):
         return None
@@ -37,7 +37,7 @@ def identify(config: Config, forge: CodeHost, project: ProjectRef) -> int | None
 
 
 def _id_of(config: Config, forge: CodeHost, repo: str) -> int | None:
-    """As it was first seen here, since the name may have passed to another; else by the forge's redirect."""
+    """The stored id if there is one, since the name may have been reused; else the forge is asked."""
     cursor = CURSOR.read(config.root, RepoRef(config.forge.kind, repo).slug)
     try:
         return (cursor and cursor.repository_id) or forge.repository(repo).id

@@ -1,4 +1,4 @@
-"""Finds records that a hand-off or `git pull` has changed, or that an upgrade gives a new chance."""
+"""Finds records that a hand-off or `git pull` has changed, or whose failed input an upgrade retries."""
 
 import os
 import time
@@ -64,7 +64,7 @@ def _scan_version(config: Config, folder: Path) -> str:
 
 
 def _stamp(path: Path | os.DirEntry[str]) -> int:
-    """The inode's change time, which no copy can carry along."""
+    """The inode's change time, which a copy cannot preserve."""
     try:
         return path.stat().st_ctime_ns
     except (FileNotFoundError, NotADirectoryError):
@@ -102,13 +102,15 @@ def _reconcile(config: Config, ref: Ref) -> None:
                 [id for id, version in update.gave_up.items() if version != __version__], "new-version"
             )
             if not (record.turns or record.graph or update.pending or update.gave_up or session):
-                update.queue(Trigger.START.id(record.run.id))  # armed elsewhere, and never worked on
+                update.queue(
+                    Trigger.START.id(record.run.id)
+                )  # started on another machine, and never worked on
         if record.control:
             wake(root, ref)
 
 
 def _remove_half_written(root: Path, before: int) -> None:
-    """What a kill has left. A write that is under way is younger."""
+    """Temporary files that a killed process has left. Those of a running write are newer than `before`."""
     for folder in {root / os.path.dirname(place.pattern.rstrip("/")) for place in DECLARATION}:
         for path in folder.glob("*.tmp"):
             with suppress(OSError):
@@ -117,7 +119,7 @@ def _remove_half_written(root: Path, before: int) -> None:
 
 
 def _remove_unheld_locks(root: Path, before: int) -> None:
-    """Items' lock files that a kill has left. Taking a lock and letting it go removes its file."""
+    """Lock files that a killed process has left. Taking a lock and releasing it removes its file."""
     for key in LOCK.keys(root):
         slug, _, kind = key.rpartition(".")
         path = LOCK.path(root, key)

@@ -36,7 +36,7 @@ class Router:
     def __init__(self, config: Config, *, dry_run: bool = False) -> None:
         self.errors: list[str] = []
         self.events = 0
-        self.has_renamed = False  # so that a repository is yet to be read
+        self.has_renamed = False  # state was moved to a new name, so that repository must be fetched again
         self._config, self._dry_run = config, dry_run
         self._uncounted = 0
         self._unrouted: set[Ref] = set()
@@ -46,7 +46,7 @@ class Router:
         if warning := policy_of(self._config).instance.warning:
             yield self._note(Decision(now(), Log.SCOPE_NARROWED, "warning", reason="locked", detail=warning))
         if not self._dry_run:
-            # Before the stream is opened, so that `poll-once` fetches with the carried records in view.
+            # Before the stream is opened, so that the fetch knows of records from other machines.
             self.errors += rescan_records(self._config)
         batch: dict[Ref, list[Event]] = {}
         size, last = 0, None
@@ -93,7 +93,7 @@ class Router:
                 yield self._failed(f"{ref}: {error}", ref)
 
     def _route_item(self, ref: Ref, events: list[Event]) -> list[Decision]:
-        from the_loop.cycle.transferred_issues import (  # not for a quiet cycle to load
+        from the_loop.cycle.transferred_issues import (  # late, to keep a quiet cycle fast
             follow_transfer,
             take_transfer,
         )
@@ -107,7 +107,7 @@ class Router:
             return route(update, events, self._first_polled_at(ref.project), has_session=has_session)
 
         if not is_stored(root, ref):
-            # Most of a repository's traffic is for items that are not watched: they get not even a lock file.
+            # Most of a repository's traffic is for items that are not watched: they get no lock file.
             trial = ItemUpdate(Record(ref), Thread(), policy_of(config), now())
             if not fold(trial):
                 if not self._dry_run:

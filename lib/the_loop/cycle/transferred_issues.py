@@ -22,7 +22,7 @@ from the_loop.state.thread_summary import read_heading
 def find_transfer(
     config: Config, tracker: Tracker, ref: Ref, item: Item, thread: Sequence[Message]
 ) -> TransferEvent | None:
-    # Where the loop has never posted it has answered nothing, so a new issue costs no request.
+    # Without a post of ours, no earlier comment was acted on, so a new issue needs no request.
     at = tracker.transferred_at(ref) if not item.is_pull and any(map(is_own, thread)) else None
     if at is None:
         return None
@@ -39,7 +39,7 @@ def take_transfer(config: Config, update: ItemUpdate, events: Sequence[Event]) -
 
 
 def follow_transfer(config: Config, events: Sequence[Event]) -> None:
-    """Call it once they are committed: it sees to the item at the transfer's other end."""
+    """Call it once they are committed: it updates the item at the other end of the transfer."""
     for event in events:
         if isinstance(event, TransferEvent) and event.source:
             with change(config, event.source) as source:

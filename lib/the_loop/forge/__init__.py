@@ -1,1 +1,1 @@
-"""The code host, behind one protocol."""
+"""Trackers and code hosts: the two protocols, and an adapter for each forge."""

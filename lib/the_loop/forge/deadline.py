@@ -1,4 +1,4 @@
-"""A time limit on a whole answer. A socket's timeout restarts with each byte, so it never ends a drip."""
+"""A time limit on a whole answer. A socket's timeout restarts with each byte, so a trickle defeats it."""
 
 import io
 import socket

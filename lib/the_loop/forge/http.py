@@ -1,4 +1,4 @@
-"""HTTP to one forge. The token goes to its origin only, and only a redirect makes it send twice."""
+"""HTTP to one forge. The token goes only to its origin, and a request is sent again only when redirected."""
 
 import re
 import threading
@@ -81,7 +81,7 @@ class Http:
     cookies, and follow a redirected POST with a GET.
     """
 
-    other_login = ""  # ends the advice on an expired token
+    other_login = ""  # appended to the advice about an expired token
 
     def __init__(self, base: str, credentials: Credentials, root: Path, headers: Mapping[str, str]) -> None:
         self.base = base.rstrip("/")
@@ -145,7 +145,7 @@ class Http:
         raise Unavailable(f"{answer.asked} is redirected without end")
 
     def quote(self, text: str) -> str:
-        """Text from the other side, made fit for a message."""
+        """Text from the server, shortened and with no token or control character, for an error message."""
         for token in sorted(self._tokens, key=len, reverse=True):
             text = text.replace(token, "***")
         return " ".join("".join(c if c.isprintable() else " " for c in text[:400]).split())
@@ -159,7 +159,7 @@ class Http:
         return {**self._headers, "Authorization": f"Bearer {token}"}
 
     def _vet_redirect(self, asked: str, target: str) -> None:
-        """An adapter may raise here to refuse a move within the forge."""
+        """An adapter may raise here to refuse a redirect within the forge."""
 
     def _is_ours(self, url: str) -> bool:
         return _origin(url) == _origin(self.base)
@@ -242,7 +242,7 @@ class Http:
             raise Denied(f"{message}: it does not exist, or the token may not see it", status, reason)
         if 400 <= status < 500 and status not in (407, 408, 429) and _TOO_NEW not in reason:
             raise Denied(message, status, reason)
-        # With these two it was a gateway that stopped waiting.
+        # 502 and 504 come from a gateway that stopped waiting, so the write may still happen.
         raise Unavailable(message, in_flight=method != "GET" and status in (502, 504))
 
 

@@ -1,4 +1,4 @@
-"""A repository's name can pass to another, for which nothing that is stored here is meant."""
+"""Detects that a repository's name now belongs to another repository, which our state is not about."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The forge's rate limit and clock, kept on disk so that every process knows what one was told."""
+"""The forge's rate limit and clock, kept on disk so that all processes share them."""
 
 import threading
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ class Limits:
             raise Unavailable(f"the forge's rate limit for GraphQL is reached until {until:%H:%M:%S} UTC")
 
     def record(self, headers: Mapping[str, str], date: datetime, *, limited: bool) -> None:
-        """Take note of a charged answer, which the forge dated `date`."""
+        """Record the limits in an answer that counted against them. `date` is its Date header."""
         remaining = _number(headers.get("x-ratelimit-remaining", ""))
         reset = _number(headers.get("x-ratelimit-reset", ""))
         if remaining is None and not limited:
@@ -64,7 +64,7 @@ class Limits:
                 RATE_LIMIT.write(self._root, new)
 
     def record_clock(self, date: datetime, sent_at: datetime, received_at: datetime) -> None:
-        """An answer is dated between those two times. Nothing is written while the known lead fits that."""
+        """Record how far the forge's clock is ahead of ours, unless the stored figure fits this answer."""
         least, most = (int((date - time).total_seconds()) for time in (received_at, sent_at))
         with self._lock, suppress(OSError):
             old = RATE_LIMIT.read(self._root) or RateLimit()

@@ -1,4 +1,4 @@
-"""Hearing `stop` when the usual way to it fails: the project's lists, or the item's thread."""
+"""Finds `stop` commands even when a project's scan, or the reading of an item, has failed."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

@@ -19,12 +19,12 @@ from the_loop.state.paths import CLOCKS, POLL_STATUS
 SWEEP_SIZE = 20
 
 
-def _heard_at(clock: ItemPollState) -> datetime:
+def _checked_at(clock: ItemPollState) -> datetime:
     return max(clock.last_polled_at, clock.closure_checked_at or clock.last_polled_at)
 
 
 def _due_at(clock: ItemPollState) -> datetime:
-    return _heard_at(clock) + (timedelta(hours=1) if clock.running else timedelta(days=1))
+    return _checked_at(clock) + (timedelta(hours=1) if clock.running else timedelta(days=1))
 
 
 class PollStateStore:
@@ -52,11 +52,11 @@ class PollStateStore:
         return not self._unchanged and self._stored is None
 
     def due(self, project: ProjectRef, at: datetime) -> list[Ref]:
-        """The items to ask about, longest absent first."""
+        """The items to ask about, longest unchecked first."""
         if self._unchanged and self._status and self._status.sweep_at.get(project.path, at) >= at:
             return []
         overdue = (ref for ref, clock in self.all.items() if _due_at(clock) < at and ref.path == project.path)
-        return heapq.nsmallest(SWEEP_SIZE, overdue, key=lambda ref: _heard_at(self.all[ref]))
+        return heapq.nsmallest(SWEEP_SIZE, overdue, key=lambda ref: _checked_at(self.all[ref]))
 
     def commit(self, checkpoint: Checkpoint, errors: tuple[str, ...]) -> None:
         status = self._status or PollStatus(now())

@@ -29,7 +29,7 @@ from the_loop.text.sanitize_incoming import digest
 
 T = TypeVar("T")
 
-# Checks and same-second reviews move nothing that the lists show, so a pull request is asked about directly.
+# The lists show neither checks nor same-second reviews, so an active pull request is asked about directly.
 ACTIVE_FOR = timedelta(minutes=5)
 LONGEST_CHECK = timedelta(hours=6)
 

@@ -31,11 +31,11 @@ Progress = Callable[[str], None]
 THREADS = 8
 # At two REST requests each and a cycle every ten seconds, this stays under GitHub's 900 points a minute.
 THREADS_READ_A_CYCLE = 60
-# Below this many requests left, the backlog and the sweep wait, so that live items are still heard.
+# Below this many requests left, the backlog and the sweep wait, so that running items are still read.
 RESERVE = 500
-# Nothing is routed before the last reading ends, so a slow forge must not be asked on and on.
+# Nothing is routed until all items are read, so with a slow forge the rest wait for the next cycle.
 READING_SECONDS = 45
-# How long a refused thread stays urgent for the sake of a command in it, if its item is not running.
+# How long a refused thread stays urgent because of a command in it, if its item is not running.
 LONGEST_REFUSAL = timedelta(days=1)
 
 
@@ -60,7 +60,7 @@ class Fetch:
         config, scans, count, renamed = self._config, self._scans.values(), 0, {}
         unscanned: set[Ref] = set()
         listed_stops: list[Event] = []
-        self._clocks = PollStateStore(config.root)  # not before now, when the cycle lock may be held
+        self._clocks = PollStateStore(config.root)  # only now, under the cycle lock
         with ThreadPoolExecutor(THREADS) as pool:
             projects = config.projects.values()
             for project, scan in zip(projects, pool.map(self._scan, projects), strict=True):
@@ -155,7 +155,7 @@ class Fetch:
         if isinstance(reader, LoopError):
             self._note_failure(scan, changes, reader)
             return stop_events(self._config, ref, changes.comments)
-        # A due clock that the reading did not touch is of a pull request that is no longer followed.
+        # A due clock that the reader did not update belongs to a pull request that is no longer followed.
         self._new_clocks |= dict.fromkeys(changes.swept) | reader.clocks
         self._errors += reader.errors
         scan.active_pulls |= dict.fromkeys(reader.active_pulls, scan.now)
@@ -174,10 +174,10 @@ class Fetch:
         scan.backlog[ref] = None  # behind the others, which it must not hold up
         is_hopeless = is_refused and scan.now - retry.since > LONGEST_REFUSAL
         if changes.priority <= Priority.LIVE and (not is_hopeless or active_record(self._config, ref)):
-            # An outage is probed by every cycle, while each refusal spends a request of the rate limit.
+            # Retry an outage on every cycle. Back off from a refusal, which counts against the rate limit.
             scan.urgent[ref] = retry if is_refused else replace(retry, at=scan.now)
         elif is_refused and ref in scan.carried_over:
-            # Twice now, and nobody waits for it. Without its tag, the sweep reads it whole.
+            # Refused twice, and nobody waits for it. Clearing its tag makes the sweep read it whole later.
             self._leave_backlog(ref)
             for each in {ref, *changes.swept}:
                 old = self._clocks.all.get(each) or ItemPollState(scan.now)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 
 PAGE = 50  # the most that Gitea gives by default; a server may give fewer
-LAG = timedelta(minutes=1)  # between the time that a change bears and its commit
+LAG = timedelta(minutes=1)  # between a change's timestamp and when it can be read
 MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
 
 
@@ -55,7 +55,7 @@ def _whole(entry: E) -> E:
 def read_shifting(
     http: Http, path: str, shape: type[list[E]], trim: Callable[[E], E] = _whole, /, **query: str
 ) -> tuple[list[E], datetime]:
-    """A list and the time that it is true of.
+    """A list, and the time at which it was complete.
 
     An entry that leaves it between two pages pulls another back unseen, so a long one is read twice.
     """

@@ -1,4 +1,4 @@
-"""A commit's checks, from two sources that fail apart: check runs and commit statuses.
+"""A commit's checks, from two sources that can fail separately: check runs and commit statuses.
 
 A fine-grained token may not read check runs. For it, the jobs of GitHub Actions stand in: a job has the id
 and the name of its check run.
@@ -68,7 +68,7 @@ class Checks:
         latest = {(run.workflow_id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
         jobs = []
         for run in latest.values():
-            # A run that is queued, or whose workflow file is broken, has no jobs to speak for it.
+            # A run that is queued, or whose workflow file is broken, has no jobs to report.
             jobs += self._list(f"{path}/{run.id}/jobs", lambda a: a.json(payloads.Jobs).jobs) or [
                 run.as_job()
             ]

@@ -1,4 +1,4 @@
-"""What only GitHub's GraphQL API has: who edited a text, whose an app's token is, and drafts."""
+"""What only GitHub's GraphQL API has: who edited a text, which app a token belongs to, and drafts."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar

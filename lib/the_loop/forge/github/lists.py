@@ -1,4 +1,4 @@
-"""Reading GitHub's lists: whole under one tag, or from a point in time while they shift."""
+"""Reading GitHub's lists: whole with their ETags, or from a given time while entries move."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -53,7 +53,7 @@ def read_since(
     /,
     **query: str,
 ) -> tuple[list[E], bool]:
-    """Everything changed at or after `floor`, and whether it is sure that nothing was stepped over.
+    """Everything changed at or after `floor`, and whether it is certain that none was skipped.
 
     An entry that changes moves to the end and pulls the later ones forward, across page boundaries. So
     each page is asked for by time, and by number only inside a run of entries that share a second.
@@ -88,7 +88,7 @@ class Closure(JsonStruct, frozen=True):
 
 
 def last_closure(http: Http, repo: str, number: int, known: Closure | None = None) -> Closure:
-    """When a reopened item was last closed. Only its events tell; asking again about `known` is free."""
+    """When a reopened item was last closed. Only its events say; `known` makes the request conditional."""
     path = f"/repos/{repo}/issues/{number}/events"
     try:
         if known and unchanged(http, known.tag, path):

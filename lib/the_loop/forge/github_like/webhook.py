@@ -1,4 +1,4 @@
-"""Which item a webhook is about. Nothing else in it is used. Gitea signs and words its own as GitHub does."""
+"""Checks a webhook's signature, and finds which item it is about. Gitea uses GitHub's format."""
 
 import hmac
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ def parse_webhook(kind: str, headers: Mapping[str, str], body: bytes, secret: st
     def is_signed(data: bytes) -> bool:
         return hmac.compare_digest(given, f"sha256={hmac.new(secret.encode(), data, 'sha256').hexdigest()}")
 
-    # Of a form, which is GitHub's default, GitHub signs the whole and Gitea the payload.
+    # When the body is a form (GitHub's default), GitHub signs all of it and Gitea only the payload field.
     may_unquote = kind == "gitea" and len(body) <= LONGEST_UNPROVEN_FORM
     may_hold = secret and given and given.isascii()
     if not (may_hold and (is_signed(body) or (may_unquote and is_signed(_payload(body))))):
