@@ -1,11 +1,15 @@
 """A ticket on one system and its code on another. PROJ-1 and pull request 1 share a number on purpose."""
 
+import re
+
 import pytest
 
 from tests.support.board import Board, BoardLoop
 from tests.support.loop import replies
+from tests.support.workflow_agent import STEPS
 
 KEY = "PROJ-1"
+COMMIT = "git add --all; git commit -qm Design"
 WORK = "the-loop do\n$ echo hello > greeting.txt; echo I added it."
 
 
@@ -82,15 +86,17 @@ def test_from_a_start_on_the_ticket_to_a_merge(hub, repo, board, loop, pull):
     assert repo.pulls[1].branch == "the-loop/PROJ-1-2" and "ended" not in loop.record(KEY)
 
 
-def test_the_workflow_keeps_its_checklist_and_its_label_on_the_ticket(board, loop):
+def test_the_workflow_keeps_its_checklist_and_its_label_on_the_ticket(hub, board, loop):
+    design = STEPS["design"][0].replace("$spec", "docs/specs/PROJ-1")
+    loop.configure(agent={"command": ["sh", "-c", f"mkdir -p docs/specs/PROJ-1; {design}; {COMMIT}"]})
     board.comment(KEY, "the-loop start", "u-1")
     loop.poll()
     (checklist,) = [each for each in board.ticket(KEY)["comments"] if "Which phases" in each["body"]]
-    checklist["body"] = checklist["body"].replace("[x] `requirements-", "[ ] `requirements-")
+    checklist["body"] = re.sub(r"\[x\] (?!`design)", "[ ] ", checklist["body"])
     board.comment(KEY, "the-loop execute", "u-1")
     loop.poll()
-    assert "loop:design" in board.ticket(KEY)["labels"]
-    assert "docs/specs/PROJ-1/design.md" in loop.prompts(KEY)[0]
+    assert "loop:design-approval" in board.ticket(KEY)["labels"]
+    assert re.search(rf"{hub.origin}/octo/repo/blob/\w+/docs/specs/PROJ-1/design.md", posts(board)[1][-1])
 
 
 def test_an_issue_with_the_tickets_number_is_another_item(repo, board, loop, issue):

@@ -48,6 +48,7 @@ class Branch:
         self.not_in_base = 0  # published commits that came from the base, which no longer has them
         self._config, self._record = config, record
         self._repository, self._pull = repository, pull
+        self.web_url = repository.clone_url.removesuffix(".git")
         self._published_ref = (
             f"refs/pull/{record.ref.number}/head" if self.is_fork else f"refs/heads/{self.name}"
         )

@@ -43,9 +43,9 @@ class GateEvidence:
         files = self._branch.mirror.git("ls-tree", "-r", "-z", self.sha).split("\0")
         return digest("\0".join(file for file in files if not file.endswith(f"\t{self.spec}/{LOG_FILE}")))
 
-    def links(self, item_url: str, files: Sequence[str]) -> list[str]:
+    def links(self, files: Sequence[str]) -> list[str]:
         """To those of the spec folder's files that exist."""
-        site = item_url.rsplit("/", 2)[0]
+        site = self._branch.web_url
         return [f"[{file}]({site}/blob/{self.sha}/{self.spec}/{file})" for file in files if self.read(file)]
 
     def run_hooks(self, node: str, stage: Literal["entry", "exit"]) -> tuple[Problem | None, str]:

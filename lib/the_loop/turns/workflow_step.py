@@ -280,7 +280,7 @@ class WorkflowStep:
         request = ApprovalRequest(at, key, evidence.sha, self._digest(evidence), wants_goal)
         interpreter.position = replace(position, request=request)
         files = messages.files_to_read(interpreter.graph, position)
-        links = evidence.links(update.item.url if update.item else "", files)
+        links = evidence.links(files)
         known = len(before.log) if before and before.ends_at and before.node == position.node else 0
         text = messages.request(
             interpreter, links, self.notes, update.policy.fill_in, known, clicks_count=self._clicks_count

@@ -74,14 +74,14 @@ class ItemReader:
         self.clocks: dict[Ref, ItemPollState | None] = {}  # only those that changed
         self.read_whole = False
         self.errors: list[str] = []
-        self.refused: Refused | None = None  # the thread of its open pull request, which is still to read
+        self.refused: Refused | None = None  # if its open pull request could not be read
         self.active_pulls: set[Ref] = set()  # worth asking about again
         self._config, self._policy, self._clients = config, policy_of(config), clients
         self._old_clocks, self._now = clocks, now
         self._load(ref)
 
     def _load(self, ref: Ref) -> None:
-        from the_loop.rules.outsider_limits import Outsiders  # not for a quiet cycle to load
+        from the_loop.rules.outsider_limits import Outsiders  # late, to keep a quiet cycle fast
 
         self.ref, self._record = ref, read_record(self._config.root, ref) or Record(ref)
         self._repo = self._config.repo_of(ref)
@@ -94,6 +94,7 @@ class ItemReader:
         return self._clients.tracker(self._thread_of(key))
 
     def _whoami(self, message: Message) -> str:
+        """Our account on the system where the message was posted."""
         return self._tracker(message.on).whoami()
 
     def read(self, changes: ItemChanges) -> "ItemReader":
@@ -179,7 +180,7 @@ class ItemReader:
             except Gone:
                 self.events.append(PullGoneEvent(self.ref, number))
                 self.clocks[self._thread_of(number)] = None
-            except Refused as error:  # it must not cost the item its own comments
+            except Refused as error:  # the ticket's own comments must still get through
                 is_complete = False
                 self.refused = error if number in self._open_pulls() else self.refused
         if self._outsiders.emptied_too_much:
@@ -291,11 +292,11 @@ class ItemReader:
             return {
                 login for login in logins if self._clients.tracker(project).can_write(project.path, login)
             }
-        except ForgeError:  # a courtesy must not cost the item its comments
+        except ForgeError:  # the item's comments matter more than this notice
             return set()
 
     def _is_by_token(self, message: Message) -> bool:
-        """Anyone can type our marker. If the author is authorized, it is not worth a question."""
+        """Anyone can type our marker. If the author is authorized, no request is needed to tell."""
         return (
             not self._policy.admits(message.author)
             and message.author.lower() == self._whoami(message).lower()
@@ -312,7 +313,7 @@ class ItemReader:
         try:
             checks, tag = self._clients.code.checks(self._repo.path, head, tag)
             retry = None
-        except ForgeError as error:  # trouble with checks must not cost the item its comments
+        except ForgeError as error:  # the item's comments must still get through
             checks, tag = error.checks if isinstance(error, ChecksIncomplete) else [], ""
             retry = retry_after(retry, self._now, f"{self.ref}: cannot read checks: {error}")
             self.errors.append(retry.error)
