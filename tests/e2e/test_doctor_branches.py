@@ -46,7 +46,16 @@ def test_a_ruleset_s_demands_fail_until_the_config_meets_them(loop, repo):
     )
     found = findings(loop)
     assert found[BASE].startswith("ok")
-    assert found["signing key"].startswith("ok")
+
+
+def test_the_signing_key_must_be_one_of_the_account_s(loop, hub):
+    keys = hub.user("alice").signing_keys
+    loop.configure(commits={"signingKey": make_key(loop.home / "key")})
+    make_key(loop.home / "other")
+    keys.append((loop.home / "other.pub").read_text())
+    assert "is not among the signing keys of alice" in findings(loop)["signing key"]
+    keys.append((loop.home / "key.pub").read_text())
+    assert findings(loop)["signing key"].startswith("ok")
 
 
 def test_the_base_is_the_harness_s_and_its_branch_protection_counts(loop, repo):

@@ -38,6 +38,8 @@ def _repository(hub, repo, forge):
 
 def _rules(hub, repo, forge):
     assert forge.author(NAME).name == "alice"
+    hub.user("alice").signing_keys.append("ssh-ed25519 AAAA")
+    assert forge.signing_keys() == ["ssh-ed25519 AAAA"]
     app = connect_to(hub.url, hub.token, hub.folder)
     hub.fail("GET", "/user$", status=403)  # as for an app's token, which has a query of its own
     assert app.author(NAME).name == "alice[bot]"

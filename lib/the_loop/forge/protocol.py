@@ -158,6 +158,9 @@ class CodeHost(Tracker, Protocol):
     def file(self, repo: str, path: str) -> bytes | None:
         """From the default branch."""
 
+    def signing_keys(self) -> list[str]:
+        """The public SSH keys of the token's account that the forge checks signatures against."""
+
     def protection(self, repo: str, branch: str) -> Protection:
         """The rules that apply to the branch, or would if it were made."""
 

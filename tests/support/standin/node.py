@@ -36,4 +36,5 @@ class User(Node):
     def __init__(self, hub, login):
         super().__init__(hub)
         self.login = login
+        self.signing_keys = []
         self.is_bot = login.endswith("[bot]")

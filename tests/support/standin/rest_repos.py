@@ -21,6 +21,14 @@ def get_other_user(call, username):
     return reply(render.profile(call.hub, username))
 
 
+@routes("GET", "/users/{username}/ssh_signing_keys")
+def list_signing_keys(call, username):
+    user, created = call.hub.user(username), {"title": "A key", "created_at": "2020-01-01T00:00:00Z"}
+    return call.page(
+        user.signing_keys, lambda key: {"id": user.signing_keys.index(key) + 1, "key": key} | created
+    )
+
+
 @routes("GET", "~")
 def get_repository(call):
     return reply(render.repository(call.repo))

@@ -1,12 +1,13 @@
 """The doctor's checks of whether the forge would take the commits that this config makes."""
 
+from base64 import b64decode
 from collections.abc import Iterator
 
 from the_loop.admin.doctor.finding import Finding
 from the_loop.base.errors import LoopError
 from the_loop.config.repo_config import HARNESS_FILE, parse_repo_config
 from the_loop.config.settings import Config
-from the_loop.forge.protocol import Forge
+from the_loop.forge.protocol import CodeHost
 from the_loop.git.make_commits import CommitWriter
 from the_loop.git.mirror import RepoMirror
 from the_loop.git.workspace import git_identity
@@ -15,10 +16,9 @@ from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.rules.branch_policy import branch_of
 from the_loop.rules.branch_protection import Commits, unchecked, unmet
-from the_loop.state.files import make_folder
 
 
-def branch_findings(config: Config, forge: Forge, repo: str) -> Iterator[Finding]:
+def branch_findings(config: Config, forge: CodeHost, repo: str) -> Iterator[Finding]:
     try:
         base = parse_repo_config(forge.file(repo, HARNESS_FILE)).base or forge.repository(repo).default_branch
         email = git_identity(config, forge.author(repo))["GIT_AUTHOR_EMAIL"]
@@ -46,11 +46,30 @@ def _judge(check: str, rules: Protection, commits: Commits, pushed_branch: str |
         yield Finding(check, "ok", f"{detail}. Not checked: {rest}" if rest else detail)
 
 
-def sign_a_commit(config: Config, ref: Ref) -> str:
-    """As a push would. `config` has a scratch folder for its state root."""
-    cache = RepoMirror(config, ref)
-    make_folder(cache.path)
-    cache.git("init", "--quiet", "--bare")
-    writer = CommitWriter(cache, config.commits, git_identity(config, None))
-    writer.sign(writer.commit(cache.git("mktree"), [], "A test"), [])
-    return f"{config.commits.signing_key} signed a commit. Whether the forge knows the key was not checked"
+def signing_key_finding(config: Config, forge: CodeHost, ref: Ref) -> Finding:
+    """Sign a commit and look for its key on the forge. `config` has a scratch folder as its state root."""
+    check, key = "signing key", config.commits.signing_key
+    try:
+        signature = _test_signature(config, ref)
+    except (LoopError, OSError) as error:
+        fix = "Install ssh-keygen, and name an SSH key that has no passphrase or is in ssh-agent."
+        return Finding(check, "failed", str(error), fix)
+    try:
+        account, known = forge.whoami(), forge.signing_keys()
+    except LoopError as error:
+        return Finding(check, "warning", f"{key} can sign, but the forge did not list its keys: {error}")
+    # An SSH signature contains the signer's public key, in the encoding of a `.pub` file's second word.
+    if any(b64decode(word) in signature for line in known for word in line.split()[1:2]):
+        unseen = "whether the forge has verified the key and the commits' address"
+        return Finding(check, "ok", f"{key} can sign, and is a key of {account}. Not checked: {unseen}")
+    fix = "Add its public key there as a signing key, unless `commits.email` is another account's."
+    return Finding(check, "warning", f"{key} is not among the signing keys of {account}", fix)
+
+
+def _test_signature(config: Config, ref: Ref) -> bytes:
+    mirror = RepoMirror(config, ref)
+    mirror.create()
+    writer = CommitWriter(mirror, config.commits, git_identity(config, None))
+    signed = writer.sign(writer.commit(mirror.git("mktree"), [], "A test"), [])
+    commit = mirror.git("cat-file", "commit", signed)
+    return b64decode(commit.partition("BEGIN SSH SIGNATURE-----")[2].partition("-----END")[0])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.admin.doctor.branch_rules import branch_findings, sign_a_commit
+from the_loop.admin.doctor.branch_rules import branch_findings, signing_key_finding
 from the_loop.admin.doctor.finding import Finding
 from the_loop.admin.install_schedule import cron_setting, read_crontab, schedule
 from the_loop.agents.registry import adapter
@@ -99,6 +99,8 @@ def _forge(space: Workspace) -> Iterator[Finding]:
         yield Finding("token", "failed", str(error), fix if error.exit_code == 1 else None)
         return
     yield Finding("token", "ok", f"{login}, at {config.forge.api_url}")
+    if config.commits.signing_key:
+        yield signing_key_finding(_in_scratch(space), forge, space.ref)
     for repo in config.repositories:
         fix = f"Check the name in `repositories`, and that the token may see it. {_RIGHTS}"
         yield (found := _try(repo, partial(_repository, forge, repo), fix))
@@ -143,9 +145,6 @@ def _push(space: Workspace, forge: Forge, repo: str) -> str:
 
 
 def _machine(space: Workspace) -> Iterator[Finding]:
-    if space.config.commits.signing_key:
-        fix = "Install ssh-keygen, and name an SSH key that has no passphrase or is in ssh-agent."
-        yield _try("signing key", partial(sign_a_commit, _in_scratch(space), space.ref), fix)
     agents = space.config.agent
     if agents.launcher:
         yield _try("launcher", partial(_found, agents.launcher[0]), "Install it, or mend agent.launcher.")

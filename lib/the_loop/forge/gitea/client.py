@@ -16,7 +16,7 @@ from the_loop.forge.gitea import payloads
 from the_loop.forge.gitea.lists import Mark, read_all, read_changes, read_pages, read_shifting
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.gitea.timeline import read_timeline
-from the_loop.forge.github_like.payloads import Opened, Texts, digest
+from the_loop.forge.github_like.payloads import Opened, PublicKey, Texts, digest
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied, TooLarge
 from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
@@ -61,6 +61,10 @@ class Gitea(Rest):
         shown = comments[0].user.email.partition("@")[2] if comments and comments[0].user else ""
         domain = shown or f"noreply.{urlsplit(self.base).hostname}"
         return Author(me.full_name or me.login, f"{me.login.lower()}@{domain}")
+
+    def signing_keys(self) -> list[str]:
+        """Gitea counts a key only once its owner has verified it, which the API does not show."""
+        return [each.key for each in read_all(self, "/user/keys", list[PublicKey])]
 
     def protection(self, repo: str, branch: str) -> Protection:
         from the_loop.forge.gitea.protection import Rule, protection  # only `doctor` needs it

@@ -15,7 +15,7 @@ from the_loop.forge.github.checks import Checks
 from the_loop.forge.github.lists import PAGE, last_closure, read_since
 from the_loop.forge.github.reviews import read_reviews
 from the_loop.forge.github.scan import scan
-from the_loop.forge.github_like.payloads import Access, Texts
+from the_loop.forge.github_like.payloads import Access, PublicKey, Texts
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied
 from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
@@ -50,6 +50,11 @@ class GitHub(Rest):
         number = me.id or self._get(f"/users/{quote(me.login)}").json(payloads.User).id
         host = (urlsplit(self.base).hostname or "").removeprefix("api.")
         return Author(me.name or me.login, f"{number}+{me.login}@users.noreply.{host}")
+
+    def signing_keys(self) -> list[str]:
+        # The public list, since the token's own needs a permission of its own.
+        url = self.url(f"/users/{quote(self.whoami())}/ssh_signing_keys", per_page=PAGE)
+        return [each.key for each in self.pages(url, list[PublicKey])]
 
     def protection(self, repo: str, branch: str) -> Protection:
         from the_loop.forge.github.protection import protection  # only `doctor` needs it

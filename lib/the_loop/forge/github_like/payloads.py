@@ -71,3 +71,7 @@ class Texts(Lenient, frozen=True):
 
 class Access(Lenient, frozen=True):
     permission: str
+
+
+class PublicKey(Lenient, frozen=True):
+    key: str
