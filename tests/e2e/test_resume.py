@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.e2e.test_workflow import Flow
 from tests.support.loop import eventually, replies, status
 
 
@@ -63,3 +64,14 @@ def test_a_pause_whose_record_does_not_say_what_it_held_back_resumes_with_a_turn
     loop.record_path(running).write_text(json.dumps(record))
     say(loop, running, "the-loop resume")
     assert len(loop.turns()) == 2
+
+
+def test_a_question_during_a_pause_at_a_gate_is_answered_where_it_was_asked(loop, repo, issue):
+    Flow(loop, repo, issue).begin(only=("design", "design-approval"))
+    (pull,) = repo.pulls
+    say(loop, issue, "the-loop pause")
+    say(loop, pull, "Why this design?")
+    assert replies(pull) == []
+    say(loop, issue, "the-loop resume")
+    assert any("Why this design?" in prompt for prompt in loop.prompts())
+    assert len(replies(pull)) == 1

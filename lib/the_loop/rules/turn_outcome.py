@@ -12,6 +12,7 @@ from the_loop.model.record import Verification
 from the_loop.model.refs import Key
 from the_loop.model.session import Turn
 from the_loop.model.thread import AuthorRole
+from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.model.usage import Usage
 from the_loop.rules.item_status import GAVE_UP
 from the_loop.rules.item_update import ItemUpdate
@@ -89,5 +90,9 @@ def record_turn(update: ItemUpdate, turn: Turn, ending: Ending) -> None:
 def asked_on(update: ItemUpdate, turn: Turn) -> Key:
     """Where the turn's last comment was made; without one, where its check failed."""
     checks = [update.failed_checks[id].on for id in turn.inputs if id in update.failed_checks]
-    comments = [update.comments[id].message.on for id in turn.inputs if id in update.comments]
+    resumes = any(trigger_of(id) is Trigger.RESUME for id in turn.inputs)
+    during_pause = (update.record.set_aside or ()) if resumes else ()
+    comments = [
+        update.comments[id].message.on for id in (*during_pause, *turn.inputs) if id in update.comments
+    ]
     return [update.ref.key, *checks, *comments][-1]
