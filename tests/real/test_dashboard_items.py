@@ -41,6 +41,9 @@ def test_an_item_without_the_label_is_found_and_says_what_it_lacks(page, serve, 
     expect(page.locator(".row .reason")).to_contain_text(LABEL)
     page.shoot("lookup")
 
+    page.get_by_label("Filter items").fill("octo/other#1")
+    expect(page.locator(".empty")).to_contain_text("That repository is not watched.")
+
 
 def test_an_item_that_two_instances_watch_has_one_row_from_its_owner(page, serve, make_loop, repo, issue):
     near = make_loop("near", instance={"name": "near", "scope": {"mode": "locked"}})

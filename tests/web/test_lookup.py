@@ -56,3 +56,9 @@ def test_an_item_over_budget_is_resumed_only_with_a_higher_one(serve, loop):
         assert "a number of dollars" in loop.run("sessions", "resume", 1, "--budget", bad, code=2).stderr
     (record,) = loop.json("sessions", "resume", 1, "--budget", 40, schema="clocked-record")
     assert (record["control"]["command"], record["budgetUsd"]) == ("resume", 40)
+
+
+def test_an_item_that_was_stopped_but_never_started_is_left_to_the_thread(serve, loop, issue):
+    issue.comment("the-loop stop")
+    loop.poll()
+    assert serve(loop).get("work-item", ref=loop.ref(issue))["controls"] == []

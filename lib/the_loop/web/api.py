@@ -134,8 +134,9 @@ def work_item(config: Config, params: schemas.One) -> schemas.Detail:
 
 def _controls(update: ItemUpdate) -> tuple[Command, ...]:
     """A first start and an approval are left to the thread, where the user can read what they approve."""
-    command = update.status.command
-    if not (update.is_mine and command in (*STARTS, Command.RESUME)):
+    command, record = update.status.command, update.record
+    has_run = record.is_active or record.run.id or record.turns
+    if not (update.is_mine and has_run and command in (*STARTS, Command.RESUME)):
         command = Command.PAUSE if update.is_running else None
     return tuple(filter(None, (command, Command.STOP if update.is_active else None)))
 

@@ -85,9 +85,15 @@ function groups(state, actions) {
   const repositories = [...new Set(up.flatMap((it) => it.board.value.repositories))];
   return h("div", { class: "card empty" },
     h("h2", {}, state.text ? "No item matches" : "No items yet"),
-    h("p", {}, state.text ? "Type an issue’s number or address to see why it is not here." : words(up[0].board.value.howToStart)),
+    h("p", {}, state.text ? whyNoMatch(state.text) : words(up[0].board.value.howToStart)),
     h("p", { class: "quiet" }, `Watching ${repositories.join(", ")}`));
 }
+
+// Any item of a watched repository gets a row when it is looked up, so a ref without one is from another.
+const whyNoMatch = (text) =>
+  /\w\/[\w.-]+(#|\/(issues|pulls?)\/)\d/.test(text)
+    ? "That repository is not watched."
+    : "Type an issue’s number or address to see why it is not here.";
 
 function item(instance, row, state, actions) {
   const id = `item ${row.ref}`, otherOwners = otherOwnersOf(state, row.ref, instance);
