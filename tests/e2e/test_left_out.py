@@ -205,6 +205,17 @@ def test_the_unfinished_work_of_a_stopped_item_is_set_aside_and_the_agent_is_tol
     assert "## The checkout has changed" not in loop.prompts()[-1]
 
 
+def test_what_only_a_stopped_turn_s_gitignore_covered_is_not_published_later(loop, repo, running):
+    running.comment("$ echo .env > .gitignore; echo KEY=1 > .env; exit 1")
+    loop.poll(code=None)
+    running.comment("the-loop stop")
+    loop.poll(code=None)
+    running.comment("the-loop do\n$ touch new")
+    loop.poll()
+    assert published(repo) == ["README.md", "new"]
+    assert (loop.checkout(running) / ".env").exists()
+
+
 @pytest.mark.parametrize("damage", ["rm -rf .git", "rm -rf .git; git init -q", "echo junk > .git/index"])
 def test_a_broken_checkout_is_set_aside_and_made_afresh(loop, repo, running, damage):
     loop.configure(sandbox={"enabled": True}, agent={"command": AGENT})

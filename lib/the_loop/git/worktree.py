@@ -113,12 +113,20 @@ class Worktree:
 
     def set_aside(self, branch: str, commit: str, reason: Reason) -> None:
         """As `move`, but the branch's commits and all uncommitted work go to a branch of their own."""
-        checkout = self._checkout
+        checkout, ignored = self._checkout, set(self._ignored())
         paths = [file.path for file in self.uncommitted() if not self._is_behind_link(file.path)]
         name = checkout.script_with("set_aside", branch, commit, str(checkout.mirror.path), paths=paths)
         checkout.note(reason, name)
+        self._keep_excluded(ignored)
         keys = {each.key for each in self.leftovers() if (each.kind, each.name) == (Kind.BRANCH, name)}
         checkout.save(replace(checkout.state, reported=checkout.state.reported | keys))
+
+    def _keep_excluded(self, once_ignored: set[str]) -> None:
+        """If a .gitignore went with the work, the next `git add -A` must not take what it covered."""
+        untracked = (file for file in self._changed() if not file.tracked)
+        if exposed := {f.path: f.version for f in untracked if ignored_files.is_within(f.path, once_ignored)}:
+            state = self._checkout.state
+            self._write_git_info(state.setup_files | exposed, state.verbatim_files)
 
     @contextmanager
     def clean_checkout(self, commit: str) -> Iterator[list[str]]:
