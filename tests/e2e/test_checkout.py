@@ -91,16 +91,15 @@ def test_a_failing_setup_is_a_failed_turn_that_shows_its_output(loop, repo, issu
     assert loop.turns() == [] and "no such package" in replies(issue)[0]
 
 
-@pytest.mark.parametrize("ending", ["cleanup", "close"])
 @pytest.mark.parametrize(
-    "work",
+    ("ending", "work"),  # both endings release the checkout by the same code
     [
-        "touch untracked",
-        "echo more >> README.md",
-        "git commit -q --allow-empty -m Unpushed",
-        "echo more >> README.md; git stash -q",
-        "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q -",
-        "git config status.showUntrackedFiles no; touch untracked",
+        ("cleanup", "touch untracked"),
+        ("close", "echo more >> README.md"),
+        ("close", "git commit -q --allow-empty -m Unpushed"),
+        ("cleanup", "echo more >> README.md; git stash -q"),
+        ("cleanup", "git switch -qc side; git commit -q --allow-empty -m Side; git switch -q -"),
+        ("close", "git config status.showUntrackedFiles no; touch untracked"),
     ],
 )
 def test_cleanup_and_closure_keep_work_that_is_not_pushed(loop, running, ending, work):
