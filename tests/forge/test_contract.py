@@ -1,4 +1,4 @@
-"""What every adapter of the Forge protocol must do."""
+"""What every adapter of the CodeHost protocol must do."""
 
 import json
 import os

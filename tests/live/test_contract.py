@@ -1,4 +1,4 @@
-"""The cases of the Forge contract that need one account, and change neither `main` nor the name."""
+"""The cases of the CodeHost contract that need one account, and change neither `main` nor the name."""
 
 from tests.forge.test_contract import (  # noqa: F401
     test_a_closure_is_seen_even_after_reopening,

@@ -1,4 +1,4 @@
-"""The Forge contract on a real Gitea, and what is Gitea's own."""
+"""The CodeHost contract on a real Gitea, and what is Gitea's own."""
 
 import json
 import queue

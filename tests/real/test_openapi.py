@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 from the_loop.config.settings import Config, ForgeSettings, Routing, StateSettings
 from the_loop.forge.connect import connect
-from the_loop.forge.protocol import Forge
+from the_loop.forge.protocol import CodeHost, Tracker
 
 from tests.real.openapi_check import Description
 from tests.real.openapi_tour import NAME, tour
@@ -42,7 +42,7 @@ def toured(request, tmp_path_factory):
 
 
 def test_the_tour_calls_every_method_of_the_protocol(toured):
-    assert toured.called == {name for name in vars(Forge) if not name.startswith("_")}
+    assert toured.called == {name for name in {*vars(Tracker), *vars(CodeHost)} if not name.startswith("_")}
 
 
 def test_the_tour_gets_a_good_answer_from_every_route_of_the_standin(toured):

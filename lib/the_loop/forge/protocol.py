@@ -205,6 +205,3 @@ class CodeHost(Tracker, Protocol):
 
     def merge_closes(self, repo: str, base: str) -> bool:
         """Whether "Closes #1" in a pull request into this branch has its effect."""
-
-
-Forge = CodeHost

@@ -21,7 +21,7 @@ from the_loop.config.load import load_config
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import AgentSpec, Config
 from the_loop.forge.connect import connect
-from the_loop.forge.protocol import Forge
+from the_loop.forge.protocol import CodeHost
 from the_loop.git.mirror import RepoMirror, remote_of
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.environment import PROXIES, Token, environment, search_path
@@ -113,13 +113,13 @@ def _forge(space: Workspace) -> Iterator[Finding]:
             yield from branch_findings(config, forge, repo)
 
 
-def _repository(forge: Forge, repo: str) -> str:
+def _repository(forge: CodeHost, repo: str) -> str:
     if not forge.repository(repo).can_push:
         raise LoopError("it is archived, or the token's user may only read it")
     return "the token's user may write to it"
 
 
-def _label(config: Config, forge: Forge, repo: str) -> str:
+def _label(config: Config, forge: CodeHost, repo: str) -> str:
     label = config.routing.label
     count = len(forge.labelled(repo, label))
     if not (count or forge.has_label(repo, label)):  # one in use may be the organization's
@@ -127,7 +127,7 @@ def _label(config: Config, forge: Forge, repo: str) -> str:
     return f"`{label}` is on {count} open item{'s' * (count != 1)}"
 
 
-def _checks(forge: Forge, repo: str) -> str:
+def _checks(forge: CodeHost, repo: str) -> str:
     if unseen := forge.unseen_checks(repo, forge.repository(repo).default_branch):
         raise _Warning(f"this token cannot read {unseen}, so their failures will not reach the agent")
     return "the token may read their results"
@@ -137,7 +137,7 @@ def _in_scratch(space: Workspace) -> Config:
     return replace(space.config, state=replace(space.config.state, root=str(space.scratch)))
 
 
-def _push(space: Workspace, forge: Forge, repo: str) -> str:
+def _push(space: Workspace, forge: CodeHost, repo: str) -> str:
     config = _in_scratch(space)
     remote = remote_of(config, forge.repository(repo).clone_url)
     RepoMirror(config, Ref.of(config.forge.kind, repo, 1)).rehearse_push(remote)
