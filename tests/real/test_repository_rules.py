@@ -35,7 +35,7 @@ def test_a_branch_that_wants_signatures_refuses_the_work_until_there_is_a_key(pr
     assert "unverified commit" in project.say(f"touch one; {COMMIT}")
     assert project.branches == ["main"]
     project.give_signing_key()
-    (report,) = project.loop.json("doctor", "--no-cron", code=None)
+    (report,) = project.loop.json("doctor", "--no-cron", schema="checkup", code=None)
     assert [each["result"] for each in report["findings"] if each["check"] == "signing key"] == ["ok"]
     reply = project.say(f"cat {project.loop.folder}/signing-key || echo No key.; touch two; {COMMIT}")
     assert "No key." in reply

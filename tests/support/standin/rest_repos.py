@@ -23,10 +23,9 @@ def get_other_user(call, username):
 
 @routes("GET", "/users/{username}/ssh_signing_keys")
 def list_signing_keys(call, username):
-    user, created = call.hub.user(username), {"title": "A key", "created_at": "2020-01-01T00:00:00Z"}
-    return call.page(
-        user.signing_keys, lambda key: {"id": user.signing_keys.index(key) + 1, "key": key} | created
-    )
+    about = {"title": "A key", "created_at": "2020-01-01T00:00:00Z"}
+    keys = enumerate(call.hub.user(username).signing_keys, 1)
+    return reply([{"id": id, "key": key, **about} for id, key in keys])
 
 
 @routes("GET", "~")
