@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from the_loop.admin.views import ClockedRecord, clocked_record
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import Config
-from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader
+from the_loop.cycle.fetch.item_changes import ItemChanges
+from the_loop.cycle.fetch.read_item import ItemReader
 from the_loop.cycle.fetch.scan_project import read_cursor
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.cycle.transferred_issues import follow_transfer, take_transfer

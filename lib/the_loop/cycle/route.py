@@ -18,11 +18,9 @@ from the_loop.model.record import Record
 from the_loop.model.refs import ProjectRef, Ref
 from the_loop.model.thread import Thread
 from the_loop.rules.item_update import ItemUpdate
-from the_loop.rules.route_events import route
 from the_loop.state import log
 from the_loop.state.files import now
 from the_loop.state.items import ask_reread, change, is_stored, load_item
-from the_loop.state.login_pins import vet_authors
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CURSOR, REREAD, SESSION
 
@@ -97,6 +95,8 @@ class Router:
             follow_transfer,
             take_transfer,
         )
+        from the_loop.rules.route_events import route
+        from the_loop.state.login_pins import vet_authors
 
         config, root = self._config, self._config.root
         events = vet_authors(config, events, remember=not self._dry_run)

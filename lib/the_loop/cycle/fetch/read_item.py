@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime
-from enum import IntEnum
 
 from msgspec.structs import replace
 
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
+from the_loop.cycle.fetch.item_changes import ItemChanges
+from the_loop.cycle.transferred_issues import find_transfer
 from the_loop.forge.connect import Clients
 from the_loop.forge.protocol import ChecksIncomplete, ForgeError, Gone, Refused, Tracker
 from the_loop.model.events import (
@@ -29,41 +29,11 @@ from the_loop.model.triggers import check_id
 from the_loop.rules.branch_policy import ticket_of_branch
 from the_loop.rules.failed_check_report import MOST_LOGS
 from the_loop.rules.help_replies import outsiders_to_look_up
+from the_loop.rules.outsider_limits import Outsiders
 from the_loop.rules.trust import is_command, is_own, is_plainly_ours
 from the_loop.state.items import read_record
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import THREAD
-
-
-class Priority(IntEnum):
-    """The order in which items are read."""
-
-    COMMAND = 0
-    LIVE = 1  # it is running or paused, or a command in it is yet to be read
-    CHANGED = 2
-    BACKLOG = 3  # the sweep too
-
-
-@dataclass
-class ItemChanges:
-    """What the lists say of one item and of its pull requests, and what to ask beyond that."""
-
-    ref: Ref
-    items: dict[Key, Item] = field(default_factory=dict)
-    comments: list[Message] = field(default_factory=list)
-    pulls: set[int] = field(default_factory=set)  # ask about their reviews and checks
-    whole: bool = False
-    swept: set[Ref] = field(default_factory=set)  # whose clocks are due
-    priority: Priority = Priority.BACKLOG
-
-    def merge(self, other: "ItemChanges") -> None:
-        """A ticket's project and its repository may both have something to say of it."""
-        self.items |= other.items
-        self.comments += other.comments
-        self.pulls |= other.pulls
-        self.whole |= other.whole
-        self.swept |= other.swept
-        self.priority = min(self.priority, other.priority)
 
 
 class ItemReader:
@@ -81,8 +51,6 @@ class ItemReader:
         self._load(ref)
 
     def _load(self, ref: Ref) -> None:
-        from the_loop.rules.outsider_limits import Outsiders  # late, to keep a quiet cycle fast
-
         self.ref, self._record = ref, read_record(self._config.root, ref) or Record(ref)
         self._repo = self._config.repo_of(ref)
         self._outsiders = Outsiders(self._record, self._policy, self._whoami)
@@ -186,8 +154,6 @@ class ItemReader:
         if self._outsiders.emptied_too_much:
             threads = {key: self._read_thread(key, changes) for key in threads}
         if self._record == Record(self.ref):
-            from the_loop.cycle.transferred_issues import find_transfer
-
             transfer = find_transfer(
                 self._config, self._clients.tracker(self.ref), self.ref, *threads[self.ref.key]
             )

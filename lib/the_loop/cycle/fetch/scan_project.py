@@ -10,8 +10,8 @@ from the_loop.base.structs import encode
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.cycle.fetch.find_stops import active_record, stop_events
+from the_loop.cycle.fetch.item_changes import ItemChanges, Priority
 from the_loop.cycle.fetch.poll_state import PollStateStore
-from the_loop.cycle.fetch.read_item import ItemChanges, Priority
 from the_loop.cycle.renamed_repositories import identify
 from the_loop.forge.connect import Clients
 from the_loop.forge.identity import same_repository

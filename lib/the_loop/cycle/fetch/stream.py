@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
 from the_loop.base.errors import LoopError
 from the_loop.config.settings import Config
 from the_loop.cycle.fetch.find_stops import active_record, ask_for_stops, items_at_work, stop_events
+from the_loop.cycle.fetch.item_changes import ItemChanges, Priority
 from the_loop.cycle.fetch.poll_state import PollStateStore
-from the_loop.cycle.fetch.read_item import ItemChanges, ItemReader, Priority
 from the_loop.cycle.fetch.scan_project import ProjectScan, Unconfirmed
 from the_loop.cycle.renamed_repositories import Renamed
 from the_loop.forge.connect import Clients
@@ -24,6 +24,9 @@ from the_loop.model.refs import ProjectRef, Ref
 from the_loop.model.retry import Retry, retry_after
 from the_loop.state.files import now
 from the_loop.state.paths import RATE_LIMIT
+
+if TYPE_CHECKING:
+    from the_loop.cycle.fetch.read_item import ItemReader
 
 T = TypeVar("T")
 Progress = Callable[[str], None]
@@ -132,8 +135,10 @@ class Fetch:
         self._allowance -= changes.whole
         return not changes.whole or self._allowance >= 0
 
-    def _read(self, job: tuple[ProjectScan, ItemChanges]) -> ItemReader | LoopError | None:
+    def _read(self, job: tuple[ProjectScan, ItemChanges]) -> "ItemReader | LoopError | None":
         """None if the cycle has no time left for it."""
+        from the_loop.cycle.fetch.read_item import ItemReader  # late, to keep a quiet cycle fast
+
         scan, changes = job
         if time.monotonic() > self._deadline:
             return None
@@ -150,7 +155,9 @@ class Fetch:
             scan.urgent.setdefault(changes.ref, Retry(scan.now, scan.now))
         return stop_events(self._config, changes.ref, changes.comments)
 
-    def _accept(self, scan: ProjectScan, changes: ItemChanges, reader: ItemReader | LoopError) -> list[Event]:
+    def _accept(
+        self, scan: ProjectScan, changes: ItemChanges, reader: "ItemReader | LoopError"
+    ) -> list[Event]:
         ref = changes.ref
         if isinstance(reader, LoopError):
             self._note_failure(scan, changes, reader)
