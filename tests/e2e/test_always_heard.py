@@ -3,7 +3,7 @@
 import pytest
 from the_loop.config.load import load_config
 from the_loop.cycle import flush
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import Clients
 
 from tests.support.loop import LABEL, eventually, replies
 
@@ -200,5 +200,5 @@ def test_slow_writes_put_the_next_cycle_off_for_a_while_only_and_each_item_gets_
     monkeypatch.setattr(flush, "FLUSH_SECONDS", 0)
     monkeypatch.setenv("GH_TOKEN", hub.token)
     config = load_config(loop.config)
-    rounds = [[each.ref.number for each in flush.flush(config, connect(config))] for _ in range(2)]
+    rounds = [[each.ref.number for each in flush.flush(config, Clients(config))] for _ in range(2)]
     assert rounds == [[1], [2]]

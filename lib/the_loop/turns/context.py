@@ -14,7 +14,7 @@ from the_loop.config.load import load_config
 from the_loop.config.settings import Config
 from the_loop.forge.connect import Clients
 from the_loop.forge.identity import same_repository
-from the_loop.forge.protocol import ForgeError, Gone
+from the_loop.forge.protocol import ForgeError, Refused
 from the_loop.git.branch import Branch
 from the_loop.git.mirror import Offline
 from the_loop.model.forge_objects import Repository
@@ -91,7 +91,7 @@ class TurnContext:
         update = load_item(self.config, self.ref)
         if link := update.record.open_pull:
             self._repository()  # or the number may be another repository's
-            with suppress(Gone):
+            with suppress(Refused):  # which may last, and must not hold the answer back
                 if pull := self.clients.code.item(self.config.repo_of(self.ref).change(link.number))[0]:
                     with change(self.config, self.ref) as update:
                         note_pull(update, pull)
