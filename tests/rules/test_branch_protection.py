@@ -2,9 +2,9 @@
 
 import pytest
 from the_loop.model.forge_objects import Pattern, Protection
-from the_loop.rules.branch_protection import Commits, matches, unchecked, unmet
+from the_loop.rules.branch_protection import CommitConfig, matches, unchecked_rules, unmet_rules
 
-PLAIN, FULL = Commits("bot@example.org"), Commits("bot@example.com", signed=True, signoff=True)
+PLAIN, FULL = CommitConfig("bot@example.org"), CommitConfig("bot@example.com", signed=True, signoff=True)
 BRANCH = "the-loop/issue-1"
 
 
@@ -23,9 +23,9 @@ def pattern(*args):
     ],
 )
 def test_a_rule_that_a_setting_meets_names_that_setting(rules, fix):
-    (problem,) = unmet(rules, PLAIN)
+    (problem,) = unmet_rules(rules, PLAIN)
     assert fix in problem.fix
-    assert list(unmet(rules, FULL, BRANCH)) == []
+    assert list(unmet_rules(rules, FULL, BRANCH)) == []
 
 
 @pytest.mark.parametrize(
@@ -33,12 +33,12 @@ def test_a_rule_that_a_setting_meets_names_that_setting(rules, fix):
     [Protection(can_push=False), Protection(linear=True), pattern("branch name", "starts_with", "feature/")],
 )
 def test_some_rules_matter_only_on_the_branch_that_is_pushed_to(rules):
-    assert list(unmet(rules, FULL)) == []
-    assert len(list(unmet(rules, FULL, BRANCH))) == 1
+    assert list(unmet_rules(rules, FULL)) == []
+    assert len(list(unmet_rules(rules, FULL, BRANCH))) == 1
 
 
 def test_a_linear_base_needs_squash_merging():
-    (problem,) = unmet(Protection(linear=True, can_squash=False), FULL)
+    (problem,) = unmet_rules(Protection(linear=True, can_squash=False), FULL)
     assert "squash" in problem.fix
 
 
@@ -47,8 +47,8 @@ def test_a_linear_base_needs_squash_merging():
     [pattern("commit message", "regex", "^(feat|fix):"), pattern("author's address", "regex", r"\pL+")],
 )
 def test_a_pattern_that_cannot_be_judged_is_named_and_fails_nothing(rules):
-    assert list(unmet(rules, PLAIN, BRANCH)) == []
-    assert rules.patterns[0].text in next(unchecked(rules))
+    assert list(unmet_rules(rules, PLAIN, BRANCH)) == []
+    assert rules.patterns[0].text in next(unchecked_rules(rules))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Pattern, Protection
 
 
-class Commits(JsonStruct, frozen=True):
+class CommitConfig(JsonStruct, frozen=True):
     """How the config says that commits are made."""
 
     email: str
@@ -16,32 +16,36 @@ class Commits(JsonStruct, frozen=True):
     signoff: bool = False
 
 
-class Unmet(JsonStruct, frozen=True):
+class UnmetRule(JsonStruct, frozen=True):
     rule: str
     fix: str
     is_certain: bool = True  # False if only some changes would be held up
 
 
-def unmet(rules: Protection, commits: Commits, pushed_branch: str | None = None) -> Iterator[Unmet]:
+def unmet_rules(
+    rules: Protection, commits: CommitConfig, pushed_branch: str | None = None
+) -> Iterator[UnmetRule]:
     """The rules that would block us: on `pushed_branch` if it is given, else on the base branch."""
     exempt = "Exempt the token's account or the branches `the-loop/*` from the rule."
     if pushed_branch and not rules.can_push:
-        yield Unmet("the token's account may not push to it", exempt)
+        yield UnmetRule("the token's account may not push to it", exempt)
     if rules.signed and not commits.signed:
-        yield Unmet("commits must be signed", "Set `commits.signingKey`, and add that key to the account.")
+        yield UnmetRule(
+            "commits must be signed", "Set `commits.signingKey`, and add that key to the account."
+        )
     if (rules.signoff or any(map(_wants_signoff, rules.patterns))) and not commits.signoff:
-        yield Unmet("commits must be signed off", "Set `commits.signoff: true`.")
+        yield UnmetRule("commits must be signed off", "Set `commits.signoff: true`.")
     if rules.linear and (pushed_branch or not rules.can_squash):
         rule = "history must be linear, but the-loop merges the base into its branch"
-        yield Unmet(rule, exempt if pushed_branch else "Allow squash merging.", is_certain=False)
+        yield UnmetRule(rule, exempt if pushed_branch else "Allow squash merging.", is_certain=False)
     for pattern in rules.patterns:
         if pattern.subject.endswith("address") and _allows(pattern, commits.email) is False:
-            yield Unmet(f"{_describe(pattern)}, and it is {commits.email}", "Set `commits.email`.")
+            yield UnmetRule(f"{_describe(pattern)}, and it is {commits.email}", "Set `commits.email`.")
         if pattern.subject == "branch name" and pushed_branch and _allows(pattern, pushed_branch) is False:
-            yield Unmet(_describe(pattern), exempt)
+            yield UnmetRule(_describe(pattern), exempt)
 
 
-def unchecked(rules: Protection) -> Iterator[str]:
+def unchecked_rules(rules: Protection) -> Iterator[str]:
     """Describe the rules that cannot be judged from the config."""
     if rules.unread:
         yield rules.unread

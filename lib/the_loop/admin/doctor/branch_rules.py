@@ -15,7 +15,7 @@ from the_loop.model.forge_objects import Protection
 from the_loop.model.record import Record
 from the_loop.model.refs import Ref
 from the_loop.rules.branch_policy import branch_of
-from the_loop.rules.branch_protection import Commits, unchecked, unmet
+from the_loop.rules.branch_protection import CommitConfig, unchecked_rules, unmet_rules
 
 
 def branch_findings(config: Config, forge: CodeHost, repo: str) -> Iterator[Finding]:
@@ -27,7 +27,7 @@ def branch_findings(config: Config, forge: CodeHost, repo: str) -> Iterator[Find
     except LoopError as error:
         yield Finding(f"{repo} branches", "failed", str(error))
         return
-    commits = Commits(email, bool(config.commits.signing_key), config.commits.signoff)
+    commits = CommitConfig(email, bool(config.commits.signing_key), config.commits.signoff)
     if of_base.exists:
         yield from _judge(f"{repo} branch {base}", of_base, commits, None)
     else:
@@ -36,12 +36,14 @@ def branch_findings(config: Config, forge: CodeHost, repo: str) -> Iterator[Find
     yield from _judge(f"{repo} branch {own.removesuffix('1')}N", of_own, commits, own)
 
 
-def _judge(check: str, rules: Protection, commits: Commits, pushed_branch: str | None) -> Iterator[Finding]:
-    problems = list(unmet(rules, commits, pushed_branch))
+def _judge(
+    check: str, rules: Protection, commits: CommitConfig, pushed_branch: str | None
+) -> Iterator[Finding]:
+    problems = list(unmet_rules(rules, commits, pushed_branch))
     for each in problems:
         yield Finding(check, "failed" if each.is_certain else "warning", each.rule, each.fix)
     if not problems:
-        rest = "; ".join(unchecked(rules))
+        rest = "; ".join(unchecked_rules(rules))
         detail = f"no rule was found against commits by {commits.email}"
         yield Finding(check, "ok", f"{detail}. Not checked: {rest}" if rest else detail)
 
