@@ -92,8 +92,8 @@ BREAKAGES = [
     Breakage(
         "two repositories share a file name",
         "model/refs.py",
-        "owner.replace('-', '+')",
-        "owner",
+        'groups.replace("-", "+")',
+        "groups",
         "tests/faults/test_fuzz.py::test_any_text_is_refused_or_is_a_ref_with_a_safe_file_name_of_its_own",
     ),
 ]

@@ -38,6 +38,9 @@ class Run(JsonStruct, frozen=True):
     closes: bool = True  # False after `closes:no`
     after_merge: int | None = None  # the last pull request that was merged before the start
 
+    def began_after(self, time: Time) -> bool:
+        return self.since is not None and time < self.since
+
 
 class Claim(JsonStruct, frozen=True):
     """This instance's claim on a start that named no instance. No turn begins until it has won."""

@@ -22,6 +22,10 @@ class AuthorRole(StrEnum):
     OUTSIDER = "outsider"
 
 
+TRUSTED = (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
+"""The roles whose comments instruct the agent."""
+
+
 def text_digests(message: Message) -> tuple[str, ...]:
     texts = (message.body, *(note.body for note in message.notes))
     return tuple(digest(" ".join(text.split())) for text in texts if text.strip())

@@ -67,8 +67,8 @@ def parse_message(message: Message, policy: Policy) -> ParsedComment:
 
 def note_edit(update: ItemUpdate, message: Message) -> None:
     """A comment is consumed once, so whoever edits it is told that the edit did nothing."""
-    old, is_ours = update.comments.get(message.id), not (update.belongs_to_other or update.elsewhere)
-    if not (old and is_ours and update.item) or update.item.is_closed:
+    old = update.comments.get(message.id)
+    if not (old and update.item) or update.item.is_closed or update.other_owner:
         return
     if update.outcomes.get(message.id) in REFUSALS or not _is_edited(update, old, message):
         return
@@ -105,7 +105,7 @@ def outsiders_to_look_up(record: Record, policy: Policy, messages: Sequence[Mess
     logins = (
         each.author
         for each in sorted(messages, key=lambda each: each.created_at, reverse=True)
-        if each.created_at >= (record.run.since or each.created_at) and not is_own(each)
+        if not record.run.began_after(each.created_at) and not is_own(each)
         if each.author.lower() not in known and not each.author.endswith("[bot]")
         if _notice_key(AuthorRole.OUTSIDER, each.author) not in record.noted
     )

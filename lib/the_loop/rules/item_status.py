@@ -57,13 +57,11 @@ def fill_in(text: str, record: Record, policy: Policy) -> str:
 
 
 def _is_spent(record: Record, policy: Policy) -> bool:
-    return record.notice is Notice.OVER_BUDGET or policy.spent(record.usage) >= (
-        record.budget_usd or policy.budget_usd
-    )
+    return record.notice is Notice.OVER_BUDGET or policy.spent(record.usage) >= policy.budget_of(record)
 
 
 def _higher_budget(record: Record, policy: Policy) -> int:
-    return math.ceil(2 * max(policy.spent(record.usage), record.budget_usd or policy.budget_usd))
+    return math.ceil(2 * max(policy.spent(record.usage), policy.budget_of(record)))
 
 
 def _over_budget(status: ItemStatus, record: Record, policy: Policy) -> ItemStatus:
@@ -146,7 +144,7 @@ def _idle(record: Record, *, is_pull: bool) -> ItemStatus:
 
 
 def budget_used(record: Record, policy: Policy) -> str:
-    usage, budget = record.usage, record.budget_usd or policy.budget_usd
+    usage, budget = record.usage, policy.budget_of(record)
     money = f"{usage.usd:.2f} of {budget:.2f} USD"
     if not usage.unpriced_tokens:
         return money

@@ -88,7 +88,7 @@ class ItemUpdate:
 
     @property
     def budget_usd(self) -> float:
-        return self.record.budget_usd or self.policy.budget_usd
+        return self.policy.budget_of(self.record)
 
     def has_budget(self, unrecorded: Usage | None = None) -> bool:
         return self.policy.spent(self.record.usage + (unrecorded or Usage())) < self.budget_usd

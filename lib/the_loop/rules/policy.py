@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Item
-from the_loop.model.record import STARTS
+from the_loop.model.record import STARTS, Record
 from the_loop.model.usage import Usage
 from the_loop.rules.instance_scope import Instance
 from the_loop.text.keywords import Command, keyword
@@ -27,6 +27,9 @@ class Policy(JsonStruct, frozen=True):
 
     def admits(self, *logins: str) -> bool:
         return all(login.lower() in self.authorized for login in logins)
+
+    def budget_of(self, record: Record) -> float:
+        return record.budget_usd or self.budget_usd
 
     def tokens_for(self, usd: float) -> int:
         """The token budget of an item whose budget is `usd`, so that one `budget:N` moves both."""

@@ -10,7 +10,7 @@ from the_loop.base.structs import JsonStruct
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
-from the_loop.model.thread import TICKET, AuthorRole, FailedCheck, StoredComment, Ticket
+from the_loop.model.thread import TICKET, TRUSTED, AuthorRole, FailedCheck, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, trigger_of
 from the_loop.model.writes import is_agent_reply
 from the_loop.rules.failed_check_report import REPORT_CHARACTERS, report
@@ -129,7 +129,7 @@ def size_of(message: Message) -> int:
 def _size_in_prompt(comment: StoredComment) -> int:
     message = comment.message
     quoted = [block(note.hunk) for note in message.notes]
-    if comment.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+    if comment.role not in TRUSTED:
         quoted += [message.body, *(note.body for note in message.notes)]
     return size_of(message) + sum(map(_growth, quoted))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from the_loop.model.outcomes import Notice, Outcome
-from the_loop.model.thread import AuthorRole
+from the_loop.model.thread import TRUSTED, AuthorRole
 from the_loop.model.triggers import parse_input
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.trust import role_of
@@ -46,8 +46,6 @@ def _stop_if_unwanted(update: ItemUpdate) -> None:
         control.actor
     ):
         return
-    if not any(
-        _role_behind(update, id) in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR) for id in update.pending
-    ):
+    if not any(_role_behind(update, id) in TRUSTED for id in update.pending):
         key = f"{control.requested_at:%Y%m%dT%H%M%S}"
         update.halt(Command.STOP, Outcome.ACCESS_REVOKED, Notice.ACCESS_REVOKED, key)

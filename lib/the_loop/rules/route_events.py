@@ -11,7 +11,7 @@ from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Drop, Log, Notice, Outcome
 from the_loop.model.record import STARTS, Claim, Record
 from the_loop.model.refs import Key
-from the_loop.model.thread import AuthorRole, Elsewhere, FailedCheck, StoredComment, text_digests
+from the_loop.model.thread import TRUSTED, AuthorRole, Elsewhere, FailedCheck, StoredComment, text_digests
 from the_loop.model.triggers import Trigger, check_id
 from the_loop.model.writes import Post, React
 from the_loop.rules.apply_command import CommandRequest, Rejection, apply_command, reply_to, why_not_start
@@ -98,8 +98,7 @@ def _drop_unwatched(update: ItemUpdate, messages: Sequence[Message]) -> None:
 
 def _route_comment(update: ItemUpdate, message: Message, too_old_before: datetime, has_session: bool) -> None:
     role = role_of(update, message)
-    is_trusted = role in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
-    parsed = parse_message(message, update.policy) if is_trusted else None
+    parsed = parse_message(message, update.policy) if role in TRUSTED else None
     if update.knows(message.id):
         note_edit(update, message)
     if parsed:
@@ -158,7 +157,7 @@ def _lift_early_refusal(update: ItemUpdate, message: Message) -> None:
 
 def _say_if_ignored(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     """Tell people whom the maintainers know that their comment was ignored. Strangers get no reply."""
-    if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
+    if not update.is_active or update.record.run.began_after(message.created_at):
         return
     if edited_by_outsider(update, message):
         in_part = any(note.touched for note in message.notes)
@@ -245,7 +244,7 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, too_ol
 
 
 def _route_plain_comment(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
-    if not update.is_active or message.created_at < (update.record.run.since or message.created_at):
+    if not update.is_active or update.record.run.began_after(message.created_at):
         update.settle(message.id, Outcome.AWAITING_START)
     elif not update.is_running:
         update.settle(message.id, Outcome.SESSION_PAUSED)

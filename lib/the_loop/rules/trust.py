@@ -9,7 +9,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from the_loop.model.forge_objects import Item, Message
-from the_loop.model.thread import TICKET, AuthorRole, StoredComment, Ticket
+from the_loop.model.thread import TICKET, TRUSTED, AuthorRole, StoredComment, Ticket
 from the_loop.model.writes import STATUS_KEY
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.policy import Policy
@@ -65,10 +65,7 @@ def role_of(update: ItemUpdate, message: Message) -> AuthorRole:
 def edited_by_outsider(update: ItemUpdate, message: Message) -> bool:
     """Whether it is ignored only because an outsider may have edited it."""
     unedited = role_of(update, replace(message, editors=())) if message.editors else None
-    return (
-        unedited in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
-        and role_of(update, message) is AuthorRole.OUTSIDER
-    )
+    return unedited in TRUSTED and role_of(update, message) is AuthorRole.OUTSIDER
 
 
 def split_edited(update: ItemUpdate, message: Message) -> list[Message]:

@@ -6,7 +6,7 @@ from the_loop.model.ending import Ending
 from the_loop.model.forge_objects import Message, ReviewComment
 from the_loop.model.left_out import Change, Kind, Leftover, as_list, describe
 from the_loop.model.session import Turn
-from the_loop.model.thread import AuthorRole
+from the_loop.model.thread import TRUSTED
 from the_loop.model.triggers import Trigger, comes_from_forge
 from the_loop.model.writes import REPLY_PREFIX, Post
 from the_loop.rules.item_update import ItemUpdate
@@ -28,8 +28,7 @@ def is_posted(
     unanswered = (
         id for id in turn.shown if id not in sent_to_agent and update.outcomes.get(id) != "delivered"
     )
-    people = (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR)
-    return any(id in update.comments and update.comments[id].role in people for id in unanswered)
+    return any(id in update.comments and update.comments[id].role in TRUSTED for id in unanswered)
 
 
 def remarks(

@@ -13,7 +13,7 @@ from the_loop.model.forge_objects import ReviewComment
 from the_loop.model.left_out import CheckoutState, as_list
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
-from the_loop.model.thread import AuthorRole, StoredComment, Ticket
+from the_loop.model.thread import TRUSTED, AuthorRole, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, merge_side, trigger_of
 from the_loop.rules.failed_check_report import report
 from the_loop.rules.item_update import ItemUpdate
@@ -183,7 +183,7 @@ class Prompts:
     def _comment(self, comment: StoredComment) -> str:
         message = comment.message
         text = _joined([message.body, *map(self._inline_comment, message.notes)])
-        if comment.role not in (AuthorRole.MAINTAINER, AuthorRole.COLLABORATOR):
+        if comment.role not in TRUSTED:
             text = quote(
                 text, "an earlier reply of the agent" if comment.role is AuthorRole.OWN else message.author
             )

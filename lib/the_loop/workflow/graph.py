@@ -1,5 +1,6 @@
 """A workflow as data: its nodes and edges, and what makes it valid."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -41,6 +42,11 @@ class Graph(JsonStruct, frozen=True):
     @property
     def start(self) -> str:
         return next(iter(self.nodes))
+
+    def is_skipped(self, name: str, left_out: Collection[str]) -> bool:
+        """A gate is skipped along with all the phases that it approves."""
+        approves = self.nodes[name].approves
+        return name in left_out or (bool(approves) and set(approves) <= set(left_out))
 
     def holds(self, position: Position) -> bool:
         return {position.node, position.back_to or position.node} <= self.nodes.keys()

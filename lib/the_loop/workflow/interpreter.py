@@ -69,8 +69,8 @@ class Interpreter:
     def enter(self, name: str) -> None:
         """Go to the node, or past it if there is nothing to do there."""
         self._place(name)
-        node, skipped = self.node, self.position.skipped
-        if name in skipped or (node.approves and set(node.approves) <= set(skipped)):
+        node = self.node
+        if self.graph.is_skipped(name, self.position.skipped):
             return self._follow()
         self.note("entered", "")
         reviews = "findings" in node.exit or "critics" in node.entry
@@ -100,10 +100,8 @@ class Interpreter:
 
     def _wait(self) -> None:
         following = self.node.edges.passed or ""
-        is_last = self.graph.nodes[following].actor == "nobody"
-        self.position = replace(
-            self.position, status="waiting", failures=0, ends_at=following if is_last else None
-        )
+        ends_at = following if self.graph.nodes[following].actor == "nobody" else None
+        self.position = replace(self.position, status="waiting", failures=0, ends_at=ends_at)
         self.asks = True
 
     def escalate(self, why: str) -> None:
@@ -131,11 +129,8 @@ class Interpreter:
         commit = f" at {position.request.commit[:12]}" if position.request else ""
         if position.status == "waiting" and position.request:
             self.note("approved", f"approved by {actor}{commit}")
-            self.position = replace(
-                self.position,
-                approvals=position.approvals | {position.node: position.request.digest},
-                back_to=None,
-            )
+            approvals = position.approvals | {position.node: position.request.digest}
+            self.position = replace(self.position, approvals=approvals, back_to=None)
             return self.enter(back_to) if back_to else self._follow()
         if position.signing_off:
             self.note("approved", f"security sign-off by {actor}{commit}")
@@ -145,11 +140,8 @@ class Interpreter:
         self.position = replace(self.position, checked=files, failures=0)
         if self.node.actor == "human":
             return self._wait()
-        return (
-            self._ask_sign_off()
-            if position.unsigned_tier and "risk-tier" in self.node.exit
-            else self._follow()
-        )
+        needs_sign_off = position.unsigned_tier and "risk-tier" in self.node.exit
+        return self._ask_sign_off() if needs_sign_off else self._follow()
 
     def ask_again(self) -> None:
         """What was shown has changed before the approval came."""
@@ -190,11 +182,8 @@ class Interpreter:
         if node.actor == "human":
             if changed and not node.approves:
                 self.note("deviation", "The work was changed here, after the agents' reviews.")
-            return (
-                self.enter(node.edges.changed)
-                if node.edges.changed and self.position.request
-                else self._wait()
-            )
+            back_to = node.edges.changed if self.position.request else None
+            return self.enter(back_to) if back_to else self._wait()
         if "findings" in node.exit:
             return self._end_round(self.count_findings(findings, "the agent"))
         if "critics" in node.entry:
@@ -202,9 +191,8 @@ class Interpreter:
         if tier is not None:
             self.note("risk", f"tier {tier}")
             if tier >= self._settings.reviews.human_sign_off_min_tier:
-                self.position = replace(
-                    self.position, unsigned_tier=max(tier, self.position.unsigned_tier or tier)
-                )
+                highest = max(tier, self.position.unsigned_tier or tier)
+                self.position = replace(self.position, unsigned_tier=highest)
             if self.position.unsigned_tier:
                 return self._ask_sign_off()
         return self._follow()
@@ -251,6 +239,5 @@ class Interpreter:
 
     def _next_round(self) -> None:
         critics = self._settings.critics if "critics" in self.node.entry else ()
-        self.position = replace(
-            self.position, critic=critics[self.position.rounds % len(critics)] if critics else None
-        )
+        critic = critics[self.position.rounds % len(critics)] if critics else None
+        self.position = replace(self.position, critic=critic)

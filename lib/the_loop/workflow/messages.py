@@ -35,9 +35,7 @@ def doubt_checklist(fill_in: FillIn) -> str:
 
 
 def choice(graph: Graph, position: Position, actor: str) -> str:
-    skipped = set(position.skipped)
-    skipped |= {name for name, node in graph.nodes.items() if node.approves and set(node.approves) <= skipped}
-    route = [f"`{name}`" for name in list(graph.nodes)[1:] if name not in skipped]
+    route = [f"`{name}`" for name in list(graph.nodes)[1:] if not graph.is_skipped(name, position.skipped)]
     return f"The phases, as {actor} chose them: {' → '.join(route)}"
 
 
