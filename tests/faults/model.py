@@ -62,8 +62,8 @@ class Item:
         self.recorded.append(said)
         if said.command and not (is_latest and self.apply_command(said)):
             return
-        if said.fill_in and self.runs and said.at >= self.started_at:
-            self.pending[said.fill_in] = 0
+        if said.word and self.runs and said.at >= self.started_at:
+            self.pending[said.word] = 0
 
     def apply_command(self, said):
         is_active = self.state != "idle" and not self.given_away_at

@@ -97,7 +97,7 @@ class History(RuleBasedStateMachine):
         for said in item.unheard[-1:] if by_outsider else item.recorded[-1:]:
             if not said.command:
                 said.comment.edit(
-                    f"{said.fill_in}\n\nthe-loop stop", editor="mallory" if by_outsider else "alice"
+                    f"{said.word}\n\nthe-loop stop", editor="mallory" if by_outsider else "alice"
                 )
                 said.trusted = not by_outsider
 
