@@ -7,6 +7,9 @@ from msgspec.structs import replace
 from the_loop.model.forge_objects import Edit, Pull
 from the_loop.model.record import HeldPush
 from the_loop.model.workflow_position import Position
+from the_loop.rules.apply_command import CommandRequest, apply_command
+from the_loop.rules.instance_scope import Instance, Mode
+from the_loop.text.keywords import Command
 
 from tests.support.conversation import Conversation
 
@@ -123,6 +126,7 @@ MERGED = {"is_pull": True, "is_closed": True, "pull": Pull("fix", "a" * 40, "mai
         ({"labels": ()}, "do", "no-label"),
         ({"labels": ("GO",)}, "do", None),
         ({"is_closed": True}, "do", "closed"),
+        (PULL | {"is_closed": True}, "do", "closed"),
         (MERGED, "do", "merged"),
         (MERGED, "review", "merged"),
         (PULL | {"labels": ()}, "review", None),
@@ -314,3 +318,72 @@ def test_a_bad_base_starts_nothing_and_is_answered():
     (reply,) = talk.say("the-loop do base:a..b")
     assert "name of a git branch" in reply
     assert not talk.record.is_active
+
+
+def from_the_command_line(talk, command):
+    return apply_command(talk.update, CommandRequest("cli", Command(command), "cli", "alice", talk.tick()))
+
+
+def test_a_start_from_the_command_line_needs_no_label():
+    talk = after()
+    talk.change_item(labels=())
+    assert (from_the_command_line(talk, "do"), talk.state) == (None, "running")
+
+
+@pytest.mark.parametrize(
+    ("mode", "owner", "reason"),
+    [
+        (Mode.OPEN, None, None),
+        (Mode.ADDRESSED, None, "not-running"),
+        (Mode.LOCKED, None, "not-running"),
+        (Mode.LOCKED, "here", None),
+        (Mode.OPEN, "there", "not-running"),
+    ],
+)
+def test_a_stop_never_takes_an_item_that_is_out_of_scope(mode, owner, reason):
+    talk = after(instance=Instance("here", mode))
+    if owner:
+        talk.set_record(control=after(f"do instance:{owner}", instance=Instance(owner)).record.control)
+    assert from_the_command_line(talk, "stop") == reason
+    assert (talk.state == "stopped") == (reason is None)
+
+
+@pytest.mark.parametrize(("brake", "reason"), [("pause", "paused"), ("stop", "no-gate")])
+@pytest.mark.parametrize("waits", ["graph", "held"])
+def test_execute_passes_nothing_while_the_item_does_not_run(brake, reason, waits):
+    talk = after("start", brake)
+    sections = {"graph": Position("full", "design", "waiting"), "held": HeldPush("digest", talk.now)}
+    talk.set_record(**{waits: sections[waits]})
+    assert refusal(talk, "execute") == reason
+
+
+def test_an_approval_that_is_still_waiting_does_not_carry_over_to_another_workflow():
+    talk = after("start")
+    talk.set_record(graph=Position("full", "design-approval", "waiting"))
+    talk.say("the-loop execute")
+    (approval,) = talk.record.pending
+    talk.say("the-loop contribute")
+    assert approval not in talk.record.pending
+
+
+def test_a_collaborator_is_added_even_if_a_later_command_was_heard_first():
+    talk = after("do")
+    late = talk.write("the-loop add-collaborator @bob")
+    talk.say("the-loop pause")
+    talk.hear(late)
+    assert list(talk.record.collaborators) == ["bob"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "command", "mode"),
+    [
+        (["start"], "do it now", "start"),
+        (["start", "stop"], "do it now", "start"),
+        (["do"], "start with the tests", "do"),
+        (["do", "stop"], "start with the tests", "start"),
+    ],
+)
+def test_a_command_with_words_on_its_line_neither_leaves_a_workflow_nor_interrupts_work_for_one(
+    earlier, command, mode
+):
+    assert after(*earlier, command).record.run.mode == mode

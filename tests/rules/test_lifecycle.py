@@ -1,11 +1,15 @@
 """What closing an item, and opening, closing or merging its pull request, does to its record."""
 
+from datetime import timedelta
+
 import pytest
 from msgspec.structs import replace
 from the_loop.model.events import GoneEvent, PullGoneEvent
 from the_loop.model.forge_objects import Pull
 from the_loop.model.outcomes import Notice
+from the_loop.model.record import Described
 from the_loop.model.workflow_position import ApprovalRequest, Position
+from the_loop.rules.lifecycle import remember_described
 
 from tests.support.conversation import BEGINNING, Conversation
 
@@ -157,3 +161,49 @@ def test_a_merge_passes_the_last_gate_and_no_other(talk, position, report, node)
     now, is_done = talk.record.graph, node == "complete"
     assert (now.node, now.status == "done", not talk.record.pending) == (node, is_done, is_done)
     assert now.approvals == ({"needs-review": "digest"} if is_done else {})
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "is_logged"),
+    [
+        ((), {"labels": ("go",)}, True),
+        (("go",), {"labels": ("go", "bug")}, False),
+        ((), {"labels": ("bug",)}, False),
+        ((), {"labels": ("go",), "is_closed": True}, False),
+    ],
+)
+def test_the_label_s_arrival_on_an_open_item_is_logged_once(talk, before, now, is_logged):
+    talk.change_item(labels=before)
+    talk.change_item(**now)
+    assert talk.logged("poll.item_armed") == ["labelled"] * is_logged
+
+
+@pytest.mark.parametrize("has_time", [False, True])
+def test_a_closed_item_ends_though_this_machine_s_clock_was_ahead_at_the_last_command(talk, has_time):
+    talk.set_record(control=replace(talk.record.control, requested_at=talk.now + timedelta(hours=1)))
+    talk.change_item(is_closed=True, closed_at=talk.tick() if has_time else None)
+    assert talk.state == "ended"
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_command_from_before_the_closure_is_obeyed_first(talk, reopened):
+    play(talk, "pause close" + " reopen" * reopened, in_one_cycle=True)
+    assert (talk.record.control.command, talk.state) == ("pause", "ended")
+
+
+def test_another_instance_s_item_is_left_alone(talk):
+    talk.change_pull("open")
+    talk.set_record(control=replace(talk.record.control, instance="other"))
+    record = talk.record
+    talk.hear(also=[PullGoneEvent(talk.update.ref, 2)])
+    talk.change_pull("merged")
+    talk.close()
+    assert talk.record == record
+
+
+def test_what_was_written_to_a_pull_request_is_remembered_for_it_alone_and_through_reports(talk):
+    talk.change_pull("closed", number=2)
+    talk.change_pull("open", number=3)
+    remember_described(talk.update, 3, Described(title="ours"))
+    talk.change_pull("open", number=3)
+    assert [link.described == Described(title="ours") for link in talk.record.pull_requests] == [False, True]

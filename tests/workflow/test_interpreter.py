@@ -167,7 +167,7 @@ def test_after_one_lapsed_approval_the_work_goes_on_and_after_several_it_is_done
 ):
     run = at(node)
     run.position = replace(run.position, approvals={"design-approval": "old", "needs-review": "old"})
-    run.lapse(lapsed)
+    run.lapse_changed(lambda gate: "new" if gate in lapsed else "old")
     assert (run.position.node, list(run.position.approvals)) == (lapsed[0], kept)
     assert place(passes(run)) == (lapsed[0], "waiting")
     run.approve("alice", "files")
@@ -270,3 +270,23 @@ def test_a_log_entry_is_one_line_of_bounded_length():
     run.fail(Problem("a\n b " * 1000))
     (text,) = logged(run, "failed")
     assert text.startswith("a b a b") and len(text) == 1500
+
+
+@pytest.mark.parametrize(
+    ("problem", "checked", "entry"),
+    [
+        (None, "files", "passed at abc: make; lint"),
+        (Problem("lint failed"), "", "FAILED at abc: lint failed"),
+    ],
+)
+def test_only_checks_that_passed_are_spared_on_the_same_files(problem, checked, entry):
+    run = at("implementation")
+    run.record_checks("abc", "files", ["make", "lint"], problem)
+    assert (run.position.checked, logged(run, "checks")) == (checked, [entry])
+
+
+def test_a_waiver_at_the_security_review_asks_for_no_sign_off_if_none_is_owed():
+    run = at("security-review", retries=0)
+    run.fail(Problem("the checks failed"))
+    run.approve("alice", "files")
+    assert place(run) == ("needs-review", "waiting")
