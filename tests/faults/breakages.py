@@ -70,9 +70,9 @@ BREAKAGES = [
     ),
     Breakage(
         "anyone may instruct the agent",
-        "rules/route_events.py",
-        "role = role_of(update, message)",
-        "role = role_of(update, message) if is_own(message) else AuthorRole.MAINTAINER",
+        "rules/trust.py",
+        "if policy.admits(author) or message.by_token:",
+        "if True:",
         f"{POINTS}[kill at a write-pull_request]",
     ),
     Breakage(
