@@ -355,7 +355,8 @@ def test_a_kill_at_each_transition_and_a_hand_off_resume_at_the_same_node(
         "security-review",
     ]
     assert flow.at == ("needs-review", "waiting") and len(killed) >= 10
-    assert (len(replies(issue)), len(replies(repo.pulls[0])), len(repo.pulls)) == (3, 1, 1)
+    # The checklist, the choice, the request for approval, and the pointer to the briefing.
+    assert (len(replies(issue)), len(replies(repo.pulls[0])), len(repo.pulls)) == (4, 1, 1)
 
 
 def test_do_leaves_the_workflow_with_one_turn_and_contribute_gets_its_own_checklist(flow, loop, issue):
