@@ -263,14 +263,9 @@ def test_graphql_serves_only_fields_and_arguments_that_github_has():
             assert set(arguments) <= schema().type_map[kind].fields[name].args.keys(), f"{kind}.{name}"
 
 
-def test_a_field_that_github_has_and_the_standin_lacks_fails_the_test_that_asks_for_it(tmp_path):
-    with (
-        pytest.raises(Exception, match=r"does not serve User\.bio"),
-        GitHub(tmp_path) as hub,
-        pytest.raises(requests.ConnectionError),
-    ):
-        headers = {"Authorization": f"Bearer {hub.token}"}
-        requests.post(f"{hub.url}/graphql", json={"query": "{ viewer { bio } }"}, headers=headers)
+def test_graphql_names_a_field_that_github_has_and_the_standin_lacks(api):
+    (error,) = api("/graphql", {"query": "{ viewer { bio } }"}).json()["errors"]
+    assert (error["type"], error["message"]) == ("NOT_SERVED", "The stand-in does not serve User.bio")
 
 
 @pytest.mark.parametrize("after", [False, True])

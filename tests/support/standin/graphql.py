@@ -54,7 +54,7 @@ def _resolve(parent, info, **arguments):
     kind, name = info.parent_type.name, info.field_name
     resolvers = CONNECTION if kind.endswith("Connection") else RESOLVERS.get(kind, {})
     if name not in resolvers:
-        raise NotImplementedError(f"the stand-in does not serve {kind}.{name}")
+        raise Missing(f"The stand-in does not serve {kind}.{name}", "NOT_SERVED")
     # Without the schema's defaults, so that a resolver need only know the arguments that it honours.
     given = {argument.name.value for argument in info.field_nodes[0].arguments or ()}
     return resolvers[name](info.context, parent, **{key: arguments[key] for key in given & arguments.keys()})
