@@ -38,6 +38,7 @@ def _repository(hub, repo, forge):
 
 def _rules(hub, repo, forge):
     assert forge.author(NAME).name == "alice"
+    assert forge.unnamed_editors(NAME) == []
     hub.user("alice").signing_keys.append("ssh-ed25519 AAAA")
     assert forge.signing_keys() == ["ssh-ed25519 AAAA"]
     app = connect_to(hub.url, hub.token, hub.folder)
