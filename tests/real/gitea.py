@@ -186,7 +186,7 @@ class GiteaWorld:
             return self.hub.call(who, method, f"/repos/{repo or self.name}{path}", **data)
 
         heads = {each["name"]: each["commit"]["id"] for each in call("GET", "/branches")}
-        tree = call("GET", f"/git/trees/{heads.get(branch) or heads['main']}")["tree"]
+        tree = call("GET", f"/git/trees/{heads.get(branch) or heads['main']}?recursive=true")["tree"]
         old = {entry["path"]: {"operation": "update", "sha": entry["sha"]} for entry in tree}
         changes = [
             {"path": path, "content": b64encode(text.encode()).decode(), "operation": "create"}

@@ -29,7 +29,8 @@ def test_the_printed_line_carries_a_comment_to_a_pull_request(tmp_path, hub, rep
     (home := tmp_path / "home").mkdir()
     issue = repo.open_issue("Greet the user", labels=[LABEL])
     saved = home / ".the-loop/local/cron.env"
-    script = [Run(f"cat {saved}; echo hello > greeting.txt"), Say("I added a greeting.")]
+    work = "echo hello > greeting.txt; git add greeting.txt; git commit -qm Greet"
+    script = [Run(f"cat {saved}; {work}"), Say("I added a greeting.")]
     with Model(script) as model:
         env = {"HOME": str(home), "PATH": f"{ROOT}/bin:{os.environ['PATH']}", "GH_TOKEN": hub.token}
         unshare = ["unshare", "--mount", "--propagation=private", "--pid", "--mount-proc", "--kill-child"]

@@ -87,6 +87,7 @@ def test_a_maintainers_further_comment_is_not_taken_for_an_edit_of_an_outsiders_
 def test_neither_a_crash_of_gitea_nor_a_rename_loses_or_doubles_anything(scene, tmp_path):
     hub, world, issue, pull, loop = scene.hub, scene.world, scene.issue, scene.pull, scene.loop
     scene.use_the_plain_agent()
+    world.commit("main", {".the-loop/harness-config.yaml": "checks: []\n"})
     gate = tmp_path / "gate"
     first = world.comment(
         issue, f"the-loop do\n$ until [ -e {gate} ]; do sleep 0.1; done; touch a; echo One.", "alice"
@@ -155,8 +156,8 @@ def test_nobody_who_is_not_authorized_can_edit_their_words_into_a_prompt(scene):
 
 def test_where_an_unauthorized_writer_could_have_ticked_the_checklist_the_command_itself_chooses(scene):
     world = scene.world
-    world.call("alice", "PUT", "/collaborators/bob", permission="write")
     scene.say("the-loop start")
+    world.call("alice", "PUT", "/collaborators/bob", permission="write")
     (checklist,) = (each for each in world.thread(scene.issue) if "[x]" in each["body"])
     world.edit_comment(checklist["id"], checklist["body"].replace("[x]", "[ ]"), "bob")
     scene.say("the-loop execute")
