@@ -208,7 +208,7 @@ def test_damage_is_named_by_file_and_field(offline):
         ),
         "portable/github-octo-repo-3.json": (record(4), "github-octo-repo-4.json"),
         "portable/github-octo-repo-5.json": (record(5, poll={"spawn": {}}), "adopts"),
-        "portable/github-octo-repo-6.json": ("[" * 100_000, "Mend it"),
+        "portable/github-octo-repo-6.json": ("[" * 100_000, "Fix it"),
         "local/poll-clocks.json": ('{"github:octo/repo#1": {}}', "lastPolledAt"),
         "local/github-octo-repo-1.json": ("", "conversation"),
     }

@@ -1,4 +1,4 @@
-"""A person in an item's conversation, or looking on."""
+"""Opens an item's conversation in a terminal, or follows its turns."""
 
 import time
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def attach(config: Config, ref: Ref) -> int:
 
 
 def follow(config: Config, ref: Ref) -> Iterator[str]:
-    """The running turns in plain words, until none runs; if none does, the last one."""
+    """The agent's output as readable text, until its turns end. If none is running, the last turn's."""
     root, done = config.root, set(transcripts(config.root, ref)[:-1])
 
     def is_running() -> bool:

@@ -22,7 +22,7 @@ def folder_reader(tree: Path, spec: str) -> Read:
 
 
 def inspect(graph: Graph, position: Position | None, read: Read) -> dict[str, list[str]]:
-    """The faults of each node that was entered; without a position, of each whose artifact is there."""
+    """The faults of each node that was entered or, without a position, whose artifact exists."""
     if position:
         names = [fact.node for fact in position.log if fact.kind == "entered" and fact.node in graph.nodes]
     else:

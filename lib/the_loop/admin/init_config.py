@@ -1,4 +1,4 @@
-"""The first config: what can be worked out from the machine, and the short text that holds it."""
+"""Detects the repository and the agent, and writes the text of the first config."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def find_repository(given: str | None, api_url: str | None) -> str:
             raise InputError("this folder has no git remote on a forge. Name one: `the-loop init OWNER/NAME`")
         return text
     host, path = (found[1] or found[2]).lower(), f"/{found[3].rstrip('/')}"
-    # A page's address goes on after the name. Before it, there is only the forge's own folder.
+    # A page URL may continue after the name. Only the forge's base path can come before it.
     is_page = text.lower().startswith("http") and found[1] and not path.endswith(".git")
     folder = re.sub(r"^\w+://[^/]*|(/api/v[0-9]+)?/*$", "", api_url or "")
     steps = path.removeprefix(f"{folder}/").removeprefix("/").split("/")

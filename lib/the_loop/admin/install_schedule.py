@@ -1,6 +1,6 @@
-"""The job that polls every minute, for cron, systemd or launchd; and what cron would give it.
+"""Builds the polling job for cron, systemd or launchd, and reads a cron job's environment.
 
-A scheduler starts it with next to no environment. PATH goes into the job's own line. Any other variable may
+A scheduler starts it with almost no environment. PATH goes into the job's own line. Any other variable may
 be a secret, so it is only named, in a command by which the user saves it where no agent can read it.
 """
 
@@ -24,7 +24,7 @@ from the_loop.text.sanitize_incoming import digest
 
 # Vixie cron takes a command of under 1,000 bytes, and the paths in it need room too.
 _LONGEST_PATH = 500
-# What a turn is given, and what tells the sandbox where secrets lie; but not what belongs to one login.
+# Variables that a turn gets, or that tell the sandbox where secrets are. Not those of one login session.
 _CARRIED = {
     *(*PASSED, *PROXIES, *SECRET_VARIABLES.split(), "XDG_CONFIG_HOME", "XDG_DATA_HOME", "ZDOTDIR"),
     *("LD_LIBRARY_PATH", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"),

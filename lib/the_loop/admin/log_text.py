@@ -52,7 +52,7 @@ EXCERPT = 200
 
 
 def narrate(decision: Decision) -> str:
-    """For those who read the log. A comment whose author the line does not give is named by its id."""
+    """A log line as a sentence. A comment is named by its author if known, else by its id."""
     comment = f"a comment by {decision.actor}" if decision.actor else decision.comment_id
     return f"{decision.ref or ''} {_sentence(_WORDS, decision, comment)}".strip()
 
@@ -157,7 +157,7 @@ _TIMELINE_WORDS = _WORDS | {
     Log.TURN_ENDED: "the turn is over: {reason}",
     Log.PHASE: "reached `{detail}`{why}",
 }
-# A notice goes on to give advice, which is out of date by the time that it is history.
+# Only a notice's first sentence: the advice after it is out of date in a timeline.
 _NOTICES: dict[str | None, str] = {each: each.meaning.partition(". ")[0] for each in Notice}
 _PHASE_STATES: dict[str | None, str] = {
     "waiting": ", which waits for a person",

@@ -52,7 +52,7 @@ class CommandRefused(LoopError):
 def steer(
     config: Config, ref: Ref, command: Command, actor: str, budget: float | None = None
 ) -> ClockedRecord:
-    """Set the wanted state, which the next `dispatch` makes so. Only a start needs the forge.
+    """Set the desired state, for the next `dispatch` to act on. Only a start needs the forge.
 
     A pull request stands for the item that it delivers. `budget` is a new total, in USD.
     """
@@ -84,7 +84,7 @@ def steer(
         if rejection := apply_command(update, order):
             raise CommandRefused(ref, command, _REASONS.get(rejection, rejection))
         if command in STARTS:
-            ask_reread(root, ref)  # so that the next cycle gives it a clock, and the sweep covers it
+            ask_reread(root, ref)  # so that the next cycle records a poll time, and the sweep covers it
         elif command is Command.CLEANUP:
             _look_again(root, ref)
     follow_transfer(config, events)
@@ -94,7 +94,7 @@ def steer(
 
 
 def _look_again(root: Path, ref: Ref) -> None:
-    """A cleanup is known by its time, so this one might pass for the last, which kept the checkout."""
+    """Cleanups are identified by time, so this one could be mistaken for one that kept the checkout."""
     with lock(turn_lock(root, ref), patience=0.2) as held:
         if held and (session := read_session(root, ref)) and session.kept_for:
             SESSION.write(root, replace(session, kept_for=None), ref.slug)
@@ -102,7 +102,7 @@ def _look_again(root: Path, ref: Ref) -> None:
 
 
 def _after_all_heard(update: ItemUpdate, at: datetime) -> datetime:
-    """Whatever the clocks say, this command came after those that stand."""
+    """A time no earlier than the recorded commands, even if the clock is behind."""
     control, elsewhere = update.record.control, update.elsewhere
     return max(at, control.requested_at if control else at, elsewhere.at if elsewhere else at)
 
@@ -110,14 +110,14 @@ def _after_all_heard(update: ItemUpdate, at: datetime) -> datetime:
 def _catch_up(
     update: ItemUpdate, events: Sequence[Event], first_polled_at: datetime, has_session: bool
 ) -> None:
-    """What was said before the start is judged before it."""
+    """Route the earlier comments before the start is applied."""
     first_sight = update.item is None
     for event in events:
         if isinstance(event, ItemEvent) and event.item.key == update.ref.key:
             note_item(update, event)  # watched from here on, label or no label
     route(update, events, first_polled_at, has_session=has_session)
     if first_sight:
-        update.writes.clear()  # the past is not answered
+        update.writes.clear()  # do not reply to old comments
 
 
 def _lacks_budget(update: ItemUpdate, command: Command, budget: float | None) -> str | None:
@@ -130,7 +130,7 @@ def _lacks_budget(update: ItemUpdate, command: Command, budget: float | None) ->
 def _why_not(update: ItemUpdate, command: Command, has_session: bool) -> str | None:
     instance, control, owner = update.policy.instance, update.record.control, update.other_owner
     if command is Command.CLEANUP and has_session and not update.belongs_to_other:
-        return None  # even if it has moved on: what it left here is ours to release
+        return None  # even if the item has moved, its checkout here is ours to remove
     if owner and command not in STARTS:
         return f"it belongs to instance {owner}; say that there, or claim it with `the-loop sessions start`"
     if instance.mode is Mode.LOCKED and not update.is_managed(has_session=has_session):

@@ -30,7 +30,7 @@ class Settled(OutputStruct, frozen=True):
 
 
 def settle(config: Config, asked: Ref, requests: Sequence[Settle]) -> list[Settled]:
-    """All in one write of the record; none if one of them names no comment."""
+    """Settles all in one write of the record, or none if any comment is unknown."""
     ref = owner_of(config.root, asked)
     ids = _ids(config, load_item(config, ref), asked, [str(request.comment).strip() for request in requests])
     results = []
@@ -50,7 +50,7 @@ def _ids(config: Config, update: ItemUpdate, asked: Ref, names: list[str]) -> li
     known = index([said.message for said in update.comments.values()])
     known |= {name: name for name in names if update.knows(name) or name in update.attempts}
     if not known.keys() >= set(names):
-        # Not polled yet, or a typo, which must not pass for done.
+        # Not polled yet, or a typo, which must not look like success.
         clients = Clients(config)
         pulls = (config.thread_of(update.ref, link.number) for link in update.record.pull_requests)
         for thread in {asked, *pulls}:

@@ -1,4 +1,4 @@
-"""How the instance and its items stand, from local state alone."""
+"""The status of the instance and its items, from local state only."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,9 +21,9 @@ from the_loop.state.paths import CLOCKS, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT
 from the_loop.state.sessions import cycle_lock
 
 PATIENCE = timedelta(minutes=5)
-"""How late a cycle or a write may be before something is taken to be wrong."""
+"""How late a cycle or a write may be before it counts as a problem."""
 LONGEST_CYCLE = timedelta(minutes=30)
-"""How much later still it may be while one holds the lock."""
+"""The extra time allowed while a cycle holds the lock."""
 RECENT = 20
 HOW_TO_START = "Give an issue the label {label}, then comment {start}."
 _URGENCY = {"person": 0, "agent": 1, "nobody": 2}
@@ -110,7 +110,7 @@ def explain(config: Config, ref: Ref) -> Explanation:
 
 
 def _unread_checks(config: Config) -> list[str]:
-    """Not every cycle asks for them, so the last one's errors may not tell."""
+    """Not every cycle reads checks, so the last cycle's errors may miss this fault."""
     clocks = (CLOCKS.read(config.root) or {}).items()
     return [clock.checks_retry.error for ref, clock in clocks if clock.checks_retry and config.owns(ref)]
 
@@ -122,7 +122,7 @@ def _lateness(status: PollStatus | None, lock: Path) -> str | None:
     if not is_locked(lock):
         late = "The next cycle is overdue" if status else "No cycle has run"
         return f"{late}. Run `the-loop watch`, or `the-loop doctor` if cron should be running it."
-    # The first cycle of all made the file, and nothing writes to it.
+    # The lock file's mtime is when the very first cycle began, since nothing writes to it.
     if now() <= (due or datetime.fromtimestamp(lock.stat().st_mtime, UTC)) + LONGEST_CYCLE:
         return None
     return f"A cycle is running, but its end is overdue. If that lasts, end the process that holds {lock}"
@@ -159,5 +159,5 @@ def _unsent(config: Config, unreadable: list[str]) -> list[Unsent]:
 def _unsent_in_words(unsent: Unsent) -> str:
     if unsent.refused is None:
         return f"{unsent.ref}: a write ({unsent.write}) is stuck. `the-loop flush-outbox` says why."
-    advice = f"It is tried again by itself. To give it up, delete {unsent.file}"
+    advice = f"It is retried automatically. To discard it, delete {unsent.file}"
     return f"{unsent.ref}: the forge refused a write ({unsent.write}): {unsent.refused.rstrip('.')}. {advice}"

@@ -21,7 +21,7 @@ from the_loop.state.sessions import turn_lock
 from the_loop.state.thread_summary import Heading, read_heading
 
 FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE, Wait.PUSH_FAILING)
-"""These also hold up work that is no input, such as a push or a cleanup."""
+"""These also hold up work other than input, such as a push or a cleanup."""
 FAILING = (*FAULTS, Wait.BACKING_OFF)
 Ownership = Literal["here", "elsewhere", "none", "out-of-scope", "unwatched"]
 
@@ -37,7 +37,7 @@ class Row(OutputStruct, frozen=True):
     next: Literal["person", "agent", "nobody"]  # who must act
     state: str
     advice: str
-    trouble: bool  # something has gone wrong, as against a plain wait
+    trouble: bool  # something has gone wrong, as opposed to a normal wait
     ownership: Ownership  # where it was started; or, if nowhere, whether this instance would take it
     started_at: Time | None
     phase: str | None  # its node on the workflow graph
@@ -103,7 +103,7 @@ def _ownership(record: Record, heading: Heading, policy: Policy) -> Ownership:
 def _standing(
     record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: DispatchNote | None
 ) -> ItemStatus:
-    """The record's own standing, unless this machine knows better."""
+    """The status from the record, adjusted by this machine's local state."""
     stands = status_of(record, policy, heading.item, heading.elsewhere)
     if record.is_running and stands.next != "nobody" and wait and wait.waiting:
         why = wait.waiting.meaning

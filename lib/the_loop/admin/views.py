@@ -1,4 +1,4 @@
-"""What people are shown: records joined with this machine's clocks, and the instance with what it manages."""
+"""Views for `sessions` and the API: records with their poll times, and the instance with its items."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -22,7 +22,7 @@ class ClockedPoll(Poll, frozen=True):
 
 
 class ClockedRecord(Record, frozen=True, omit_defaults=False):
-    """Never written to disk: the clocks do not travel."""
+    """Never written to disk: poll times are local."""
 
     poll: ClockedPoll = ClockedPoll()
     elsewhere: str | None = None  # the other instance that has the item; the record's state is not ours then
@@ -31,7 +31,7 @@ class ClockedRecord(Record, frozen=True, omit_defaults=False):
 class InstanceView(OutputStruct, frozen=True):
     name: str | None
     mode: Mode  # the one in force
-    warning: str | None  # why that is not the one in the config
+    warning: str | None  # why it differs from the config's
     work_items: tuple[Ref, ...]
     managed: tuple[Ref, ...]
 

@@ -12,7 +12,7 @@ from the_loop.config.settings import Config
 
 
 def find_token(config: Config) -> str:
-    """The variable, else the file, else on GitHub `gh`. No error repeats what was found."""
+    """From the variable, else the file, else `gh` on GitHub. Errors never include the value."""
     forge = config.forge
     host = _web_host(forge.api_url)
     if token := os.environ.get(forge.token_env, "").strip():
@@ -53,7 +53,7 @@ def _checked(token: str, source: str) -> str:
 
 
 def git_header(token: str) -> str:
-    """What lets git fetch and push, on either forge. Here, so that a turn begins without an API client."""
+    """The auth header for git, on either forge. It is here so that a turn can start without an API client."""
     return f"Authorization: Basic {b64encode(f'x-access-token:{token}'.encode()).decode()}"
 
 

@@ -1,4 +1,4 @@
-"""The folders that lie beside the package in a checkout, and inside it in the wheel."""
+"""Finds the data folders, which are beside the package in a checkout and inside it in the wheel."""
 
 from pathlib import Path
 from typing import Literal

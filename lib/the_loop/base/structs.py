@@ -1,4 +1,4 @@
-"""The base of every JSON shape. One class gives the type, the validation and the published schema."""
+"""The base of every JSON format. One class gives the type, the validation and the published schema."""
 
 from datetime import datetime
 from typing import Annotated, Any, TypeVar

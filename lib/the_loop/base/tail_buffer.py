@@ -1,4 +1,4 @@
-"""The end of a text that may be endless."""
+"""Keeps the last characters of unbounded output."""
 
 import io
 

@@ -1,1 +1,1 @@
-"""One module a command: arguments in, JSON out, no rules."""
+"""One module per command: arguments in, JSON out, no rules."""

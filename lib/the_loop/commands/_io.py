@@ -31,12 +31,12 @@ def config_of(arguments: argparse.Namespace) -> Config:
     if config.graph.file:
         from the_loop.workflow.load_graph import load_graph
 
-        load_graph(Path(config.graph.file))  # refused here, rather than by each turn out of sight
+        load_graph(Path(config.graph.file))  # fail here, not later in a detached turn
     return config
 
 
 def optional_config(arguments: argparse.Namespace) -> Config | None:
-    """For what can do without one. A config that was asked for must still be there."""
+    """None if there is no default config. One that the user named must exist."""
     is_named = arguments.config or os.environ.get("THE_LOOP_CONFIG")
     return config_of(arguments) if is_named or find_config(None).exists() else None
 
@@ -76,7 +76,7 @@ def read_lines(shape: Any, schema: str) -> Iterator[Any]:
 
 
 def stdin_lines() -> Iterator[tuple[str, bytes]]:
-    """Each line that is not blank, with its place for an error message."""
+    """Each line that is not blank, with its line number for error messages."""
     stdin = _stdin()
     for number, line in enumerate(iter(lambda: stdin.readline(LONGEST_INPUT + 1), b""), 1):
         if line.removeprefix(codecs.BOM_UTF8).strip():

@@ -15,7 +15,7 @@ def add_root(parser: ArgumentParser) -> None:
 
 
 def root_of(arguments: Namespace, *, to_check: bool = False) -> Path:
-    """With its links followed. Only the default and the configured root may be absent from a check."""
+    """The root with symlinks resolved. A check requires it to exist, unless it is a default."""
     config = find_config(arguments.config)
     if arguments.root or not (arguments.config or config.exists()):
         root = Path(os.path.expanduser(arguments.root or ".the-loop"))

@@ -1,4 +1,4 @@
-"""What commands for people share: a table on a terminal, and JSON anywhere else."""
+"""Output for human-facing commands: a table on a terminal, and JSON anywhere else."""
 
 import shutil
 import sys
@@ -17,7 +17,7 @@ def add_json(parser: ArgumentParser, *, plain: bool = True) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON; the default in a pipe")
     if plain:
-        form.add_argument("--plain", action="store_true", help="print words, even in a pipe")
+        form.add_argument("--plain", action="store_true", help="print text, even in a pipe")
     else:
         parser.set_defaults(plain=False)
 

@@ -1,6 +1,6 @@
 """Open an item's conversation in your terminal, in its checkout and its sandbox.
 
-Meanwhile comments wait, and are delivered afterwards. What you leave there is pushed after the next turn.
+Comments wait until you exit. Commits that you make are pushed after the next turn.
 
 Example:
   the-loop attach 'github:octo/repo#15' --follow

@@ -1,7 +1,7 @@
-"""Say of each path whether it travels with the work or stays on this machine.
+"""Say whether each path is portable state, or local to this machine.
 
 Paths are the arguments, or the lines of stdin. A relative one starts from the current folder, or from the
-root if there is no such file here. With no path at all, it prints the whole declaration.
+root if there is no such file here. With no path at all, it lists every kind of state file.
 
 Example:
   git ls-files -z | the-loop classify-paths -z | jq -r 'select(.class == "local") | .path'

@@ -1,4 +1,4 @@
-"""Make this machine match the records: start turns, see stopped ones out, clean up.
+"""Start the turns and cleanups that the records call for.
 
 Prints a JSON line for each item that needed something. It does not wait for the turns.
 

@@ -1,4 +1,4 @@
-"""Try the config, token, repositories, agent and sandbox, here and as cron would. Each fault has its fix.
+"""Test the config, token, repositories, agent and sandbox, here and as cron would, and suggest fixes.
 
 It creates nothing on the forge, and its trial turn has a scripted model, so it costs nothing.
 It exits 1 if a check fails.
@@ -19,7 +19,7 @@ SHAPES = {"checkup": Doctor}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--no-cron", action="store_true", help="check this shell's environment alone")
+    parser.add_argument("--no-cron", action="store_true", help="check only this shell's environment")
     add_config(parser)
     add_json(parser)
 

@@ -1,6 +1,6 @@
 """Search the event log, or follow it.
 
-In words, it shows the last 50 lines and leaves out `debug`, unless you ask for something else.
+As text, it shows the last 50 lines and leaves out `debug`, unless you ask for something else.
 
 Example:
   the-loop events --ref octo/repo#15 --event 'turn.*' --since 2h --follow
@@ -45,8 +45,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--since", type=_time, metavar="TIME", help="such as 2h, or a date and local time")
     end = parser.add_mutually_exclusive_group()
     end.add_argument("--until", type=_time, metavar="TIME")
-    end.add_argument("-f", "--follow", action="store_true", help="go on to print new lines as they come")
-    parser.add_argument("-n", "--limit", type=_count, metavar="N", help="only the newest so many")
+    end.add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
+    parser.add_argument("-n", "--limit", type=_count, metavar="N", help="only the newest N lines")
     add_config(parser)
     add_json(parser)
 

@@ -1,4 +1,4 @@
-"""Print what has happened on the forge, as JSON Lines closed by a checkpoint.
+"""Print what has happened on the forge, as JSON Lines that end with a checkpoint.
 
 It moves no cursor: `route-events` does, once it has recorded the events.
 

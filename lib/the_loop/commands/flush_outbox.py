@@ -1,7 +1,7 @@
-"""Send the writes that wait for the forge.
+"""Send the queued writes to the forge.
 
-Prints a JSON line for each. One that fails is tried again. One that the forge refuses is parked, so that
-later ones can pass, and tried again less often.
+Prints a JSON line for each. A failed write is retried. A refused one is parked, so that later ones
+can go ahead, and is retried less often.
 
 Example:
   the-loop flush-outbox | jq 'select(.result != "sent")'

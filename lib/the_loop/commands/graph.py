@@ -1,6 +1,6 @@
 """Show the workflow, and where an item stands on it.
 
-`check` reads the documents in a working tree and runs nothing. It needs no config, so it is fit for CI.
+`check` reads the documents in a working tree and runs nothing. It needs no config, so it works in CI.
 `advance` judges the gate of an agent's phase without a turn. It never passes a human gate.
 
 Example:
@@ -55,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     for action, about in (
         (_show, "the nodes and edges"),
         (_status, "an item's position, and what has happened on the way"),
-        (_context, "what its agent is told of the phase, as JSON"),
+        (_context, "what its agent is told about the phase, as JSON"),
         (_advance, "judge the phase's gate now, and move on if it passes"),
         (_check, "whether its documents pass their gates; exit 1 if not"),
     ):

@@ -95,7 +95,7 @@ def _draft(path: Path, repo: str, forge: dict[str, str]) -> Config:
     data = {"repositories": [repo], "routing": {"authorizedUsers": []}, "forge": forge}
     try:
         return config_from(data | {"agent": {"kind": find_agent() or AGENTS[0]}}, path)
-    except InputError as error:  # the fault lies in the options, not in a file
+    except InputError as error:  # the mistake is in the options, not in a file
         words = str(error).removeprefix(f"{path}: ").replace("forge.apiUrl", "--api-url")
         raise InputError(words.replace("forge.kind", "--forge").replace("kind: ", "--forge ")) from None
 

@@ -24,7 +24,7 @@ def command_names() -> list[str]:
 
 
 def summary(name: str) -> str:
-    """The docstring's first line, read rather than imported, which would take many times as long."""
+    """The docstring's first line, read from the source, since importing every command is slow."""
     with (_FOLDER / f"{name.replace('-', '_')}.py").open(encoding="utf-8") as file:
         return file.readline().strip().strip('"')
 
@@ -73,7 +73,7 @@ def main() -> NoReturn:
         code = _run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains on its way out
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports the error at exit
         code = 0
     except KeyboardInterrupt:
         code = 130
@@ -82,5 +82,5 @@ def main() -> NoReturn:
 
         print(f"the-loop: {printable(str(error))}", file=sys.stderr)
         code = error.exit_code if isinstance(error, LoopError) else 1
-    gc.freeze()  # spares the interpreter a last collection
+    gc.freeze()  # skips the garbage collection at exit
     sys.exit(code)

@@ -31,7 +31,7 @@ from the_loop.text.sanitize_incoming import printable
 
 class Migrated(OutputStruct, frozen=True):
     config: str
-    changed: bool  # or would be, but for --dry-run
+    changed: bool  # with --dry-run, whether it would change
     backup: str | None
     changes: list[Change]
     text: str | None  # of the new file
@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _replace(path: Path, text: str) -> str:
-    """Returns the backup, which never takes the place of an earlier one."""
+    """Returns the backup, which never overwrites an earlier one."""
     old = path.read_bytes()
     names = (Path(f"{path}.bak{f'.{number}' if number else ''}") for number in count())
     backup = next(name for name in names if not name.exists() or name.read_bytes() == old)
@@ -59,7 +59,7 @@ def _replace(path: Path, text: str) -> str:
 
 
 def _check_state_file(path: Path, text: str, root: Path) -> None:
-    """Adoption looks only under the root, and comments that it does not know as seen are replayed."""
+    """Refuse a `polling.stateFile` that the import would miss, or its comments would be replayed."""
     target = next((root / name for name in OLD_POLLS if (root / name).exists()), root / OLD_POLLS[-1])
     places = [folder / os.path.expanduser(text) for folder in (Path.cwd(), *path.parents[:2])]
     if source := next(filter(Path.is_file, places), None):

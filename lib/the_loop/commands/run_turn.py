@@ -1,7 +1,7 @@
 """Give an item's waiting input to its agent, then push, open the pull request and reply.
 
 It runs turns until no input waits, or releases the checkout of an item that has ended.
-`dispatch` starts it; by hand, it does not wait out a back-off.
+`dispatch` normally starts it. Run by hand, it ignores any back-off.
 
 Example:
   the-loop run-turn 'github:octo/repo#15'

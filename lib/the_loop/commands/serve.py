@@ -1,6 +1,6 @@
 """Serve the dashboard, the API, metrics and the webhook. Needs the extra `web`.
 
-It polls only when a webhook rings, so keep the cron line or `watch` as well.
+It polls only when a webhook arrives, so keep the cron line or `watch` as well.
 
 Example:
   the-loop serve --webhook-secret-file ~/.the-loop/local/secrets/webhook
@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="the address to listen on; default: 127.0.0.1")
     add("--port", type=int, default=8765, help="default: 8765; 0 takes a free one")
-    add("--allow-host", action="append", default=[], metavar="NAME", help="a further name to answer to")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="another host name to accept")
     add("--webhook", action="store_true", help="refuse to start without the webhook's secret")
     add("--webhook-secret-file", type=Path, metavar="FILE", help=f"default: the secret in ${VARIABLE}")
     add(

@@ -1,7 +1,7 @@
 """List this instance's items, and start, stop, pause, resume or clean up one.
 
-These follow the rules of the comments of the same names, and take effect at once. Only a start needs the
-forge. It needs no label, and claims an item that another instance had; a locked instance stays locked.
+These work like the same commands in a comment, and take effect at once. Only a start needs the forge.
+It needs no label, and takes the item over from any other instance. A locked instance stays locked.
 REF is `github:octo/repo#15`, or `15` if there is one repository.
 
 Example:
@@ -27,7 +27,7 @@ from the_loop.text.keywords import Command
 
 SHAPES = {"clocked-record": ClockedRecord, "clocked-records": list[ClockedRecord]}
 _ACTIONS = {
-    "list": "every record, with this machine's clocks (the default)",
+    "list": "every record, with its poll times (the default)",
     "show": "one record",
     "start": "start the item here",
     "do": "start it without the workflow",
@@ -43,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(parser)
     actions = parser.add_subparsers(dest="action", metavar="ACTION")
     for name, meaning in _ACTIONS.items():
-        # Without defaults of their own, so that an option may stand before the action or after it.
+        # Without defaults of their own, so that an option may come before or after the action.
         action = actions.add_parser(name, help=meaning, description=meaning, argument_default=SUPPRESS)
         add_config(action)
         add_json(action)

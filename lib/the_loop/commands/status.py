@@ -1,6 +1,6 @@
-"""Say how the loop stands, and what needs a person. With a ref, what became of each comment.
+"""Show the loop's health and what needs a person. With a ref, show what became of each comment.
 
-It reads local state alone. Without a ref, it exits 1 if the instance is unhealthy.
+It reads only local state. Without a ref, it exits 1 if the instance is unhealthy.
 
 Example:
   the-loop status

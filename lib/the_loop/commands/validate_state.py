@@ -64,7 +64,7 @@ def _findings(path: Path, schema: str) -> list[tuple[str, str]]:
 
 def _every_fault(data: bytes, schema: str) -> list[str]:
     """The decoder stops at the first. Empty if the file is not JSON."""
-    from the_loop.admin.schema_check import schema_faults  # slow to import, and valid files do without
+    from the_loop.admin.schema_check import schema_faults  # slow to import, and valid files do not need it
 
     try:
         return schema_faults(json.loads(data), schema)
@@ -76,11 +76,11 @@ def _fix(data: bytes, path: Path, place: JsonStatePath[Any]) -> str:
     from the_loop.legacy.import_state import is_peers
 
     if not place.travels:
-        return f"Mend it, or delete it. Lost with it: {place.if_lost}"
+        return f"Fix it, or delete it. If deleted: {place.if_lost}"
     with suppress(ValueError, RecursionError):
         if path.stem == "index" or is_peers(json.loads(data)):
             return "It is the-loopy-one's. The next cycle adopts it, if its repository is configured."
-    return "Mend it, or restore it from git. The item waits until then."
+    return "Fix it, or restore it from git. The item waits until then."
 
 
 def run(arguments: Namespace) -> int:

@@ -31,7 +31,7 @@ REQUESTS_A_SECOND = 12
 def add_arguments(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument("--interval", type=float, default=10, metavar="SECONDS", help="default: 10")
-    parser.add_argument("--cycles", type=int, metavar="N", help="stop after so many")
+    parser.add_argument("--cycles", type=int, metavar="N", help="stop after N cycles")
     add_json(parser)
 
 

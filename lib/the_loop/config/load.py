@@ -46,7 +46,7 @@ RETIRED_KEYS = {
     "routing.control": "`routing.keywords`",
     "integrations.github": "`forge`",
 }
-# Keys of the-loopy-one that no slip in a file of ours would produce.
+# Keys of the-loopy-one that cannot be typos of ours.
 PEER_KEYS = (
     *("routing.spawnOnUnmatched", "routing.enabled", "routing.defaultHarness", "routing.tmux"),
     *("routing.maxConcurrentDispatches", "routing.workspace", "env.file", "env.sessionPassthrough"),
@@ -100,7 +100,7 @@ def _release(version: object) -> tuple[int, ...]:
 
 
 def _check_format(data: Any) -> None:
-    """Comes first, since a file of another version is full of keys that would be called misspelt."""
+    """Runs first, or another version's keys would be reported as typos."""
     declared = data["version"] if _has(data, "version") else None
     ours = _release(CONFIG_VERSION)
     theirs = ours if declared is None else _release(declared)

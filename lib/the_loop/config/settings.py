@@ -31,7 +31,7 @@ REGISTRIES = (
 
 class Routing(JsonStruct, frozen=True):
     authorized_users: Annotated[
-        tuple[str, ...], Meta(description="Logins that may command the loop. An empty list admits nobody.")
+        tuple[str, ...], Meta(description="Logins that may command the loop. An empty list allows nobody.")
     ]
     label: Annotated[str, Meta(min_length=1, description="The label that an item needs to be started.")] = (
         "the-loop: auto-execute"
@@ -110,7 +110,7 @@ class AgentSettings(AgentSpec, frozen=True):
     ] = None
 
     def named(self, name: str | None) -> AgentSpec | None:
-        """The agent that `agent:NAME` picks; the default one also answers to its kind."""
+        """The agent that `agent:NAME` picks; the default agent's name is its kind."""
         return self.others.get(name or "") or (self if name in (None, self.kind) else None)
 
 
@@ -145,7 +145,7 @@ class GraphSettings(JsonStruct, frozen=True):
 
 
 class ScopeSettings(JsonStruct, frozen=True):
-    # Any text is let in, since a typo here must narrow the scope and not stop the instance.
+    # Any text is accepted, since a typo here must narrow the scope and not stop the instance.
     mode: Annotated[str, Meta(description="`open`, `addressed` or `locked`.")] = "open"
     work_items: Annotated[tuple[Ref, ...], Meta(description="Refs that this instance always takes.")] = ()
 
@@ -193,12 +193,12 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
 
     @property
     def services(self) -> tuple[ForgeSettings | TrackerSettings, ...]:
-        """All that have a token."""
+        """The forge and the trackers: each has a token."""
         return (self.forge, *self.trackers.values())
 
     @cached_property
     def projects(self) -> dict[str, ProjectRef]:
-        """All that is polled, by path: the repositories, then the trackers' projects."""
+        """The projects to poll, by path: the repositories, then the trackers' projects."""
         keyed = {key: ProjectRef(kind, key) for kind, each in self.trackers.items() for key in each.projects}
         return {path: RepoRef(self.forge.kind, path) for path in self.repositories} | keyed
 

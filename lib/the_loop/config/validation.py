@@ -1,4 +1,4 @@
-"""From parsed YAML to a shape. The shape says what each value is, so `no` may be a login or a switch."""
+"""Converts parsed YAML to a struct. Field types decide, so `no` may be a login or a boolean."""
 
 import operator
 import re
@@ -94,7 +94,7 @@ class _Walk:
         far = suggestion(name, (last for last, _ in places))
         if far and far != near and (not near or _letters(far) == _letters(name)):
             paths = " or ".join(f"`{path}`" for last, path in places if last == far)
-            return f"Did you mean {paths}? Check where it stands and how it is indented."
+            return f"Did you mean {paths}? Check its position and indentation."
         if whole := near or suggestion(name, (path for _, path in places if "." in name)):
             return f"Did you mean `{whole.replace('.', ': {') + '}' * whole.count('.')}`?"
         return f"Remove it; the keys here are {', '.join(here)}."

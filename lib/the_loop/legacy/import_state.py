@@ -1,4 +1,4 @@
-"""Takes over the state that the peer, the-loopy-one, has left under the same root.
+"""Imports the state that the-loopy-one (the peer) has left under the same root.
 
 Whatever is replaced is first kept under local/adopted/; its older layouts stay where they are. A record that
 is there already wins, so a repeat, after a crash or on the next machine, changes nothing.
@@ -42,7 +42,7 @@ _SIGNS = {
 
 
 def is_peers(data: Any) -> bool:
-    """A damaged record of our own must never pass for one, or it would be overwritten."""
+    """A damaged record of our own must never match, or it would be overwritten."""
     if not isinstance(data, dict) or "ref" not in data or data.keys() & {"run", "turns", "snapshot"}:
         return False
     sections = {name: value for name, value in data.items() if isinstance(value, dict)}
@@ -59,7 +59,7 @@ def adopt(config: Config) -> list[str]:
             return []
         if any(is_locked(root / name) for name in ("poll.pid", "gh-webhook.pid")):
             raise LoopError(
-                f"the-loopy-one is still running on {root}. Stop it, so that its state holds still"
+                f"the-loopy-one is still running on {root}. Stop it, so that its state stops changing"
             )
         _clear_away(root)
         sessions, starts = _sessions(config), _starts(config)
@@ -82,7 +82,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise LoopError(f"{path} cannot be adopted ({error!r}). Mend it, or move it away") from None
+        raise LoopError(f"{path} cannot be adopted ({error!r}). Fix it, or move it away") from None
 
 
 def _load(path: Path) -> Any:
@@ -131,7 +131,7 @@ def _keep(root: Path, path: Path) -> None:
 
 
 def _clear_away(root: Path) -> None:
-    """The peer's files that have the names of ours: its index, sessions, clocks and log."""
+    """Move away the peer's files whose names clash with ours: its index, sessions, clocks and log."""
     theirs = [RECORD.path(root, "index")]
     for path in (SESSION.path(root, key) for key in SESSION.keys(root)):
         try:
@@ -222,7 +222,7 @@ def _records(
     ended = None
     if stamp := data.get("ended"):
         ended = Ended("merged" if stamp.get("state") == "merged" else "closed", _time(stamp.get("at")))
-        # At a closure the peer forgets what it has seen, so only a later command keeps an old start quiet.
+        # At a closure the peer forgets what it has seen, so a later command must override the old start.
         control = Control(Command.STOP, "cli", "the-loop", ended.at, control.instance if control else None)
     users = (data.get("collaborators") or {}).get("users") or ()
     pulls = data.get("pullRequests") or {}
@@ -236,7 +236,7 @@ def _records(
         collaborators={
             each["login"].lower(): _time(each.get("addedAt")) for each in users if each.get("login")
         },
-        turns=int(worked),  # or the task would be begun again, unasked
+        turns=int(worked),  # or the task would start again by itself
         ended=ended,
     )
     # Each is an item of its own, since we would push the issue's work to another branch than theirs.
@@ -244,7 +244,7 @@ def _records(
         if pull := _ref(config, text):
             mode = Command.REVIEW if Command.REVIEW in (modes[ref], modes.get(pull)) else Command.DO
             yield replace(record, ref=pull, url="", run=Run("adopted", mode=mode), poll=_poll(poll, sessions))
-    yield record  # last, since to commit it removes the file that the others come from
+    yield record  # last, since committing it removes the file that the others come from
 
 
 def _joined(new: Record, old: Record) -> Record:
@@ -271,7 +271,7 @@ def _commit(root: Path, record: Record, source: Path | None) -> bool:
         try:
             new = None if in_place and is_peers(_load(target)) else read_record(root, ref)
         except Unreadable:
-            return False  # the item is stopped, with an error, until that file is mended
+            return False  # the item is stopped, with an error, until that file is fixed
         if source and is_peers(_load(source)):
             _keep(root, source)
         joined = _joined(new, record) if new else record

@@ -1,7 +1,7 @@
-"""From any config of the peer, the-loopy-one, to ours.
+"""Converts a config of the-loopy-one (the peer) to our format.
 
-It never comes out wider. Where the old file narrows what runs in a way that ours cannot say, the instance is
-locked: what runs goes on, and nothing new starts until the operator has chosen.
+The result never allows more than the old file did. If the old file has a limit that ours cannot express, the
+instance is locked: running items continue, and nothing new starts until the operator changes the scope.
 """
 
 import os
@@ -226,7 +226,7 @@ class _Migration(Draft):
             self._put(name, "agent.env", kept)
 
     def _root(self, version: str) -> None:
-        """The peer starts from above a config's `.the-loop` folder, and once did from the current folder."""
+        """The peer resolves it against the parent of `.the-loop`; older versions used the current folder."""
         given = str(self._take("state.root") or "").strip()
         text, folder = given or ".the-loop", self._path.parent
         if not os.path.isabs(os.path.expanduser(text)):

@@ -1,4 +1,4 @@
-"""The books of a migration: each old key is moved or dropped, and the report says which."""
+"""Tracks whether each old key was moved or dropped, for the migration's report."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from the_loop.text.keywords import Command
 
 Key = tuple[str, ...]
 
-# Never sections. Taken apart, a malformed one would look absent, and get a default that is wider.
+# Keys that are never split into subkeys. If split, a malformed one would get a more permissive default.
 _VALUES = {
     "mode",
     "workItems",
@@ -27,7 +27,7 @@ _DROPPED = {
     "routing.control": "An item always needs a command from an authorized user, and the commands are fixed.",
     "routing.reactions routing.announce": "There is always one reaction, and one status comment.",
     "routing.mergeOnApproval": "The toolkit never merges.",
-    "routing.tmux routing.webTerminal routing.interaction": "Turns are headless; `the-loop attach` steps in.",
+    "routing.tmux routing.webTerminal routing.interaction": "Turns are headless; use `the-loop attach`.",
     "routing.workspace routing.spawnWorkdir routing.registryDir eventLog": "This is under `state.root` now.",
     "routing.harnessArgs routing.harnessTrust routing.harnessPlugins": "The toolkit sets these itself.",
     "routing.promptTemplate routing.spawnPromptTemplate": "The prompts differ; see `agent.templates`.",

@@ -1,1 +1,1 @@
-"""Everything under the state root: its declaration, records, locks, outbox and event log."""
+"""Everything under the state root: its paths, records, locks, outbox and event log."""

@@ -1,4 +1,4 @@
-"""The faults that hold an item up, gathered from where each is noted."""
+"""Finds the long-running faults that block an item."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,7 +16,7 @@ LONG_WAIT = timedelta(minutes=15)
 
 class Fault(JsonStruct, frozen=True):
     since: datetime
-    what: str  # fit for the thread, so without the error, which may name this machine's paths
+    what: str  # safe to post: it omits the error, which may contain local paths
 
     @property
     def key(self) -> str:
@@ -31,7 +31,7 @@ class Fault(JsonStruct, frozen=True):
 
 
 def long_fault(root: Path, ref: Ref) -> Fault | None:
-    """The oldest that has lasted long."""
+    """The oldest fault that has lasted at least LONG_WAIT."""
     faults = []
     wake = WAKE.read(root, ref.slug)
     if wake and wake.waiting and wake.failing_since and now() - wake.failing_since >= LONG_WAIT:

@@ -1,4 +1,4 @@
-"""Writes that a crash cannot tear, and locks that die with their process."""
+"""Atomic writes, and locks that die with their process."""
 
 import fcntl
 import os
@@ -51,7 +51,7 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
 def lock(path: Path, *, patience: float | None = None, keep: bool = False) -> Iterator[bool]:
     """Hold the lock and yield True; or yield False once `patience` seconds have passed without it.
 
-    Unless told to `keep` the file, the holder removes it before letting go.
+    Unless `keep` is set, the holder removes the file before unlocking.
     """
     with _locked_file(path, None if patience is None else time.monotonic() + patience) as descriptor:
         try:
@@ -71,9 +71,9 @@ def lock_descriptor(path: Path) -> Iterator[int]:
 
 @contextmanager
 def _locked_file(path: Path, deadline: float | None) -> Iterator[int | None]:
-    """Only the file that is at the path counts, and only its holder removes it.
+    """The lock is the file currently at the path, and only its holder removes it.
 
-    So a waiter that gets a removed file starts over, rather than winning beside a newcomer on the new one.
+    A waiter that locks a removed file starts over, or it and a newcomer would both hold the lock.
     """
     while True:
         make_folder(path.parent)
@@ -109,7 +109,7 @@ def is_locked(path: Path) -> bool:
         return False
     with file:
         try:
-            # Shared, so that two who merely ask do not see each other as the holder.
+            # Shared, so that two callers of this function do not see each other as the holder.
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True

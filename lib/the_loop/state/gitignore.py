@@ -1,4 +1,4 @@
-"""The ignore rules that follow from the declaration, and whether git agrees with them."""
+"""The ignore rules for the state root, and whether git agrees with them."""
 
 import os
 import re
@@ -26,12 +26,12 @@ def _literal(path: str) -> str:
 
 
 def _line(prefix: str, place: StatePath) -> str:
-    """A folder in which nothing travels is ignored whole."""
+    """A folder with no portable files is ignored as a whole."""
     return f"{_literal(prefix)}/{f'{place.top}/' if place.top in LOCAL_FOLDERS else place.pattern}"
 
 
 def ignore_block(prefix: str) -> str:
-    """For the .gitignore at the top of a repository, from where `prefix` leads to the root."""
+    """For the .gitignore at the top of a repository, where `prefix` is the root's path in it."""
     lines = dict.fromkeys(_line(prefix, place) for place in DECLARATION if not place.travels)
     return "".join(f"{line}\n" for line in ("# the-loop: state that stays on one machine", *lines))
 
@@ -56,7 +56,7 @@ def repository_of(root: Path) -> Path | None:
 
 
 def _probes(root: Path) -> Iterator[tuple[str, StatePath]]:
-    """What there is, and a name for what is to come. To git, a link to a folder is a file."""
+    """Existing paths, plus a sample name for future files. Git treats a link to a folder as a file."""
     for place in DECLARATION:
         pattern = place.pattern.replace("**", "*")
         folder = Path(pattern).parent
@@ -90,7 +90,7 @@ def check_ignore(top: Path, root: Path) -> Iterator[Finding]:
         rule, ignored = rules.get(path, (None, False))
         if place.travels != ignored:
             continue
-        # Of a file, git does not say that a `!` has brought back its folder.
+        # Asked about a file, git does not report a `!` rule that un-ignores its folder.
         rule = rule or rules.get((prefix / place.top).as_posix(), (None,))[0]
         if place.travels:
             fix = "Remove or narrow that rule; no `!` can bring back a file whose folder is excluded."

@@ -2,7 +2,7 @@
 
 The record is the one commit point. What a change causes (text, forge writes, a note to `dispatch`) is durable
 before the record moves, under keys that make a repeat harmless. So a crash leaves either the old record, and
-the cause is met again, or the new record with all that it needs.
+the event is processed again, or the new record with all that it needs.
 """
 
 import os
@@ -48,11 +48,11 @@ def forge_now(root: Path) -> datetime:
 
 
 def load_item(config: Config, ref: Ref) -> ItemUpdate:
-    """A ledger that is never committed."""
-    # The record first: the thread is written ahead of it, so this way round no text is missing.
+    """For reading: changes to the result are not saved."""
+    # Read the record first. The thread is written before it, so the thread has all the text it refers to.
     record = read_record(config.root, ref) or Record(ref)
     if record.repo and config.owns(ref) and record.repo != (mapped := config.repo_of(ref).path):
-        # Its pull requests' numbers would stand for other people's.
+        # In another repository, its pull request numbers would refer to unrelated pull requests.
         cause = f"its work is in {record.repo}, not {mapped}. Map {ref.path} back, or delete this file"
         raise Unreadable(RECORD.path(config.root, ref.slug), cause)
     return ItemUpdate(record, THREAD.read(config.root, ref.slug) or Thread(), policy_of(config), now())
@@ -64,7 +64,7 @@ def item_lock(root: Path, ref: Ref) -> AbstractContextManager[bool]:
 
 @contextmanager
 def change(config: Config, ref: Ref) -> Iterator[ItemUpdate]:
-    """Commit the ledger if the block ends without an error. Keep it short: it holds the item's lock."""
+    """Save the update if the block ends without an error. Keep it short: it holds the item's lock."""
     root = config.root
     with item_lock(root, ref):
         update = load_item(config, ref)
@@ -113,7 +113,7 @@ def index_pulls(config: Config, record: Record) -> None:
     for link in record.pull_requests:
         slug = config.repo_of(record.ref).change(link.number).slug
         if not BINDING.path(root, slug).exists():
-            # What was said on the pull request until now was taken for a stranger's.
+            # Earlier comments on the pull request were not routed to this item, so read them again.
             ask_reread(root, record.ref)
             BINDING.write(root, record.ref, slug)
 

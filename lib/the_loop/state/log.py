@@ -29,7 +29,7 @@ def append(root: Path, decisions: Sequence[Decision]) -> None:
     path = EVENT_LOG.path(root)
     make_folder(path.parent)
     with lock(LOCK.path(root, "log")), path.open("a+b") as file:
-        # A line that a crash tore must not swallow the next one.
+        # After a line that a crash cut short, start a new line.
         torn = file.tell() > 0 and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
         file.write(b"\n" * torn + b"".join(encode(decision) + b"\n" for decision in decisions))
         if file.tell() > ROTATE_BYTES:

@@ -45,10 +45,10 @@ def search(
     limit: int | None = None,
     follow: bool = False,
 ) -> Iterator[Decision]:
-    """The lines that match, oldest first. Torn lines are passed over.
+    """The lines that match, oldest first. Incomplete lines are skipped.
 
     `event` is a name or a pattern such as `turn.*`, and `level` the lowest that counts. `limit` keeps the
-    newest so many, and reads no further back than they lie. With `follow`, new lines come for ever.
+    newest lines, and reads no further back than needed. With `follow`, it keeps yielding new lines.
     The ref of a pull request stands for the item that it delivers.
     """
     ref = ref and owner_of(root, ref)
@@ -65,7 +65,7 @@ def search(
             except (ValueError, RecursionError):
                 continue
 
-    # The past ends exactly where the tail begins, so no line falls between them or lies in both.
+    # The search ends exactly where the tail begins, so no line is missed or repeated.
     with closing(Tail(root)) as tail:
         files, needle = list(tail.files.values()), f'{ref or ""}"'.encode()
         if limit is None:
@@ -86,7 +86,7 @@ def _names(pattern: str | None) -> set[str]:
 
 
 def _lines(file: BinaryIO, needle: bytes, direction: int) -> Iterator[bytes]:
-    """Up to the file's position, which stays. A block without the needle is not even split."""
+    """The lines before the file's position, which is unchanged. Blocks without the needle are skipped."""
     end, rest = file.tell(), b""
     for start in range(0, end, _BLOCK)[::direction]:
         block = os.pread(file.fileno(), min(_BLOCK, end - start), start)

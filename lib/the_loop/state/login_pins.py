@@ -1,4 +1,4 @@
-"""Which account stands behind each authorized login. A login can be given up and claimed by a stranger."""
+"""Pins each authorized login to an account id, since a stranger can register a login that was given up."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from the_loop.state.paths import ACCOUNTS
 
 
 def vet_authors(config: Config, events: Sequence[Event], *, remember: bool = True) -> list[Event]:
-    """The first account seen under a login keeps it. Another's comments get an author that is no login."""
+    """Pin the first account seen for a login. Rename any other account, so that it is not authorized."""
     authorized, vetted = config.routing.authorized_users, list(events)
     known: dict[str, int] | None = None
     for index, event in enumerate(events):

@@ -22,7 +22,7 @@ def enqueue(root: Path, ref: Ref, writes: Sequence[Write]) -> None:
     last = max((entry.order for entry in entries(root, ref) + entries(root, ref, PARKED)), default=0)
     for order, write in enumerate(writes, last + 1):
         key = entry_key(ref, write)
-        # A repeat must not wipe out the mark that the first was attempted.
+        # Queueing a write again must not reset its attempted mark.
         if not (OUTBOX.path(root, key).exists() or PARKED.path(root, key).exists()):
             OUTBOX.write(root, OutboxEntry(ref, order, write, now()), key)
 
@@ -49,7 +49,7 @@ def unpark(root: Path, ref: Ref) -> None:
 
 
 def drop_parked(root: Path, entry: OutboxEntry) -> None:
-    """Its own parked copy, and those that would undo it if they were sent later."""
+    """Drop this write's parked copy, and parked writes that would undo it if sent later."""
     for old in entries(root, entry.ref, PARKED):
         if old.write == entry.write or (old.order < entry.order and supersedes(entry.write, old.write)):
             PARKED.remove(root, entry_key(entry.ref, old.write))

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Unreadable(LoopError):
-    """A state file is there but makes no sense. It is never taken as empty."""
+    """A state file exists but is invalid. It is never treated as empty."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path} is unreadable: {cause}")
@@ -67,7 +67,7 @@ class StatePath(msgspec.Struct, frozen=True, kw_only=True):
 
 class JsonStatePath(StatePath, Generic[T], frozen=True, kw_only=True):
     shape: type[T]
-    durable: bool = True  # False for what can be asked for again: no fsync, and damage reads as absence
+    durable: bool = True  # False for caches: no fsync, and a damaged file counts as missing
 
     def parse(self, data: bytes, path: Path) -> T:
         try:

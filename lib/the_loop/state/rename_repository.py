@@ -22,7 +22,7 @@ _PATIENCE = 5  # seconds, for a turn that is ending since its repository has lef
 
 
 def is_ours_to_move(config: Config, slug: str) -> bool:
-    """Where instances share their records, each moves its own when its own config follows."""
+    """If instances share records, each moves its own once its config has the new name."""
     try:
         control = (record := RECORD.read(config.root, slug)) and record.control
     except Unreadable:
@@ -68,7 +68,7 @@ def rename_repository(config: Config, old: str, new: str) -> None:
             if not held:
                 raise LoopError(f"a turn or `attach` still holds {key}.lock; the next cycle tries again")
     move(CACHE, old_slug)
-    # A record makes its item run, and a write needs its record. The cursor says that the move is over.
+    # Order matters: a record lets its item run, a write needs its record, and the cursor marks completion.
     apart: tuple[StatePath, ...] = (CACHE, CURSOR, LOCK, RECORD, OUTBOX)
     keyed = (each for each in DECLARATION if each.pattern.count("*") == 1 and each not in apart)
     for place in (*keyed, RECORD, OUTBOX):

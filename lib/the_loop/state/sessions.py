@@ -1,4 +1,4 @@
-"""This machine's sessions, the locks around them, and the notes on why one waits."""
+"""This machine's sessions, the locks around them, and why an item is waiting."""
 
 import os
 from datetime import datetime, timedelta
@@ -47,7 +47,7 @@ def _stored(root: Path, ref: Ref) -> Session | None:
     try:
         return SESSION.read(root, ref.slug)
     except Unreadable:
-        return None  # another program's; a session can always be made anew
+        return None  # another program's file; a session can always be recreated
 
 
 def read_session(root: Path, ref: Ref) -> Session | None:
@@ -61,7 +61,7 @@ def open_session(root: Path, ref: Ref, turns: int) -> Session:
     if session := read_session(root, ref):
         return session
     foreign = _stored(root, ref)
-    # A turn's journal is good wherever its checkout came along, as when only the host name changed.
+    # Keep the turn's journal if its checkout is here too, such as when only the host name changed.
     turn = foreign.turn if foreign and CHECKOUT.path(root, ref.slug).is_dir() else None
     session = Session(ref, os.urandom(16).hex(), _machine(root), turns, turn=turn)
     SESSION.write(root, session, ref.slug)
@@ -98,7 +98,7 @@ def end_wait(root: Path, ref: Ref, *, for_good: bool = False) -> None:
         wake = WAKE.read(root, ref.slug)
         if wake is None:
             return
-        # That the agent is started again does not show that it is available again.
+        # Starting the agent again does not prove that it is available.
         since = wake.failing_since if wake.waiting is Wait.AGENT_UNAVAILABLE else None
         calm = (
             DispatchNote(wake.since)

@@ -1,4 +1,4 @@
-"""The little of a thread that a list of items needs. The decoder skips the rest without building it."""
+"""The fields of a thread that a list of items needs. The decoder skips the rest without building it."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What agents printed, one file a turn."""
+"""What agents printed, one file per turn."""
 
 import time
 from pathlib import Path
@@ -23,7 +23,7 @@ def new_transcript(root: Path, ref: Ref, name: str) -> Path:
 
 
 def prune_transcripts(root: Path) -> None:
-    """Those of items that were released, and have had no turn for a month."""
+    """Delete the transcripts of released items that have had no turn for a month."""
     for slug in TRANSCRIPT.keys(root):
         folder = TRANSCRIPT.path(root, slug)
         if not SESSION.path(root, slug).exists() and folder.stat().st_mtime < time.time() - KEPT_SECONDS:

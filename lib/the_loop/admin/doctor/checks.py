@@ -81,7 +81,7 @@ def check_up(path: Path, *, as_cron: bool) -> Iterator[Finding]:
 
 def _config(config: Config) -> str:
     if warning := policy_of(config).instance.warning:
-        raise LoopError(f"{warning}. Mend it in {config.file}")
+        raise LoopError(f"{warning}. Fix it in {config.file}")
     if not (config.repositories and config.routing.authorized_users):
         key = "routing.authorizedUsers" if config.repositories else "repositories"
         raise LoopError(f"`{key}` is empty, so nothing can start. Add to it in {config.file}")
@@ -147,7 +147,7 @@ def _push(space: Workspace, forge: CodeHost, repo: str) -> str:
 def _machine(space: Workspace) -> Iterator[Finding]:
     agents = space.config.agent
     if agents.launcher:
-        yield _try("launcher", partial(_found, agents.launcher[0]), "Install it, or mend agent.launcher.")
+        yield _try("launcher", partial(_found, agents.launcher[0]), "Install it, or fix agent.launcher.")
     for name, spec in {agents.kind: agents, **agents.others}.items():
         fix = "Install it, or give its full path in the agent's `command`."
         findings = [_try(f"agent {name}", partial(_found, (spec.command or (spec.kind,))[0]), fix)]
@@ -197,7 +197,7 @@ def _sandbox(space: Workspace) -> str:
 
 
 def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:
-    """Run the same checks with what cron would give the job, and tell of those that only then fail."""
+    """Repeat the checks in the cron job's environment, and report those that fail only there."""
     plan, installed = schedule(config), cron_setting(config, read_crontab())
     setting = installed or cron_setting(config, plan.cron)
     assert setting
