@@ -25,7 +25,7 @@ from the_loop.text.sanitize_incoming import digest
 # Vixie cron takes a command of under 1,000 bytes, and the paths in it need room too.
 _LONGEST_PATH = 500
 # Variables that a turn gets, or that tell the sandbox where secrets are. Not those of one login session.
-_CARRIED = {
+_JOB_VARIABLES = {
     *(*PASSED, *PROXIES, *SECRET_VARIABLES.split(), "XDG_CONFIG_HOME", "XDG_DATA_HOME", "ZDOTDIR"),
     *("LD_LIBRARY_PATH", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL"),
 } - {
@@ -72,7 +72,7 @@ def schedule(config: Config) -> Schedule:
 
 
 def _variables(config: Config) -> list[str]:
-    names = {*_CARRIED, *(each.token_env for each in config.services)}
+    names = {*_JOB_VARIABLES, *(each.token_env for each in config.services)}
     if not (os.environ.get(config.forge.token_env) or config.forge.token_file):
         names.add("DBUS_SESSION_BUS_ADDRESS")  # by which `gh` reaches the keyring
     for spec in (config.agent, *config.agent.others.values()):
@@ -108,7 +108,7 @@ def read_crontab() -> str:
         return ""
 
 
-def cron_setting(config: Config, crontab: str) -> tuple[dict[str, str], str] | None:
+def cron_environment(config: Config, crontab: str) -> tuple[dict[str, str], str] | None:
     """The environment that cron gives this config's job, and shell code for what its line adds to that.
 
     Of the line, only assignments, with any `$(…)` in them, and `. FILE` are kept. None for no job.

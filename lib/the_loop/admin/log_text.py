@@ -88,7 +88,7 @@ class CommentOutcome(OutputStruct, frozen=True):
     why: str
 
 
-_FATES = _REASONS | {
+_OUTCOME_TEXT = _REASONS | {
     "pending": "It waits for a turn, or is in the one that runs.",
     "delivered": "A turn has answered it.",
     "gave-up": "Its turns kept failing. Once the cause is fixed, comment {again} to try again.",
@@ -97,23 +97,23 @@ _FATES = _REASONS | {
 _REJECTIONS = {term.value: term.meaning for term in (*Rejection, Notice.TOO_OLD)}
 
 
-def fates(update: ItemUpdate, events: Sequence[Decision]) -> list[CommentOutcome]:
+def comment_outcomes(update: ItemUpdate, events: Sequence[Decision]) -> list[CommentOutcome]:
     """Oldest first. The log adds the comments of which nothing is kept, and why a command was rejected."""
     logged: dict[str, list[Decision]] = {}
     for decision in events:
         if decision.comment_id and comes_from_forge(decision.comment_id):
             logged.setdefault(decision.comment_id, []).append(decision)
-    found = [_fate(update, id, logged.get(id, [])) for id in {**logged, **update.comments}]
+    found = [_comment_outcome(update, id, logged.get(id, [])) for id in {**logged, **update.comments}]
     return sorted((each for each in found if each.fate != Drop.SELF_COMMENT), key=lambda each: each.at)
 
 
-def _fate(update: ItemUpdate, id: str, lines: Sequence[Decision]) -> CommentOutcome:
+def _comment_outcome(update: ItemUpdate, id: str, lines: Sequence[Decision]) -> CommentOutcome:
     reason = lines[-1].reason if lines else None
     fate = (
         "pending" if id in update.pending else "gave-up" if id in update.gave_up else update.outcomes.get(id)
     )
     fate = fate or (reason if reason in _REASONS else None) or "resolved"
-    why = _FATES.get(fate, "")
+    why = _OUTCOME_TEXT.get(fate, "")
     if fate == Outcome.CONTROL_REJECTED and reason:
         why = _REJECTIONS.get(reason, f"{why} The reply in the thread says why.")
     if fate == "pending" and id not in update.unparked:
@@ -137,7 +137,7 @@ def _excerpt(text: str) -> str:
     return f"{line}…" if len(text) >= EXCERPT else line
 
 
-class Moment(OutputStruct, frozen=True):
+class TimelineEntry(OutputStruct, frozen=True):
     """One line of an item's timeline."""
 
     at: Time
@@ -165,7 +165,7 @@ _PHASE_STATES: dict[str | None, str] = {
 }
 
 
-def timeline(events: Sequence[Decision], comments: Sequence[CommentOutcome]) -> list[Moment]:
+def timeline(events: Sequence[Decision], comments: Sequence[CommentOutcome]) -> list[TimelineEntry]:
     """Comments are named by their author and text."""
     known, moments = {each.id: each for each in comments}, []
     for event in events:
@@ -182,7 +182,9 @@ def timeline(events: Sequence[Decision], comments: Sequence[CommentOutcome]) -> 
                 why = (_NOTICES | _PHASE_STATES).get(event.reason)
             text = _sentence(_TIMELINE_WORDS, event, comment, why)
         error = event.detail if event.event in (Log.TURN_WAITING, Log.TURN_ENDED) else None
-        moments.append(Moment(event.ts, event.level, text, fate.excerpt if fate else _excerpt(error or "")))
+        moments.append(
+            TimelineEntry(event.ts, event.level, text, fate.excerpt if fate else _excerpt(error or ""))
+        )
     return moments
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.admin.views import ClockedRecord, clocked_record
+from the_loop.admin.views import RecordView, record_view
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import Config
 from the_loop.cycle.fetch.item_changes import ItemChanges
@@ -26,7 +26,7 @@ from the_loop.rules.lifecycle import note_item
 from the_loop.rules.route_events import route
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, forge_now, owner_of, wake
-from the_loop.state.login_pins import vet_authors
+from the_loop.state.login_pins import check_accounts
 from the_loop.state.paths import SESSION
 from the_loop.state.sessions import read_session, turn_lock
 from the_loop.text.keywords import Command
@@ -49,9 +49,9 @@ class CommandRefused(LoopError):
         super().__init__(f"cannot {verb} {ref}: {reason}")
 
 
-def steer(
+def run_command(
     config: Config, ref: Ref, command: Command, actor: str, budget: float | None = None
-) -> ClockedRecord:
+) -> RecordView:
     """Set the desired state, for the next `dispatch` to act on. Only a start needs the forge.
 
     A pull request stands for the item that it delivers. `budget` is a new total, in USD.
@@ -69,7 +69,7 @@ def steer(
             identify(config, clients.code, ref.project)
         at = clients.tracker(ref).scan(ref.path, cursor.scan if cursor else {}).now
         reading = ItemReader(config, clients, ref, {}, at).read(ItemChanges(ref, whole=True))
-        ref, events = reading.ref, vet_authors(config, reading.events)
+        ref, events = reading.ref, check_accounts(config, reading.events)
         if any(isinstance(event, GoneEvent) for event in events):
             raise CommandRefused(ref, command, "the forge has no such item")
     with change(config, ref) as update:
@@ -79,21 +79,21 @@ def steer(
             _catch_up(update, events, cursor.first_polled_at if cursor else at, has_session)
         if reason := _why_not(update, command, has_session) or _lacks_budget(update, command, budget):
             raise CommandRefused(ref, command, reason)
-        at = _after_all_heard(update, at)
+        at = _after_last_command(update, at)
         order = CommandRequest(f"cli-{os.urandom(8).hex()}", command, "cli", actor, at, budget=budget)
         if rejection := apply_command(update, order):
             raise CommandRefused(ref, command, _REASONS.get(rejection, rejection))
         if command in STARTS:
             ask_reread(root, ref)  # so that the next cycle records a poll time, and the sweep covers it
         elif command is Command.CLEANUP:
-            _look_again(root, ref)
+            _retry_cleanup(root, ref)
     follow_transfer(config, events)
-    record = clocked_record(config, ref)
+    record = record_view(config, ref)
     assert record, "a command that was obeyed is recorded"
     return record
 
 
-def _look_again(root: Path, ref: Ref) -> None:
+def _retry_cleanup(root: Path, ref: Ref) -> None:
     """Cleanups are identified by time, so this one could be mistaken for one that kept the checkout."""
     with lock(turn_lock(root, ref), patience=0.2) as held:
         if held and (session := read_session(root, ref)) and session.kept_for:
@@ -101,7 +101,7 @@ def _look_again(root: Path, ref: Ref) -> None:
             wake(root, ref)
 
 
-def _after_all_heard(update: ItemUpdate, at: datetime) -> datetime:
+def _after_last_command(update: ItemUpdate, at: datetime) -> datetime:
     """A time no earlier than the recorded commands, even if the clock is behind."""
     control, elsewhere = update.record.control, update.elsewhere
     return max(at, control.requested_at if control else at, elsewhere.at if elsewhere else at)

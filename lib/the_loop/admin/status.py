@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from the_loop.admin.log_text import CommentOutcome, fates, last_error
+from the_loop.admin.log_text import CommentOutcome, comment_outcomes, last_error
 from the_loop.admin.status_row import FAILING, Row, row_of
 from the_loop.base.structs import OutputStruct, Time
 from the_loop.config.policy import policy_of
@@ -20,7 +20,7 @@ from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CLOCKS, OUTBOX, PARKED, POLL_STATUS, RATE_LIMIT, RECORD, THREAD, WAKE
 from the_loop.state.sessions import cycle_lock
 
-PATIENCE = timedelta(minutes=5)
+GRACE_PERIOD = timedelta(minutes=5)
 """How late a cycle or a write may be before it counts as a problem."""
 LONGEST_CYCLE = timedelta(minutes=30)
 """The extra time allowed while a cycle holds the lock."""
@@ -66,7 +66,7 @@ def overview(config: Config) -> Overview:
     rows, unsent = _rows(config, unreadable), _unsent(config, unreadable)
     status = POLL_STATUS.read(root)
     errors = status.errors if status else ()
-    lateness = _lateness(status, cycle_lock(root))
+    lateness = _overdue_message(status, cycle_lock(root))
     problems = (
         *filter(None, [instance.warning, lateness]),
         *errors,
@@ -104,7 +104,7 @@ def explain(config: Config, ref: Ref) -> Explanation:
         error=row.waiting_detail or last_error(update.record, events),
         watched=is_stored(root, ref),
         last_cycle_at=status.last_cycle_at if status else None,
-        comments=tuple(fates(update, events)[-RECENT:]),
+        comments=tuple(comment_outcomes(update, events)[-RECENT:]),
         events=tuple(each for each in events if each.level != "debug")[-RECENT:],
     )
 
@@ -115,8 +115,8 @@ def _unread_checks(config: Config) -> list[str]:
     return [clock.checks_retry.error for ref, clock in clocks if clock.checks_retry and config.owns(ref)]
 
 
-def _lateness(status: PollStatus | None, lock: Path) -> str | None:
-    due = status.last_cycle_at + status.pace + PATIENCE if status else None
+def _overdue_message(status: PollStatus | None, lock: Path) -> str | None:
+    due = status.last_cycle_at + status.pace + GRACE_PERIOD if status else None
     if due and now() <= due:
         return None
     if not is_locked(lock):
@@ -130,11 +130,11 @@ def _lateness(status: PollStatus | None, lock: Path) -> str | None:
 
 def _rows(config: Config, unreadable: list[str]) -> list[Row]:
     root, policy = config.root, policy_of(config)
-    awake, rows = set(WAKE.keys(root)), []
+    has_dispatch_note, rows = set(WAKE.keys(root)), []
     for ref in Ref.from_slugs({*RECORD.keys(root), *THREAD.keys(root)}):
         if config.owns(ref):
             try:
-                rows.append(row_of(root, ref, policy, awake=ref.slug in awake))
+                rows.append(row_of(root, ref, policy, has_dispatch_note=ref.slug in has_dispatch_note))
             except (Unreadable, OSError) as error:
                 unreadable.append(f"{ref}: {error}")
     rows.sort(key=lambda row: row.last_activity.timestamp() if row.last_activity else 0, reverse=True)
@@ -142,7 +142,7 @@ def _rows(config: Config, unreadable: list[str]) -> list[Row]:
 
 
 def _unsent(config: Config, unreadable: list[str]) -> list[Unsent]:
-    root, found, long_ago = config.root, [], now() - PATIENCE
+    root, found, long_ago = config.root, [], now() - GRACE_PERIOD
     for place in (PARKED, OUTBOX):
         for key in place.keys(root):
             try:

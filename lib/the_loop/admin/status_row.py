@@ -18,7 +18,7 @@ from the_loop.state.files import is_locked
 from the_loop.state.items import read_record
 from the_loop.state.paths import WAKE
 from the_loop.state.sessions import turn_lock
-from the_loop.state.thread_summary import Heading, read_heading
+from the_loop.state.thread_summary import ThreadSummary, read_thread_summary
 
 FAULTS = (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE, Wait.PUSH_FAILING)
 """These also hold up work other than input, such as a push or a cleanup."""
@@ -53,25 +53,25 @@ class Row(OutputStruct, frozen=True):
     notice: Notice | None
 
 
-def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
-    """Raises Unreadable. `awake` is False if the item is known to have no note to `dispatch`."""
+def row_of(root: Path, ref: Ref, policy: Policy, *, has_dispatch_note: bool = True) -> Row:
+    """Raises Unreadable. Pass `has_dispatch_note=False` if the item is known to have none."""
     slug = ref.slug
-    record, heading = read_record(root, ref) or Record(ref), read_heading(root, slug)
-    item, control = heading.item, record.control
-    wake = WAKE.read(root, slug) if awake else None
+    record, thread = read_record(root, ref) or Record(ref), read_thread_summary(root, slug)
+    item, control = thread.item, record.control
+    wake = WAKE.read(root, slug) if has_dispatch_note else None
     running = wake is not None and is_locked(turn_lock(root, ref))
     wait = wake if wake and wake.waiting and (record.unparked or wake.waiting in FAULTS) else None
-    ownership = _ownership(record, heading, policy)
-    stands = _standing(record, heading, policy, ownership, None if running else wait)
+    ownership = _ownership(record, thread, policy)
+    status = _item_status(record, thread, policy, ownership, None if running else wait)
     times = [item.updated_at if item else None, control.requested_at if control else None]
     return Row(
         ref=ref,
         url=item.url if item else record.url,
         title=item.title if item else "",
-        next=stands.next,
-        state=stands.state,
-        advice=stands.advice,
-        trouble=stands.trouble,
+        next=status.next,
+        state=status.state,
+        advice=status.advice,
+        trouble=status.trouble,
         ownership=ownership,
         started_at=record.run.since,
         phase=record.phase,
@@ -88,29 +88,29 @@ def row_of(root: Path, ref: Ref, policy: Policy, *, awake: bool = True) -> Row:
     )
 
 
-def _ownership(record: Record, heading: Heading, policy: Policy) -> Ownership:
+def _ownership(record: Record, thread: ThreadSummary, policy: Policy) -> Ownership:
     instance = policy.instance
-    if instance.other_owner(record.control, heading.elsewhere):
+    if instance.other_owner(record.control, thread.elsewhere):
         return "elsewhere"
     if record.control:
         return "here"
-    if heading.item is None:
+    if thread.item is None:
         return "unwatched"
     is_barred = instance.mode is Mode.LOCKED and record.ref not in instance.work_items
     return "out-of-scope" if is_barred else "none"
 
 
-def _standing(
-    record: Record, heading: Heading, policy: Policy, ownership: Ownership, wait: DispatchNote | None
+def _item_status(
+    record: Record, thread: ThreadSummary, policy: Policy, ownership: Ownership, wait: DispatchNote | None
 ) -> ItemStatus:
     """The status from the record, adjusted by this machine's local state."""
-    stands = status_of(record, policy, heading.item, heading.elsewhere)
-    if record.is_running and stands.next != "nobody" and wait and wait.waiting:
+    status = status_of(record, policy, thread.item, thread.elsewhere)
+    if record.is_running and status.next != "nobody" and wait and wait.waiting:
         why = wait.waiting.meaning
         if wait.waiting is Wait.AGENT_UNAVAILABLE:
             return ItemStatus("person", "Agent unavailable", why, trouble=True)
         return ItemStatus("agent", "Queued", why, trouble=wait.waiting in FAILING)
-    if ownership == "out-of-scope" and stands.command:
+    if ownership == "out-of-scope" and status.command:
         advice = "This instance is locked. To let it take the item, list it in `instance.scope.workItems`."
         return ItemStatus("nobody", "Out of scope", advice)
-    return stands
+    return status

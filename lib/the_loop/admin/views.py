@@ -13,18 +13,18 @@ from the_loop.rules.instance_scope import Mode
 from the_loop.state.items import read_record
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CLOCKS, RECORD, SESSION
-from the_loop.state.thread_summary import read_heading
+from the_loop.state.thread_summary import read_thread_summary
 
 
-class ClockedPoll(Poll, frozen=True):
+class PollView(Poll, frozen=True):
     last_polled_at: Time | None = None
     closure_checked_at: Time | None = None
 
 
-class ClockedRecord(Record, frozen=True, omit_defaults=False):
+class RecordView(Record, frozen=True, omit_defaults=False):
     """Never written to disk: poll times are local."""
 
-    poll: ClockedPoll = ClockedPoll()
+    poll: PollView = PollView()
     elsewhere: str | None = None  # the other instance that has the item; the record's state is not ours then
 
 
@@ -36,21 +36,21 @@ class InstanceView(OutputStruct, frozen=True):
     managed: tuple[Ref, ...]
 
 
-def _reader(config: Config) -> Callable[[Ref], ClockedRecord | None]:
+def _reader(config: Config) -> Callable[[Ref], RecordView | None]:
     root, instance = config.root, policy_of(config).instance
     clocks = CLOCKS.read(root) or {}
 
-    def read(ref: Ref) -> ClockedRecord | None:
+    def read(ref: Ref) -> RecordView | None:
         if (record := read_record(root, ref)) is None:
             return None
         clock, fields = clocks.get(ref), asdict(record)
-        fields["poll"] = ClockedPoll(
+        fields["poll"] = PollView(
             **asdict(record.poll or Poll()),
             last_polled_at=clock.last_polled_at if clock else None,
             closure_checked_at=clock.closure_checked_at if clock else None,
         )
-        owner = instance.other_owner(record.control, read_heading(root, ref.slug).elsewhere)
-        return ClockedRecord(**fields, elsewhere=owner)
+        owner = instance.other_owner(record.control, read_thread_summary(root, ref.slug).elsewhere)
+        return RecordView(**fields, elsewhere=owner)
 
     return read
 
@@ -59,11 +59,11 @@ def _in_order(refs: Iterable[Ref]) -> tuple[Ref, ...]:
     return tuple(sorted(refs, key=lambda ref: (ref.path, ref.number)))
 
 
-def clocked_record(config: Config, ref: Ref) -> ClockedRecord | None:
+def record_view(config: Config, ref: Ref) -> RecordView | None:
     return _reader(config)(ref)
 
 
-def clocked_records(config: Config) -> tuple[list[ClockedRecord], list[str]]:
+def record_views(config: Config) -> tuple[list[RecordView], list[str]]:
     """Every record, by repository and number; and an error for each that is unreadable."""
     read, records, errors = _reader(config), [], []
     for ref in _in_order(Ref.from_slugs(RECORD.keys(config.root))):
@@ -75,10 +75,10 @@ def clocked_records(config: Config) -> tuple[list[ClockedRecord], list[str]]:
     return records, errors
 
 
-def instance_view(config: Config, records: Sequence[ClockedRecord] | None = None) -> InstanceView:
+def instance_view(config: Config, records: Sequence[RecordView] | None = None) -> InstanceView:
     """Pass all the `records` if you have read them already."""
     instance = policy_of(config).instance
-    records = clocked_records(config)[0] if records is None else records
+    records = record_views(config)[0] if records is None else records
     taken = {*Ref.from_slugs(SESSION.keys(config.root)), *(each.ref for each in records if each.control)}
     owners = {each.ref: each.elsewhere for each in records}
     known = instance.work_items | taken

@@ -9,13 +9,13 @@ Example:
 
 from argparse import ArgumentParser, Namespace
 
-from the_loop.admin.doctor.checks import Doctor, check_up
+from the_loop.admin.doctor.checks import DoctorReport, run_checks
 from the_loop.admin.doctor.finding import Finding
 from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import find_config
 
-SHAPES = {"checkup": Doctor}
+SHAPES = {"checkup": DoctorReport}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,11 +33,11 @@ def _print(finding: Finding) -> None:
 
 def run(arguments: Namespace) -> int:
     findings = []
-    for finding in check_up(find_config(arguments.config), as_cron=not arguments.no_cron):
+    for finding in run_checks(find_config(arguments.config), as_cron=not arguments.no_cron):
         findings.append(finding)
         if not wants_json(arguments):
             _print(finding)
-    report = Doctor(all(finding.result != "failed" for finding in findings), tuple(findings))
+    report = DoctorReport(all(finding.result != "failed" for finding in findings), tuple(findings))
     if wants_json(arguments):
         emit(report)
     return int(not report.ok)

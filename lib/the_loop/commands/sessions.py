@@ -12,7 +12,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from the_loop.admin.views import ClockedRecord, clocked_record, clocked_records
+from the_loop.admin.views import RecordView, record_view, record_views
 from the_loop.base.errors import LoopError
 from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
 from the_loop.commands._table import add_json, print_table, wants_json
@@ -22,10 +22,10 @@ from the_loop.model.refs import Ref
 from the_loop.rules.item_status import ItemStatus, budget_used, status_of
 from the_loop.state.items import owner_of
 from the_loop.state.paths import CHECKOUT, WAKE
-from the_loop.state.thread_summary import read_heading
+from the_loop.state.thread_summary import read_thread_summary
 from the_loop.text.keywords import Command
 
-SHAPES = {"clocked-record": ClockedRecord, "clocked-records": list[ClockedRecord]}
+SHAPES = {"clocked-record": RecordView, "clocked-records": list[RecordView]}
 _ACTIONS = {
     "list": "every record, with its poll times (the default)",
     "show": "one record",
@@ -56,27 +56,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     config = config_of(arguments)
     if arguments.action in (None, "list"):
-        records, errors = clocked_records(config)
+        records, errors = record_views(config)
         emit(records) if wants_json(arguments) else _print_list(config, records)
         return warn(errors)
     ref, errors = owner_of(config.root, ref_of(config, arguments.ref)), []
     if arguments.action != "show":
-        ref, errors = _steer(config, ref, Command(arguments.action), getattr(arguments, "budget", None))
-    record = clocked_record(config, ref)
+        ref, errors = _run_command(config, ref, Command(arguments.action), getattr(arguments, "budget", None))
+    record = record_view(config, ref)
     if record is None:
         raise LoopError(f"{ref} has no record here; `the-loop sessions start {ref.key}` starts it")
     emit(record) if wants_json(arguments) else print_table(("item", ref), _facts(config, record))
     return warn(errors)
 
 
-def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> tuple[Ref, list[str]]:
+def _run_command(config: Config, ref: Ref, command: Command, budget: float | None) -> tuple[Ref, list[str]]:
     # Imported here, since `list` and `show` need none of them.
     from getpass import getuser
 
-    from the_loop.admin.run_command import steer
+    from the_loop.admin.run_command import run_command
     from the_loop.cycle.dispatch import Action, Dispatcher
 
-    ref = steer(config, ref, command, getuser(), budget).ref
+    ref = run_command(config, ref, command, getuser(), budget).ref
     dispatcher = Dispatcher(config)
     dispatcher.dispatch()
     kept = Action(ref, "kept") in dispatcher.released(ref)
@@ -84,19 +84,19 @@ def _steer(config: Config, ref: Ref, command: Command, budget: float | None) -> 
     return ref, dispatcher.errors + [f"{checkout} was kept: it holds work that is not pushed"] * kept
 
 
-def _standing(config: Config, record: ClockedRecord) -> ItemStatus:
-    return status_of(record, policy_of(config), read_heading(config.root, record.ref.slug).item)
+def _item_status(config: Config, record: RecordView) -> ItemStatus:
+    return status_of(record, policy_of(config), read_thread_summary(config.root, record.ref.slug).item)
 
 
-def _state(config: Config, record: ClockedRecord) -> str:
-    return f"On instance {record.elsewhere}" if record.elsewhere else _standing(config, record).state
+def _state(config: Config, record: RecordView) -> str:
+    return f"On instance {record.elsewhere}" if record.elsewhere else _item_status(config, record).state
 
 
 def _when(time: datetime | None) -> str | None:
     return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else None
 
 
-def _print_list(config: Config, records: Sequence[ClockedRecord]) -> None:
+def _print_list(config: Config, records: Sequence[RecordView]) -> None:
     if not records:
         print(
             policy_of(config).fill_in(
@@ -111,13 +111,13 @@ def _print_list(config: Config, records: Sequence[ClockedRecord]) -> None:
     print_table(("item", "state", "turns", "USD", "last news"), rows)
 
 
-def _facts(config: Config, record: ClockedRecord) -> Iterator[tuple[str, object]]:
+def _facts(config: Config, record: RecordView) -> Iterator[tuple[str, object]]:
     policy, control, slug = policy_of(config), record.control, record.ref.slug
     wake, checkout = WAKE.read(config.root, slug), CHECKOUT.path(config.root, slug)
     facts = {
         "url": record.url,
         "state": _state(config, record),
-        "next": not record.elsewhere and _standing(config, record).advice,
+        "next": not record.elsewhere and _item_status(config, record).advice,
         "waits": wake and wake.waiting and (wake.detail or wake.waiting.meaning),
         "command": control
         and f"{control.command} by {control.actor} ({control.source}), {_when(control.requested_at)}",

@@ -73,12 +73,12 @@ def _every_fault(data: bytes, schema: str) -> list[str]:
 
 
 def _fix(data: bytes, path: Path, place: JsonStatePath[Any]) -> str:
-    from the_loop.legacy.import_state import is_peers
+    from the_loop.legacy.import_state import is_peer_record
 
     if not place.travels:
         return f"Fix it, or delete it. If deleted: {place.if_lost}"
     with suppress(ValueError, RecursionError):
-        if path.stem == "index" or is_peers(json.loads(data)):
+        if path.stem == "index" or is_peer_record(json.loads(data)):
             return "It is the-loopy-one's. The next cycle adopts it, if its repository is configured."
     return "Fix it, or restore it from git. The item waits until then."
 

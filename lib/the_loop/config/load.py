@@ -79,7 +79,7 @@ def config_from(data: Any, path: Path) -> Config:
         _check_format(data)
         _prepare_instance(data)
         data = _with_token_env(data)
-        return _settle(validate(data, Settings, str(path)), path.absolute())
+        return _normalize(validate(data, Settings, str(path)), path.absolute())
     except BadValue as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -137,7 +137,7 @@ def _with_token_env(data: Any) -> Any:
     return data
 
 
-def _settle(settings: Settings, file: Path) -> Config:
+def _normalize(settings: Settings, file: Path) -> Config:
     folder = os.path.realpath(file.parent)
     routing, forge, sandbox = settings.routing, settings.forge, settings.sandbox
     _check_variable(forge.token_env, "forge.tokenEnv")
@@ -275,7 +275,7 @@ def _agents(agent: AgentSettings, folder: str, token_envs: set[str]) -> AgentSet
             _absolute(word, folder) if word.startswith(("./", "../", "~/")) else word for word in words
         )
 
-    def settled(spec: Spec, key: str) -> Spec:
+    def normalized(spec: Spec, key: str) -> Spec:
         if spec.kind == "command" and not any(spec.command[:1]):
             raise BadValue(f"{key}.command", "is needed with `kind: command`. Write `[program, argument]`.")
         for name in spec.env:
@@ -289,5 +289,5 @@ def _agents(agent: AgentSettings, folder: str, token_envs: set[str]) -> AgentSet
         # `agent:NAME` in a comment is one word, read in lower case.
         if name.lower() in others or not re.fullmatch(r"\w+([.-]\w+)*", name):
             raise BadValue("agent.others", f"holds {name[:80]!r}. Give each agent one word of its own.")
-        others[name.lower()] = settled(spec, f"agent.others.{name}")
-    return replace(settled(agent, "agent"), others=others, launcher=argv(agent.launcher))
+        others[name.lower()] = normalized(spec, f"agent.others.{name}")
+    return replace(normalized(agent, "agent"), others=others, launcher=argv(agent.launcher))

@@ -26,7 +26,7 @@ class BadValue(Exception):
 def validate(data: object, shape: type[T], name: str) -> T:
     kind = types.type_info(shape)
     try:
-        return convert(_Walk(kind).read(data, kind, ""), shape)
+        return convert(_Converter(kind).read(data, kind, ""), shape)
     except (BadValue, msgspec.ValidationError) as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -48,7 +48,7 @@ def _join(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
 
 
-class _Walk:
+class _Converter:
     def __init__(self, root: types.Type) -> None:
         self.root = root
 

@@ -96,10 +96,10 @@ class Router:
             take_transfer,
         )
         from the_loop.rules.route_events import route
-        from the_loop.state.login_pins import vet_authors
+        from the_loop.state.login_pins import check_accounts
 
         config, root = self._config, self._config.root
-        events = vet_authors(config, events, remember=not self._dry_run)
+        events = check_accounts(config, events, remember=not self._dry_run)
 
         def fold(update: ItemUpdate) -> bool:
             has_session = SESSION.path(root, ref.slug).exists()

@@ -16,7 +16,7 @@ from the_loop.rules.trust import is_own
 from the_loop.state.items import ask_reread, change, load_item, read_record
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import RECORD
-from the_loop.state.thread_summary import read_heading
+from the_loop.state.thread_summary import read_thread_summary
 
 
 def find_transfer(
@@ -54,7 +54,10 @@ def _likely(config: Config, ref: Ref, item: Item, thread: Sequence[Message]) -> 
     for other in Ref.from_slugs(RECORD.keys(config.root)):
         with suppress(Unreadable):
             if other.system == ref.system and other.path != ref.path:
-                record, was = read_record(config.root, other), read_heading(config.root, other.slug).item
+                record, was = (
+                    read_record(config.root, other),
+                    read_thread_summary(config.root, other.slug).item,
+                )
                 if record and (record.run.since in times or (was and was.title == item.title)):
                     found.append(record)
     return sorted(found, key=lambda each: each.ended.at.timestamp() if each.ended else math.inf, reverse=True)

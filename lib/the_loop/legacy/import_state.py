@@ -33,7 +33,7 @@ from the_loop.text.keywords import Command
 
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 # By section, keys that no record of ours has.
-_SIGNS = {
+_PEER_ONLY_KEYS = {
     "control": {"ref", "note"},
     "poll": {"spawn", "title", "lastPolledAt", "closureCheckedAt"},
     "ended": {"state"},
@@ -41,12 +41,12 @@ _SIGNS = {
 }
 
 
-def is_peers(data: Any) -> bool:
+def is_peer_record(data: Any) -> bool:
     """A damaged record of our own must never match, or it would be overwritten."""
     if not isinstance(data, dict) or "ref" not in data or data.keys() & {"run", "turns", "snapshot"}:
         return False
     sections = {name: value for name, value in data.items() if isinstance(value, dict)}
-    signed = any(signs & sections.get(name, {}).keys() for name, signs in _SIGNS.items())
+    signed = any(signs & sections.get(name, {}).keys() for name, signs in _PEER_ONLY_KEYS.items())
     return signed or "sealed" in data or bool(sections.keys() & {"lifecycle", "pullRequests"})
 
 
@@ -115,7 +115,7 @@ def _find(config: Config) -> tuple[dict[Ref, Path], dict[Ref, Json]]:
             if ref := _ref(config, control["ref"]):
                 items[ref]["control"] = control
     for path in (RECORD.path(root, key) for key in RECORD.keys(root)):
-        if is_peers(data := _load(path)) and (ref := _ref(config, str(data["ref"]))):
+        if is_peer_record(data := _load(path)) and (ref := _ref(config, str(data["ref"]))):
             older = items[ref].get("control")
             if older and not data.get("control") and ("control" in data or data.get("sealed")):
                 data["control"] = older | {"command": "stop"}  # it was cleared on purpose
@@ -269,10 +269,10 @@ def _commit(root: Path, record: Record, source: Path | None) -> bool:
         target = RECORD.path(root, ref.slug)
         in_place = source and source.exists() and target.exists() and source.samefile(target)
         try:
-            new = None if in_place and is_peers(_load(target)) else read_record(root, ref)
+            new = None if in_place and is_peer_record(_load(target)) else read_record(root, ref)
         except Unreadable:
             return False  # the item is stopped, with an error, until that file is fixed
-        if source and is_peers(_load(source)):
+        if source and is_peer_record(_load(source)):
             _keep(root, source)
         joined = _joined(new, record) if new else record
         if joined != new:

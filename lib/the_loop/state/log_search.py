@@ -25,7 +25,7 @@ _BLOCK = 2**16
 _LONGEST_LINE = 2**20
 
 
-class _Glance(msgspec.Struct, gc=False):
+class _FilterFields(msgspec.Struct, gc=False):
     """What the filters need, which is several times quicker to decode than the whole line."""
 
     ts: Time
@@ -53,7 +53,7 @@ def search(
     """
     ref = ref and owner_of(root, ref)
     names, levels = _names(event), LEVELS[LEVELS.index(level or "debug") :]
-    glance_at = msgspec.json.Decoder(_Glance).decode
+    glance_at = msgspec.json.Decoder(_FilterFields).decode
 
     def matching(lines: Iterable[bytes]) -> Iterator[Decision]:
         for line in lines:

@@ -9,7 +9,7 @@ from the_loop.model.events import Event, MessageEvent
 from the_loop.state.paths import ACCOUNTS
 
 
-def vet_authors(config: Config, events: Sequence[Event], *, remember: bool = True) -> list[Event]:
+def check_accounts(config: Config, events: Sequence[Event], *, remember: bool = True) -> list[Event]:
     """Pin the first account seen for a login. Rename any other account, so that it is not authorized."""
     authorized, vetted = config.routing.authorized_users, list(events)
     known: dict[str, int] | None = None

@@ -18,7 +18,7 @@ from the_loop.state.paths import CACHE, CLOCKS, CURSOR, DECLARATION, LOCK, OUTBO
 
 # An item's slug, and what may follow it in a key: an outbox file's digest, or the kind of a lock.
 _ITEM = r"-c?[0-9]+(\.\w+|~)?"
-_PATIENCE = 5  # seconds, for a turn that is ending since its repository has left the config
+_LOCK_TIMEOUT = 5  # seconds, for a turn that is ending since its repository has left the config
 
 
 def is_ours_to_move(config: Config, slug: str) -> bool:
@@ -64,7 +64,7 @@ def rename_repository(config: Config, old: str, new: str) -> None:
             source.unlink()
 
     for key in item_keys(LOCK):
-        with lock(LOCK.path(root, key), patience=_PATIENCE) as held:
+        with lock(LOCK.path(root, key), patience=_LOCK_TIMEOUT) as held:
             if not held:
                 raise LoopError(f"a turn or `attach` still holds {key}.lock; the next cycle tries again")
     move(CACHE, old_slug)

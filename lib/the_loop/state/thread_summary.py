@@ -9,16 +9,16 @@ from the_loop.model.thread import Elsewhere
 from the_loop.state.paths import THREAD
 
 
-class Heading(msgspec.Struct):
+class ThreadSummary(msgspec.Struct):
     item: Item | None = None
     elsewhere: Elsewhere | None = None
 
 
-def read_heading(root: Path, slug: str) -> Heading:
+def read_thread_summary(root: Path, slug: str) -> ThreadSummary:
     try:
-        return msgspec.json.decode(THREAD.path(root, slug).read_bytes(), type=Heading)
+        return msgspec.json.decode(THREAD.path(root, slug).read_bytes(), type=ThreadSummary)
     except FileNotFoundError:
-        return Heading()
+        return ThreadSummary()
     except (ValueError, RecursionError):
         THREAD.read(root, slug)  # raises the error that names the file and the cause
-        return Heading()
+        return ThreadSummary()

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from the_loop.admin.log_text import API_ACTOR, timeline
-from the_loop.admin.run_command import steer
+from the_loop.admin.run_command import run_command
 from the_loop.admin.status import HOW_TO_START, explain, overview
 from the_loop.admin.status_row import Row, row_of
-from the_loop.admin.views import ClockedRecord, InstanceView, clocked_record, clocked_records, instance_view
+from the_loop.admin.views import InstanceView, RecordView, instance_view, record_view, record_views
 from the_loop.agents.registry import adapter
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.load import load_config
@@ -84,7 +84,7 @@ def instance(config: Config, params: schemas.Nothing) -> InstanceView:
 @_route("GET", "work-items")
 def work_items(config: Config, params: schemas.Paging) -> schemas.WorkItems:
     """The records, with this machine's polling times, by repository and number."""
-    records, errors = clocked_records(config)
+    records, errors = record_views(config)
     return schemas.WorkItems(len(records), tuple(records[params.offset :][: params.limit]), tuple(errors))
 
 
@@ -123,7 +123,7 @@ def work_item(config: Config, params: schemas.One) -> schemas.Detail:
     update = load_item(config, status.item.ref)
     return schemas.Detail(
         status=status,
-        record=clocked_record(config, update.ref),
+        record=record_view(config, update.ref),
         controls=_controls(update),
         budget=update.status.budget,
         steps=_steps(config, update.record),
@@ -199,9 +199,9 @@ def spend(config: Config, params: schemas.Period) -> schemas.Spend:
 
 
 @_route("POST", "control")
-def control(config: Config, params: schemas.Steering) -> ClockedRecord:
+def control(config: Config, params: schemas.Steering) -> RecordView:
     """Give a command, as `sessions` does."""
-    record = steer(
+    record = run_command(
         config, _watched_ref(config, params.ref), Command(params.command), API_ACTOR, params.budget
     )
     Dispatcher(config).dispatch()

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from the_loop.admin.log_text import Moment
+from the_loop.admin.log_text import TimelineEntry
 from the_loop.admin.status import Explanation, Overview
 from the_loop.admin.status_row import Ownership
-from the_loop.admin.views import ClockedRecord
+from the_loop.admin.views import RecordView
 from the_loop.base.structs import JsonStruct, OutputStruct, Time
 from the_loop.model.log_entry import Decision, Level
 from the_loop.model.refs import Ref
@@ -73,7 +73,7 @@ class WebhookAck(OutputStruct, frozen=True):
 
 class WorkItems(OutputStruct, frozen=True):
     total: int
-    items: tuple[ClockedRecord, ...]
+    items: tuple[RecordView, ...]
     errors: tuple[str, ...]  # one for each unreadable record
 
 
@@ -103,11 +103,11 @@ class Step(OutputStruct, frozen=True):
 
 class Detail(OutputStruct, frozen=True):
     status: Explanation
-    record: ClockedRecord | None
+    record: RecordView | None
     controls: tuple[Command, ...]  # the commands that make sense now
     budget: float | None  # if the budget is spent, a higher total to give with them
     steps: tuple[Step, ...]  # empty outside a workflow
-    timeline: tuple[Moment, ...]
+    timeline: tuple[TimelineEntry, ...]
     output: str  # the end of what the agent printed in its latest turn
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from the_loop.admin.doctor.branch_rules import branch_findings, signing_key_finding
 from the_loop.admin.doctor.finding import Finding
-from the_loop.admin.install_schedule import cron_setting, read_crontab, schedule
+from the_loop.admin.install_schedule import cron_environment, read_crontab, schedule
 from the_loop.agents.registry import adapter
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import OutputStruct, decode
@@ -36,7 +36,7 @@ from the_loop.workflow.load_graph import graph_of
 _RIGHTS = "The token must be allowed to write code, issues and pull requests."
 
 
-class Doctor(OutputStruct, frozen=True):
+class DoctorReport(OutputStruct, frozen=True):
     ok: bool
     findings: tuple[Finding, ...]
 
@@ -52,7 +52,7 @@ def _try(check: str, attempt: Callable[[], str], fix: str | None = None) -> Find
         return Finding(check, "warning" if isinstance(error, _Warning) else "failed", str(error), fix)
 
 
-def check_up(path: Path, *, as_cron: bool) -> Iterator[Finding]:
+def run_checks(path: Path, *, as_cron: bool) -> Iterator[Finding]:
     try:
         config = load_config(path)
     except LoopError as error:
@@ -198,8 +198,8 @@ def _sandbox(space: Workspace) -> str:
 
 def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:
     """Repeat the checks in the cron job's environment, and report those that fail only there."""
-    plan, installed = schedule(config), cron_setting(config, read_crontab())
-    setting = installed or cron_setting(config, plan.cron)
+    plan, installed = schedule(config), cron_environment(config, read_crontab())
+    setting = installed or cron_environment(config, plan.cron)
     assert setting
     env, prelude = setting
     doctor = [sys.executable, "-I", "-m", "the_loop", "doctor", "--no-cron", f"--config={config.file}"]
@@ -207,7 +207,7 @@ def _as_cron(config: Config, failed_here: set[str]) -> Iterator[Finding]:
     done = subprocess.run(argv, env=env, cwd=env["HOME"], input=b"", capture_output=True)
     fix = "Run `the-loop init` again, in a shell where these checks pass, and do as it says."
     try:
-        faults = decode(done.stdout.rstrip().rpartition(b"\n")[2], Doctor).findings
+        faults = decode(done.stdout.rstrip().rpartition(b"\n")[2], DoctorReport).findings
     except ValueError:
         faults = (Finding("job", "failed", done.stderr.decode(errors="replace").strip()[-500:]),)
     faults = tuple(each for each in faults if each.result == "failed" and each.check not in failed_here)
