@@ -78,6 +78,9 @@ class BoardClient:
     def comment(self, ref, number):
         return next(each for each in self.comments(ref) if each.number == number)
 
+    def is_attachment(self, url):
+        return False
+
     def post(self, ref, body):
         number = self._call("comment", ref.key, body)
         return Posted(number, f"{self._url}/browse/{ref.key}?comment={number}")

@@ -13,8 +13,9 @@ from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, emit, optional_config, read_json, ref_of
 from the_loop.rules.prompt_context import Context
 from the_loop.state.items import load_item, owner_of
+from the_loop.state.paths import EVIDENCE
 from the_loop.state.sessions import read_session
-from the_loop.turns.prompt import Prompts, next_context
+from the_loop.turns.prompt import Prompts, mentioned_in, next_context, with_evidence
 
 SHAPES = {"prompt-context": Context}
 
@@ -35,7 +36,10 @@ def run(arguments: Namespace) -> int:
             raise InputError(
                 f"this machine has not read {ref}. If it has the label, run `the-loop poll-once`"
             )
-        context = next_context(config, update, read_session(config.root, ref))
+        session = read_session(config.root, ref)
+        context = next_context(config, update, session)
+        known = EVIDENCE.read(config.root, ref.slug) or {}
+        context = with_evidence(config, context, mentioned_in(config, update, session, context), known)
     else:
         context = read_json(Context, "prompt-context")
     if arguments.context:

@@ -15,7 +15,7 @@ from urllib3.exceptions import MaxRetryError
 from the_loop import __version__
 from the_loop.base.errors import InputError
 from the_loop.forge.deadline import DeadlineAdapter
-from the_loop.forge.protocol import Credentials, Gone, Refused, Unavailable
+from the_loop.forge.protocol import Credentials, Gone, Oversized, Refused, Unavailable
 from the_loop.forge.rate_limit import Limits, http_date
 from the_loop.state.files import now
 
@@ -55,6 +55,7 @@ class Answer(msgspec.Struct, frozen=True):
     body: bytes
     date: datetime  # by the forge's clock
     next: str | None  # the URL of the next page
+    url: str = ""  # which may be a signed one, so it goes into no message
 
     @property
     def etag(self) -> str:
@@ -124,7 +125,7 @@ class Http:
                     f"the forge points to {urlsplit(url).netloc[:100]}, where the token is not sent; "
                     "if it has moved there, change forge.apiUrl"
                 )
-            answer = self._exchange(method, url, data, headers or {})
+            answer = self._exchange(method, url, data, headers or {}, True)
             # After a 302 or 303 a write may have been carried out already.
             if answer.status not in ((301, 302, 307, 308) if method == "GET" else (301, 307, 308)):
                 return self._accepted(answer, method)
@@ -134,11 +135,24 @@ class Http:
         raise Unavailable(f"{answer.asked} is redirected without end")
 
     def tail(self, url: str, size: int) -> bytes:
-        """The end of a download, which may be redirected to another host. That host gets no token."""
+        """The end of a download from the API."""
+        return self._follow(url, {}, with_token=self._is_ours(url), keep=size).body
+
+    def download(self, url: str, most: int, *, with_token: bool) -> Answer:
+        """The caller vouches that `url` is the forge's, if it is to get the token."""
+        try:
+            return self._follow(url, {"Accept": "*/*"}, with_token=with_token, most=most)
+        except TooLarge as error:
+            raise Oversized(str(error)) from None
+
+    def _follow(self, url: str, headers: Mapping[str, str], *, with_token: bool, **size: int) -> Answer:
+        """A download may be redirected to another host. From there on, no token is sent."""
+        origin = _origin(url)
         for _ in range(MOST_REDIRECTS):
-            answer = self._exchange("GET", url, None, {}, keep=size)
+            with_token = with_token and _origin(url) == origin
+            answer = self._exchange("GET", url, None, headers, with_token, **size)
             if answer.status not in (301, 302, 303, 307, 308):
-                return self._accepted(answer, "GET").body
+                return self._accepted(answer, "GET")
             url = _resolve(url, answer.headers.get("location", ""))
             if urlsplit(url).scheme not in ("https", urlsplit(self.base).scheme):
                 raise Refused(f"{answer.asked} is redirected to a place that is not secure")
@@ -165,15 +179,22 @@ class Http:
         return _origin(url) == _origin(self.base)
 
     def _exchange(
-        self, method: str, url: str, data: object, headers: Mapping[str, str], keep: int = 0
+        self,
+        method: str,
+        url: str,
+        data: object,
+        headers: Mapping[str, str],
+        with_token: bool,
+        keep: int = 0,
+        most: int = 0,
     ) -> Answer:
-        ours = self._is_ours(url)
+        ours = with_token and self._is_ours(url)  # so it counts against the token's rate limit
         asked = f"{method} {urlsplit(url).path if ours else urlsplit(url).hostname}"
         headers = {
             "User-Agent": f"the-loop/{__version__}",
             "Accept-Encoding": "gzip",
             **({} if data is None else {"Content-Type": "application/json"}),
-            **(self._own_headers() if ours else {}),
+            **(self._own_headers() if with_token else {}),
             **headers,
         }
         payload = None if data is None else msgspec.json.encode(data)
@@ -187,14 +208,14 @@ class Http:
                 sent_at = now()
                 with self._adapter.send(request, True, TIMEOUT, verify, None, proxies) as response:
                     received_at = now()
-                    body = _read(response, asked, keep)
+                    body = _read(response, asked, keep, most or LARGEST_BODY)
             except OSError as error:
                 raise self._failure(error, method, url) from None
         link = response.links.get("next", {}).get("url")
         dated = http_date(response.headers.get("date", ""))
         date = dated or received_at
         answer = Answer(
-            asked, response.status_code, response.headers, body, date, link and _resolve(url, link)
+            asked, response.status_code, response.headers, body, date, link and _resolve(url, link), url
         )
         if ours and dated:
             self.limits.record_clock(dated, sent_at, received_at)
@@ -274,14 +295,14 @@ def _is_limited(answer: Answer) -> bool:
     return spent or "retry-after" in answer.headers or bool(_THROTTLED.search(_complaint(answer)))
 
 
-def _read(response: requests.Response, asked: str, keep: int) -> bytes:
+def _read(response: requests.Response, asked: str, keep: int, most: int) -> bytes:
     """The whole body, or its last `keep` bytes."""
     body = bytearray()
     for chunk in response.iter_content(1 << 14):
         body += chunk
         if keep:
             del body[:-keep]
-        if len(body) > LARGEST_BODY:
+        if len(body) > most:
             raise TooLarge(f"the answer to {asked} is too large")
     return bytes(body)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import Json, JsonStruct
@@ -45,6 +45,10 @@ class Gone(Refused):
         self.to = to  # what a transferred issue has become
 
 
+class Oversized(Refused):
+    """A download is over the size that was allowed for it."""
+
+
 class ChecksIncomplete(ForgeError):
     """One source of checks could not be read."""
 
@@ -66,6 +70,11 @@ class Scan(JsonStruct, frozen=True):
 class Posted(JsonStruct, frozen=True):
     number: int
     url: str
+
+
+class Download(NamedTuple):
+    name: str  # as its uploader gave it, so not fit for a path
+    data: bytes
 
 
 class Tracker(Protocol):
@@ -120,6 +129,15 @@ class Tracker(Protocol):
 
     def unnamed_editors(self, project: str, /) -> list[str]:
         """Whom `with_editors` names for any edit, since the tracker cannot tell. Empty if it can."""
+
+    def is_attachment(self, url: str) -> bool:
+        """Whether a link's target is a file uploaded here. It sends no request.
+
+        An attachment that its text does not link to is given as a link at the end of that text.
+        """
+
+    def attachment(self, project: str, /, url: str, most: int) -> Download:
+        """Raises `Oversized` beyond `most` bytes. What only other projects' readers may see is `Refused`."""
 
     def post(self, ref: Ref, body: str) -> Posted: ...
 

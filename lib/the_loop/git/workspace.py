@@ -7,7 +7,7 @@ from the_loop.config.settings import Config
 from the_loop.model.forge_objects import Author
 from the_loop.model.refs import Ref
 from the_loop.sandbox.workspace import Workspace
-from the_loop.state.paths import CHECKOUT, SCRATCH, SET_ASIDE
+from the_loop.state.paths import ATTACHMENTS, CHECKOUT, SCRATCH, SET_ASIDE
 from the_loop.state.sessions import read_session
 
 _UNKNOWN_AUTHOR = Author("the-loop", "the-loop@localhost")
@@ -19,12 +19,12 @@ def workspace(config: Config, ref: Ref, **variables: str) -> Workspace:
         env["THE_LOOP_INSTANCE"] = config.instance.name
     session = read_session(config.root, ref)
     env |= git_identity(config, session.author if session else None)
-    checkout, scratch, set_aside = (
-        place.path(config.root, ref.slug) for place in (CHECKOUT, SCRATCH, SET_ASIDE)
+    checkout, scratch, *readable = (
+        place.path(config.root, ref.slug) for place in (CHECKOUT, SCRATCH, SET_ASIDE, ATTACHMENTS)
     )
     # If the checkout loses its .git, git must not find a repository further up.
     env["GIT_CEILING_DIRECTORIES"] = str(checkout.parent.resolve())
-    return Workspace(config, ref, checkout, scratch, env, (set_aside,), login_variables(config))
+    return Workspace(config, ref, checkout, scratch, env, tuple(readable), login_variables(config))
 
 
 def git_identity(config: Config, account: Author | None) -> dict[str, str]:

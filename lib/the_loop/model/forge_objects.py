@@ -43,6 +43,7 @@ class Item(JsonStruct, frozen=True):
     pull: Pull | None = None  # lists leave it out; Tracker.item fills it in
     edits: tuple[Edit, ...] = ()  # the last of the title and of the body; Tracker.with_edits fills it in
     ticket_key: str = ""  # such as PROJ-12, if it is not numbered together with the changes
+    created_at: Time | None = None
 
     @property
     def key(self) -> Key:
@@ -97,6 +98,7 @@ class Repository(JsonStruct, frozen=True):
     default_branch: str
     can_push: bool = True
     id: int | None = None  # unlike its name, it never changes or passes to another
+    is_public: bool = False  # whoever can read any repository of the forge can read this one
 
 
 class PullText(JsonStruct, frozen=True):

@@ -1,6 +1,7 @@
 """The one declaration of every path that the toolkit writes. Code gets its paths from here."""
 
 from the_loop.model.events import Cursor, ItemPollState
+from the_loop.model.evidence import Evidence
 from the_loop.model.left_out import CheckoutState
 from the_loop.model.outbox_entry import OutboxEntry, Sent
 from the_loop.model.poll_status import PollStatus, RecordScanStamp
@@ -181,6 +182,20 @@ SCRATCH = StatePath(
     holds="An item's temp and cache folders.",
     why="Programs in the sandbox write them.",
     if_lost="Packages are downloaded again.",
+)
+ATTACHMENTS = StatePath(
+    pattern="local/attachments/*/",
+    holds="The files attached to an item's ticket and comments. Its agent can read them.",
+    why="They may be private, and the forge has them.",
+    if_lost="They are downloaded again when a prompt names them.",
+)
+EVIDENCE = JsonStatePath(
+    pattern="local/evidence/*.json",
+    shape=dict[str, Evidence],
+    durable=False,
+    holds="What came of each attachment and reference in an item's texts: a file, a quotation or a reason.",
+    why="It holds comment text.",
+    if_lost="They are fetched again.",
 )
 ADOPTED = StatePath(
     pattern="local/adopted/",

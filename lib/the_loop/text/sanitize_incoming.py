@@ -34,10 +34,14 @@ def _is_invisible(character: str) -> bool:
     return unicodedata.category(character) in ("Cc", "Cf", "Cs", "Co") or bool(re.match(_BLANK, character))
 
 
+def visible(text: str) -> str:
+    """What a reader of the page sees of this Markdown."""
+    return printable(_without_hidden(text)).strip("\n")
+
+
 def quote(text: str, source: str) -> str:
     """What a reader of the page sees of the text, as one block that nothing inside it can end."""
-    shown = printable(_without_hidden(text)).strip("\n")
-    shown = re.sub(r"(?i)<(?=\s*+/?\s*+quoted)", "&lt;", shown)
+    shown = re.sub(r"(?i)<(?=\s*+/?\s*+quoted)", "&lt;", visible(text))
     label = " ".join(re.sub(r"[^\w@#:/.,()\[\]-]", " ", printable(source)).split())[:200]
     # No text can hold its own digest, so even a look-alike of the closing tag lacks the right one.
     tag = f"quoted-{digest(label + shown)}"

@@ -1,4 +1,4 @@
-"""Removes an item's checkout and session, after `cleanup` or closure."""
+"""Removes an item's checkout, attachments and session, after `cleanup` or closure."""
 
 from msgspec.structs import replace
 
@@ -10,8 +10,9 @@ from the_loop.model.refs import Ref
 from the_loop.rules.desired_state import release_cause
 from the_loop.sandbox.process.supervise import end_survivors
 from the_loop.state import log
+from the_loop.state.files import remove_tree
 from the_loop.state.items import change, load_item
-from the_loop.state.paths import SESSION
+from the_loop.state.paths import ATTACHMENTS, EVIDENCE, SESSION
 from the_loop.state.sessions import open_session
 from the_loop.state.transcripts import prune_transcripts
 
@@ -23,6 +24,8 @@ def release(config: Config, ref: Ref) -> None:
     if cause is None:
         return
     end_survivors(checkout.space)
+    EVIDENCE.remove(root, ref.slug)
+    remove_tree(ATTACHMENTS.path(root, ref.slug))
     if Worktree(checkout).is_saved():
         checkout.remove()
         SESSION.remove(root, ref.slug)

@@ -1,6 +1,6 @@
 """From a context to the prompt's text, through templates that an operator can replace."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 
@@ -9,17 +9,27 @@ from msgspec.structs import replace
 from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
 from the_loop.git.mirror import GitError, RepoMirror
+from the_loop.model.evidence import Evidence
 from the_loop.model.forge_objects import ReviewComment
 from the_loop.model.left_out import CheckoutState, as_list
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
 from the_loop.model.thread import TRUSTED, AuthorRole, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, merge_side, trigger_of
+from the_loop.rules.evidence import Mention, for_prompt, mentions, problem_list
 from the_loop.rules.failed_check_report import report
 from the_loop.rules.item_update import ItemUpdate
-from the_loop.rules.prompt_context import Context, Input, Phase, Reminder, context_of
+from the_loop.rules.prompt_context import (
+    EVIDENCE_LISTS,
+    PROMPT_CHARACTERS,
+    Context,
+    Input,
+    Phase,
+    Reminder,
+    context_of,
+)
 from the_loop.rules.pull_template import FOLDERS, template_paths
-from the_loop.state.paths import CHECKOUT_STATE
+from the_loop.state.paths import ATTACHMENTS, CHECKOUT_STATE
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_incoming import printable, quote
 from the_loop.text.sanitize_outgoing import block, code
@@ -58,6 +68,29 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
         checkout_changes=() if phase and phase.critic else tuple(each.text for each in checkout.for_agent),
         reminder=_reminder(session, checkout.branch) if session else None,
     )
+
+
+def mentioned_in(
+    config: Config, update: ItemUpdate, session: Session | None, context: Context
+) -> list[Mention]:
+    """Nothing for a bare reminder, which shows no text of the thread."""
+    if not (session and session.repository) or (context.reminder and context.reminder.earlier_answer is None):
+        return []
+    repo = config.repo_of(update.ref)
+    site = session.repository.clone_url.rsplit("/", repo.path.count("/") + 1)[0]
+    return mentions(context, update.record, repo, site)
+
+
+def with_evidence(
+    config: Config, context: Context, mentioned: Sequence[Mention], known: Mapping[str, Evidence]
+) -> Context:
+    """As far as it has been fetched. Quotations get the room that the rest of the prompt leaves."""
+    if not mentioned:
+        return context
+    room = PROMPT_CHARACTERS - EVIDENCE_LISTS - len(Prompts(config.agent.templates).render(context))
+    chosen = for_prompt(mentioned, known, room)
+    folder = ATTACHMENTS.path(config.root, context.ref.slug).resolve()
+    return replace(context, evidence=tuple(replace(e, path=e.path and str(folder / e.path)) for e in chosen))
 
 
 def _reminder(session: Session, branch: str) -> Reminder | None:
@@ -152,6 +185,7 @@ class Prompts:
             context.ticket and self._ticket(context.ticket),
             context.fresh and not context.ticket and self.fill("no-ticket"),
             history and self.fill("thread", comments=history),
+            self._evidence(context.evidence),
             starts and self.fill(task, ref=context.ref),
             commits and self.fill("committing"),
             commits and context.pull_template and self.fill("pull-template", text=context.pull_template),
@@ -160,6 +194,21 @@ class Prompts:
             and self.fill("interrupted" if context.interrupted else "input", input=inputs),
         ]
         return _joined([part for part in parts if isinstance(part, str)])
+
+    def _evidence(self, evidence: Sequence[Evidence]) -> str:
+        files = "\n".join(
+            f"- {code(each.path)}{' (image)' * each.is_image}, from {code(each.name[:200])}"
+            for each in evidence
+            if each.path
+        )
+        items, problems = _joined([each.quotation for each in evidence]), problem_list(evidence)
+        return _joined(
+            [
+                files and self.fill("attachments", files=quote(files, "the attachments")),
+                items and self.fill("references", items=items),
+                problems and self.fill("not-fetched", items=quote(problems, "the links")),
+            ]
+        )
 
     def phase(self, phase: Phase) -> str:
         if phase.status in ("pending", "done") or not phase.assignment:

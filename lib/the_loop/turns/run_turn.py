@@ -36,12 +36,14 @@ from the_loop.rules.item_update import ItemUpdate
 from the_loop.state import log
 from the_loop.state.files import now
 from the_loop.state.items import change, forge_now
+from the_loop.state.paths import ATTACHMENTS
 from the_loop.state.sessions import end_wait
 from the_loop.state.transcripts import new_transcript
 from the_loop.text.agent_reply import Reply, read_reply
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_outgoing import block
 from the_loop.turns.context import OUTAGES, Delay, TurnContext, push_branch
+from the_loop.turns.fetch_evidence import fetch_evidence
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.pull_request import queue_pull_write
 from the_loop.turns.repo_checks import Checks
@@ -188,6 +190,7 @@ def _run(
     ):
         return turn, Answer(Ending.UNAVAILABLE, problem, sandbox_failed=True)
     used = update.record.usage + turn.usage
+    context = fetch_evidence(ctx, update, context, turn)
     request = Request(
         prompts.render(context),
         conversation=None if critic else session.conversation,
@@ -229,6 +232,7 @@ def _hooks(ctx: TurnContext) -> dict[str, tuple[str, ...]]:
 def _save_answer(ctx: TurnContext, turn: Turn, answer: Answer, *, is_new: bool) -> None:
     # Paths are made relative, so that no reply reveals where the checkout is.
     text = answer.text.replace(f"{workspace(ctx.config, ctx.ref).checkout}/", "")
+    text = text.replace(f"{ATTACHMENTS.path(ctx.config.root, ctx.ref.slug).resolve()}/", "")
     text = redactor(ctx.config).redact(text)
     if answer.ending is Ending.ANSWERED and not turn.critic:
         checkout = Checkout(ctx.config, ctx.ref)

@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from . import api, git_http, rest_checks
+from . import api, git_http, rest_checks, uploads
 from .faults import Fault, Limits
 from .node import User, changes
 from .repos import Repo
@@ -34,6 +34,7 @@ class GitHub:
         self.hub, self.lock = self, threading.RLock()
         self.ids = itertools.count(2**31 + 1)  # GitHub's have outgrown 32 bits
         self.repos, self.users, self.nodes, self.rendered = {}, {}, {}, {}
+        self.uploads = {}
         self.faults, self.lagging, self.limits = [], [], Limits(self)
         self._shift = timedelta()
 
@@ -76,6 +77,10 @@ class GitHub:
             repo.commit(default_branch, files or {"README.md": f"# {name}\n"}, "Initial commit")
         return repo
 
+    def upload(self, repo, name, data):
+        """Returns the attachment's address."""
+        return uploads.add(self, repo, name, data)
+
     def fail(self, method, path_regex, status=502, times=1, headers=None, after=False, body=None, drip=None):
         """Fail the next requests whose path has a match, git's too. Set the result's `times` to 0 to end it.
 
@@ -100,11 +105,14 @@ class GitHub:
             return self._through_faults(request, chunks, lambda: git_http.answer(self, request, chunks))
         request.body = b"".join(chunks)
         self.requests.append(request)
+        if request.path.startswith("/user-attachments/"):
+            return self._through_faults(request, chunks, lambda: uploads.redirect(self, request))
         return self._through_faults(request, chunks, lambda: self._call_api(request))
 
     def _download(self, request, chunks):
         self.requests.append(request)
-        return self._through_faults(request, chunks, lambda: rest_checks.download(self, request))
+        storage = uploads if request.path.startswith("/uploads/") else rest_checks
+        return self._through_faults(request, chunks, lambda: storage.download(self, request))
 
     def _call_api(self, request):
         with self.lock:

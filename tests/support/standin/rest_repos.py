@@ -4,7 +4,7 @@ import re
 from base64 import encodebytes
 from fnmatch import fnmatch
 
-from . import git, render
+from . import git, render, uploads
 from .rest import Routes
 from .wire import Refusal, found, invalid, reply
 
@@ -14,6 +14,11 @@ routes = Routes()
 @routes("GET", "/user")
 def get_user(call):
     return reply(render.profile(call.hub, call.login))
+
+
+@routes("POST", "/markdown")
+def render_markdown(call):
+    return uploads.render_images(call.hub, call.request.json["text"])
 
 
 @routes("GET", "/users/{username}")

@@ -17,9 +17,19 @@ from the_loop.forge.gitea.lists import Mark, read_all, read_changes, read_pages,
 from the_loop.forge.gitea.reviews import VERDICTS, Inline, messages
 from the_loop.forge.gitea.timeline import read_timeline
 from the_loop.forge.github_like.payloads import Opened, PublicKey, Texts, digest
-from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
+from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, file_of, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied, TooLarge
-from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import (
+    Collect,
+    Credentials,
+    Download,
+    Gone,
+    NeedsText,
+    Posted,
+    Refused,
+    Scan,
+    Unavailable,
+)
 from the_loop.model.forge_objects import (
     DRAFT_PREFIX,
     Author,
@@ -35,6 +45,7 @@ from the_loop.model.refs import Ref
 
 RECENT_PAST = timedelta(minutes=16)
 LOOK_BACK = timedelta(days=30)  # how far to read when the cursor cannot be trusted
+_ATTACHMENT = r"(?:^|/)attachments/([0-9a-f-]{36})$"
 
 
 class Cursor(JsonStruct, frozen=True):
@@ -77,7 +88,11 @@ class Gitea(Rest):
     def repository(self, repo: str) -> Repository:
         found = self._repo(repo)
         return Repository(
-            found.clone_url, found.default_branch, found.permissions.push and not found.archived, found.id
+            found.clone_url,
+            found.default_branch,
+            found.permissions.push and not found.archived,
+            found.id,
+            found.is_public,
         )
 
     def scan(self, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
@@ -150,6 +165,19 @@ class Gitea(Rest):
     def with_editors(self, repo: str, messages: Sequence[Message]) -> list[Message]:
         writers = self._writers(repo) if any(message.editors for message in messages) else []
         return [replace(m, editors=_editors(m.author, writers)) if m.editors else m for m in messages]
+
+    def is_attachment(self, url: str) -> bool:
+        """Whatever its host, which may not be the one in `forge.apiUrl`: only the id is used."""
+        return bool(re.search(_ATTACHMENT, url))
+
+    def attachment(self, repo: str, url: str, most: int) -> Download:
+        # Under a repository's path, Gitea serves only that repository's files. Not every version checks, so
+        # a public one's are asked for with the token only if the whole site wants a login.
+        own = f"{self.base.removesuffix('/api/v1')}/{repo}/attachments/{quote(url[-36:], safe='')}"
+        for with_token in (False, True) if self._repo(repo).is_public else (True,):
+            if file := file_of(self.download(own, most, with_token=with_token)):
+                return file
+        raise Refused("the forge answers with a web page")
 
     def unnamed_editors(self, repo: str) -> list[str]:
         return self._writers(repo)

@@ -22,11 +22,30 @@ class User(Lenient, frozen=True):
     email: str = ""
 
 
+class Asset(Lenient, frozen=True):
+    name: str
+    uuid: str
+    browser_download_url: str
+
+
 class Signed(Entry, frozen=True, kw_only=True):
     html_url: str
     user: User | None = None
     body: str = ""
     original_author: str = ""  # set on what was migrated, whose `user` may be whoever ran the migration
+    assets: tuple[Asset, ...] | None = None
+
+    @property
+    def text(self) -> str:
+        """With a link to each attachment shown below it, so that all rules on text cover them."""
+        unlinked = [each for each in self.assets or () if each.uuid not in self.body]
+        if not unlinked:
+            return self.body
+        from the_loop.text.links import file_name
+        from the_loop.text.markdown import missing_fence
+
+        lines = (f"Attached: [{file_name(each.name)}]({each.browser_download_url})" for each in unlinked)
+        return "\n\n".join(filter(None, [self.body + missing_fence(self.body), *lines]))
 
     @property
     def author(self) -> str:
@@ -55,12 +74,13 @@ class Issue(Signed, frozen=True, kw_only=True):
             title=self.title,
             author=self.author,
             updated_at=self.updated_at,
-            body=self.body,
+            body=self.text,
             labels=tuple(label.name for label in self.labels),
             comments=self.comments,
             is_pull=self.pull_request is not None,
             is_closed=self.state == "closed",
             closed_at=self.closed_at or last_closure,
+            created_at=self.created_at,
         )
 
 
@@ -90,7 +110,7 @@ class Said(Signed, frozen=True, kw_only=True):
             author_id=self.user.id if self.user else None,
             created_at=self.created_at,
             updated_at=self.updated_at,
-            body=self.body,
+            body=self.text,
             editors=self.editors,
         )
 

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 from msgspec.structs import replace
 
 from the_loop.base.structs import Json
-from the_loop.forge.github import graphql, payloads
+from the_loop.forge.github import attachments, graphql, payloads
 from the_loop.forge.github.checks import Checks
 from the_loop.forge.github.lists import PAGE, last_closure, read_since
 from the_loop.forge.github.reviews import read_reviews
@@ -18,7 +18,17 @@ from the_loop.forge.github.scan import scan
 from the_loop.forge.github_like.payloads import Access, PublicKey, Texts
 from the_loop.forge.github_like.rest import LABEL_COLOR, Rest, issue_path, opens_with, pull_path
 from the_loop.forge.http import Denied
-from the_loop.forge.protocol import Collect, Credentials, Gone, NeedsText, Posted, Refused, Scan, Unavailable
+from the_loop.forge.protocol import (
+    Collect,
+    Credentials,
+    Download,
+    Gone,
+    NeedsText,
+    Posted,
+    Refused,
+    Scan,
+    Unavailable,
+)
 from the_loop.model.forge_objects import (
     Author,
     Check,
@@ -65,7 +75,9 @@ class GitHub(Rest):
         found = self._repo(repo)
         # An app's token is shown no rights at all, not even to read; only trying tells what it may do.
         allowed = found.permissions.push or not found.permissions.pull
-        return Repository(found.clone_url, found.default_branch, allowed and not found.archived, found.id)
+        return Repository(
+            found.clone_url, found.default_branch, allowed and not found.archived, found.id, found.is_public
+        )
 
     def scan(self, repo: str, cursor: Json, needs_text: NeedsText | None = None) -> Scan:
         return scan(self, repo, cursor, needs_text)
@@ -113,6 +125,14 @@ class GitHub(Rest):
     def comment(self, ref: Ref, number: int) -> Message:
         with self._comment_path(ref, number) as path:
             return self._get(path).json(payloads.Comment).message()
+
+    def is_attachment(self, url: str) -> bool:
+        return attachments.is_attachment(self.base, url)
+
+    def attachment(self, repo: str, url: str, most: int) -> Download:
+        if not self.is_attachment(url):
+            raise Refused("that is no attachment of this forge")
+        return attachments.download(self, repo, url, most, is_private=not self._repo(repo).is_public)
 
     def unnamed_editors(self, repo: str) -> list[str]:
         return []

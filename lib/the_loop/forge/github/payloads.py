@@ -43,6 +43,7 @@ class Issue(Entry, frozen=True):
     state_reason: str | None = None
     closed_at: Time | None = None
     closed_by: Lenient | None = None
+    created_at: Time | None = None
 
     @property
     def reopened(self) -> bool:
@@ -62,6 +63,7 @@ class Issue(Entry, frozen=True):
             is_pull=self.pull_request is not None,
             is_closed=self.state == "closed",
             closed_at=self.closed_at or last_closure,
+            created_at=self.created_at,
         )
 
 

@@ -35,6 +35,10 @@ class Permissions(Lenient, frozen=True):
     admin: bool = False
 
 
+class Owner(Lenient, frozen=True):
+    visibility: str = "public"  # on Gitea, a hidden account hides its repositories too
+
+
 class Repo(Lenient, frozen=True):
     id: int
     full_name: str
@@ -44,6 +48,12 @@ class Repo(Lenient, frozen=True):
     permissions: Permissions = Permissions()
     allow_squash_merge: bool = True
     web_commit_signoff_required: bool = False
+    private: bool = True  # GitHub's internal repositories too
+    owner: Owner = Owner()
+
+    @property
+    def is_public(self) -> bool:
+        return not self.private and self.owner.visibility == "public"
 
 
 class File(Lenient, frozen=True):

@@ -4,12 +4,14 @@ import re
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from urllib.parse import quote
+from email.message import Message as Headers
+from email.utils import collapse_rfc2231_value
+from urllib.parse import quote, unquote, urlsplit
 
 from the_loop.forge.github_like import webhook
 from the_loop.forge.github_like.payloads import File, Opened, Repo
 from the_loop.forge.http import Answer, Denied, Http
-from the_loop.forge.protocol import Gone, Posted
+from the_loop.forge.protocol import Download, Gone, Posted
 from the_loop.model.refs import Ref
 from the_loop.rules.failed_check_report import excerpt
 
@@ -90,3 +92,15 @@ def pull_path(ref: Ref) -> str:
 
 def opens_with(body: str | None, first_line: str) -> bool:
     return (body or "").partition("\n")[0].strip() == first_line.strip()
+
+
+def file_of(answer: Answer) -> Download | None:
+    """None for a web page, such as the one that asks for a login."""
+    headers = Headers()
+    headers["content-disposition"] = answer.headers.get("content-disposition", "")
+    names = [value for key, value in headers.get_params([], "content-disposition") if key == "filename"]
+    if not names and answer.headers.get("content-type", "").startswith("text/html"):
+        return None
+    # The form that names its encoding comes last.
+    name = collapse_rfc2231_value(names[-1]) if names else unquote(urlsplit(answer.url).path)
+    return Download(name.rpartition("/")[2], answer.body)

@@ -1,0 +1,57 @@
+"""Finds the links and the issue references that a reader of some Markdown would see."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from the_loop.text.sanitize_incoming import visible
+
+_REPO = r"[\w.-]{1,100}+/[\w.-]{1,100}+"
+_NUMBER = r"(?P<number>[1-9][0-9]{0,8})(?!\w)"
+_LINK = (
+    r"""(?:(?P<image>!\[image\]\(<?|<img src=["'])|\]\(<?|(?:href|src)=["']|(?=https?://))"""
+    r"""(?P<url>[^\s<>"'()]++)"""
+    rf"|(?<![\w/&#!.-])(?:(?P<repo>{_REPO})?[#!]|GH-){_NUMBER}"
+)
+# The `#12` in a link's label is wherever the link leads, as in the release notes of a dependency.
+_LABEL = r"(?<!!)\[[^\[\]]*+(?=\]\()|(?<=[\"']>)[^<]*+(?=</a>)"
+_LONGEST_URL = 2000
+_LONGEST_NAME = 150  # bytes
+
+
+class Link(NamedTuple):
+    kind: Literal["image", "address", "item"]
+    target: str  # of an item: `owner/name#12`, or `#12`
+
+
+def links(text: str, site: str) -> Iterator[Link]:
+    """Outside code and hidden text. `site` is the forge's address, under which a link may name an item."""
+    if not re.search(r"://|\]\(|(?:href|src)=|[#!-][1-9]", text):  # spares most comments the Markdown parser
+        return
+    page = rf"(?i:{re.escape(site)})/(?P<repo>{_REPO})/(?:issues|pulls?)/{_NUMBER}"
+    for found in re.finditer(_LINK, re.sub(_LABEL, "", _prose(visible(text)))):
+        url = (found["url"] or "").rstrip(".,;:!?*_").replace("&amp;", "&")
+        if item := re.match(page, url) if found["url"] else found:
+            yield Link("item", f"{item['repo'] or ''}#{item['number']}")
+        elif 0 < len(url) <= _LONGEST_URL:
+            yield Link("image" if found["image"] else "address", url)
+
+
+def _prose(text: str) -> str:
+    from the_loop.text.markdown import blocks, spans
+
+    kept = []
+    for block in blocks(text):
+        if block.kind not in ("fence", "code_block"):
+            source, done = text[block.start : block.end], 0
+            for span in spans(source, literal=True):
+                kept.append(source[done : span.start])
+                done = span.end
+            kept.append(source[done:])
+    return " ".join(kept)
+
+
+def file_name(name: str) -> str:
+    """The name, with `_` for what has a meaning in a path, in Markdown or to a shell. Its end is kept."""
+    plain = re.sub(r"[^\w .+-]", "_", name)
+    return plain.encode()[-_LONGEST_NAME:].decode(errors="ignore").lstrip(" .-").rstrip() or "attachment"

@@ -1,0 +1,109 @@
+"""Downloads the attachments of a prompt's texts, and reads the items that they refer to."""
+
+from collections import Counter
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from the_loop.forge.protocol import ForgeError, Oversized, Refused, Tracker
+from the_loop.model.evidence import Evidence
+from the_loop.model.refs import Ref
+from the_loop.model.session import Turn
+from the_loop.rules import evidence as rules
+from the_loop.rules.evidence import Mention, Problem
+from the_loop.rules.item_update import ItemUpdate
+from the_loop.rules.prompt_context import Context
+from the_loop.rules.turn_outcome import asked_on
+from the_loop.state.files import remove_tree, write_whole
+from the_loop.state.items import change
+from the_loop.state.paths import ATTACHMENTS, EVIDENCE
+from the_loop.text.sanitize_incoming import digest
+from the_loop.turns.context import TurnContext
+from the_loop.turns.prompt import mentioned_in, with_evidence
+
+
+def fetch_evidence(ctx: TurnContext, update: ItemUpdate, context: Context, turn: Turn) -> Context:
+    """The context with its evidence. What cannot be had holds up no turn: the thread is told."""
+    mentioned = mentioned_in(ctx.config, update, ctx.session, context)
+    if not mentioned:
+        return context
+    before = EVIDENCE.read(ctx.config.root, ctx.ref.slug) or {}
+    known, fetcher, should_stop = dict(before), _Fetcher(ctx, update), ctx.stop_check(turn.run)
+    for mention in mentioned:
+        if not should_stop() and (found := fetcher.get(mention, before.get(mention.name))):
+            known[found.name] = found
+    context = with_evidence(ctx.config, context, mentioned, known)
+    if problems := rules.problem_list(each for each in context.evidence if each != before.get(each.name)):
+        with change(ctx.config, ctx.ref) as update:
+            text = f"**The agent was not given:**\n\n{problems}"
+            update.post_once(f"not-fetched-{digest(problems)}", text, asked_on(update, turn))
+    if known != before:  # last, so that a crash cannot lose the post
+        EVIDENCE.write(ctx.config.root, known, ctx.ref.slug)
+    return context
+
+
+class _Fetcher:
+    def __init__(self, ctx: TurnContext, update: ItemUpdate) -> None:
+        self._ctx, self._policy = ctx, update.policy
+        self._folder = ATTACHMENTS.path(ctx.config.root, ctx.ref.slug)
+        self._taken: Counter[bool] = Counter()  # by whether it is a reference
+
+    def get(self, mention: Mention, old: Evidence | None) -> Evidence | None:
+        """None for an ordinary link."""
+        name, is_reference = str(mention.name), isinstance(mention.name, Ref)
+        if old and old.problem and old.problem != Problem.TOO_MANY and not mention.is_new:
+            return old
+        if not (is_reference or (old and old.path) or self._home(name)):
+            return Evidence(name, problem=Problem.ELSEWHERE) if mention.is_image else None
+        self._taken[is_reference] += 1
+        if self._taken[is_reference] > (rules.MOST_REFERENCES if is_reference else rules.MOST_FILES):
+            return Evidence(name, problem=Problem.TOO_MANY)
+        if old and ((old.quotation and not mention.is_new) or (self._folder / old.path).is_file()):
+            return old
+        try:
+            return self._read(Ref(name), mention.admitted_at) if is_reference else self._download(name)
+        except Oversized:
+            return Evidence(name, problem=Problem.TOO_LARGE)
+        except Refused:
+            return Evidence(name, problem=Problem.NOT_PUBLIC if is_reference else Problem.REFUSED)
+        except ForgeError:
+            return Evidence(name, problem=Problem.FAILED)
+
+    def _home(self, url: str) -> tuple[Tracker, str] | None:
+        """The tracker or the code host that holds the attachment, and the item's project there."""
+        ctx = self._ctx
+        for project in (ctx.ref.project, ctx.config.repo_of(ctx.ref)):
+            if (tracker := ctx.clients.tracker(project)).is_attachment(url):
+                return tracker, project.path
+        return None
+
+    def _download(self, url: str) -> Evidence:
+        home = self._home(url)
+        if home is None:
+            return Evidence(url, problem=Problem.ELSEWHERE)
+        tracker, project = home
+        name, data = tracker.attachment(project, url, rules.LARGEST_FILE)
+        name, is_image = rules.stored_name(name, data)
+        path = Path(digest(url)[:8], name)  # two screenshots often have one name
+        remove_tree(self._folder / path.parent)
+        used = sum(each.stat().st_size for each in self._folder.glob("*/*"))
+        if used + len(data) > rules.BYTES_PER_ITEM:
+            return Evidence(url, problem=Problem.NO_SPACE)
+        write_whole(self._folder / path, data)
+        return Evidence(url, str(path), is_image)
+
+    def _read(self, ref: Ref, at: datetime) -> Evidence:
+        host, name = self._ctx.clients.code, str(ref)
+        # Readers cannot be compared, and any other private repository may have fewer than this item.
+        if ref.project != self._ctx.ref.project and not host.repository(ref.path).is_public:
+            return Evidence(name, problem=Problem.NOT_PUBLIC)
+        item = host.item(ref)[0]
+        assert item, "no tag was given"
+        if not rules.is_unchanged(item, at):
+            item = host.with_edits(ref, item)
+            if not rules.is_readable(item, at, self._policy):
+                return Evidence(name, problem=Problem.CHANGED)
+        thread = (
+            host.comments(ref, lambda all: list(islice(all, rules.MOST_COMMENTS))) if item.comments else []
+        )
+        return Evidence(name, quotation=rules.quotation(ref, item, thread, at, self._policy))

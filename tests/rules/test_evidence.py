@@ -1,0 +1,38 @@
+import pytest
+from the_loop.forge.github.attachments import is_attachment
+from the_loop.rules.evidence import stored_name
+
+from tests.support.images import PNG
+
+ID = "3e5dffc4-bd05-4a01-98e8-1c519ba4cf00"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "stored"),
+    [
+        ("a.PNG", PNG, ("a.PNG", True)),
+        (ID, PNG, (f"{ID}.png", True)),
+        ("a.png", b"\xff\xd8\xff\xe0", ("a.png.jpg", True)),
+        ("a.png", b"<svg>", ("a.png", False)),
+    ],
+)
+def test_an_image_is_known_by_its_bytes(name, data, stored):
+    assert stored_name(name, data) == stored
+
+
+@pytest.mark.parametrize(
+    ("api", "url", "is_one"),
+    [
+        ("https://api.github.com", f"https://github.com/user-attachments/assets/{ID}", True),
+        ("https://api.github.com", "https://github.com/user-attachments/files/1/a.log", True),
+        ("https://api.github.com", f"https://github.com/octo/repo/assets/1/{ID}", True),
+        ("https://api.github.com", f"https://user-images.githubusercontent.com/1/2-{ID}.png", True),
+        ("https://ghe.test/api/v3", f"https://ghe.test/storage/user/5/files/{ID}", True),
+        ("https://ghe.test/api/v3", "https://github.com/user-attachments/files/1/a.log", False),
+        ("https://api.github.com", "https://github.com.test/user-attachments/files/1/a.log", False),
+        ("https://api.github.com", "https://github.com/user-attachments/files/1/%2E%2E", False),
+        ("https://api.github.com", "https://github.com/octo/repo/raw/main/a.log", False),
+    ],
+)
+def test_only_githubs_own_uploads_are_attachments(api, url, is_one):
+    assert is_attachment(api, url) is is_one
