@@ -29,16 +29,18 @@ BLOCK = re.compile(r"(<!-- generated: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOT
 IGNORED = re.compile(r"^(# the-loop: |/\.the-loop/).*\n", re.MULTILINE)
 
 
-def shapes() -> dict[str, Any]:
+def json_types() -> dict[str, Any]:
     found: dict[str, Any] = {"cli-config": Settings, "harness-config": RepoConfig}
-    found |= {name: place.shape for name, place in paths.BY_SCHEMA.items()}
+    found |= {name: declared.json_type for name, declared in paths.BY_SCHEMA.items()}
     for name in command_names():
-        found |= getattr(import_module(f"the_loop.commands.{name.replace('-', '_')}"), "SHAPES", {})
+        found |= getattr(import_module(f"the_loop.commands.{name.replace('-', '_')}"), "SCHEMAS", {})
     return found
 
 
-def schema(shape: Any) -> str:
-    body = msgspec.json.schema(shape, schema_hook=lambda _: {"type": "string", "pattern": f"^{REF_PATTERN}$"})
+def schema(json_type: Any) -> str:
+    body = msgspec.json.schema(
+        json_type, schema_hook=lambda _: {"type": "string", "pattern": f"^{REF_PATTERN}$"}
+    )
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **body}, indent=2) + "\n"
 
 
@@ -73,8 +75,8 @@ def keys(struct: Any, prefix: str = "") -> Iterator[tuple[str, str, str]]:
         yield f"`{prefix}{field.encode_name}`", default if len(default) < 40 else "see the schema", meaning
 
 
-def config_table(shape: Any) -> str:
-    return table(("key", "default", "meaning"), keys(msgspec.inspect.type_info(shape)))
+def config_table(json_type: Any) -> str:
+    return table(("key", "default", "meaning"), keys(msgspec.inspect.type_info(json_type)))
 
 
 BLOCKS: dict[str, Callable[[], str]] = {
@@ -95,13 +97,13 @@ BLOCKS: dict[str, Callable[[], str]] = {
         ("path", "class", "holds", "why", "lost with it"),
         (
             (
-                f"`{place.pattern}`",
-                place.kind,
-                place.holds,
-                place.why,
-                place.if_lost,
+                f"`{declared.pattern}`",
+                declared.kind,
+                declared.holds,
+                declared.why,
+                declared.if_lost,
             )
-            for place in paths.DECLARATION
+            for declared in paths.ALL_PATHS
         ),
     ),
 }
@@ -109,7 +111,9 @@ BLOCKS: dict[str, Callable[[], str]] = {
 
 def wanted() -> dict[Path, str | None]:
     files: dict[Path, str | None] = dict.fromkeys((ROOT / "schemas").glob("*.schema.json"))
-    files |= {ROOT / f"schemas/{name}.schema.json": schema(shape) for name, shape in shapes().items()}
+    files |= {
+        ROOT / f"schemas/{name}.schema.json": schema(json_type) for name, json_type in json_types().items()
+    }
     for page in (ROOT / "docs").glob("*.md"):
         files[page] = BLOCK.sub(lambda match: match[1] + BLOCKS[match[2]]() + match[3], page.read_text())
     ignore = ROOT / ".gitignore"

@@ -143,16 +143,16 @@ def _rows(config: Config, unreadable: list[str]) -> list[Row]:
 
 def _unsent(config: Config, unreadable: list[str]) -> list[Unsent]:
     root, found, long_ago = config.root, [], now() - GRACE_PERIOD
-    for place in (PARKED, OUTBOX):
-        for key in place.keys(root):
+    for folder in (PARKED, OUTBOX):
+        for key in folder.keys(root):
             try:
-                entry = place.read(root, key)
+                entry = folder.read(root, key)
             except (Unreadable, OSError) as error:
                 unreadable.append(str(error))
                 continue
-            if entry and config.owns(entry.ref) and (place is PARKED or entry.queued_at < long_ago):
-                kind, file = entry.write.kind, str(place.path(root, key))
-                found.append(Unsent(entry.ref, kind, file, entry.refused if place is PARKED else None))
+            if entry and config.owns(entry.ref) and (folder is PARKED or entry.queued_at < long_ago):
+                kind, file = entry.write.kind, str(folder.path(root, key))
+                found.append(Unsent(entry.ref, kind, file, entry.refused if folder is PARKED else None))
     return found
 
 

@@ -67,12 +67,12 @@ def show_progress(text: str) -> None:
         print(f"\r\x1b[K{text}", end="\r", file=sys.stderr, flush=True)
 
 
-def read_json(shape: Any, schema: str) -> Any:
-    return _decoded(_within_limit(_stdin().read(LONGEST_INPUT + 1), "stdin"), shape, schema, "stdin")
+def read_json(json_type: Any, schema: str) -> Any:
+    return _decoded(_within_limit(_stdin().read(LONGEST_INPUT + 1), "stdin"), json_type, schema, "stdin")
 
 
-def read_lines(shape: Any, schema: str) -> Iterator[Any]:
-    return (_decoded(line, shape, schema, where) for where, line in stdin_lines())
+def read_lines(json_type: Any, schema: str) -> Iterator[Any]:
+    return (_decoded(line, json_type, schema, where) for where, line in stdin_lines())
 
 
 def stdin_lines() -> Iterator[tuple[str, bytes]]:
@@ -96,8 +96,8 @@ def _within_limit(data: bytes, where: str) -> bytes:
     return data
 
 
-def _decoded(data: bytes, shape: Any, schema: str, where: str) -> Any:
+def _decoded(data: bytes, json_type: Any, schema: str, where: str) -> Any:
     try:
-        return decode(data.decode("utf-8-sig"), shape)
+        return decode(data.decode("utf-8-sig"), json_type)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{where}: {error}. It must match schemas/{schema}.schema.json") from None

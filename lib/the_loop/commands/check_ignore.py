@@ -15,7 +15,7 @@ from the_loop.commands._table import add_json, wants_json
 from the_loop.state.gitignore import Finding, check_ignore, ignore_block, repository_of
 from the_loop.text.sanitize_incoming import printable
 
-SHAPES = {"ignore-finding": Finding}
+SCHEMAS = {"ignore-finding": Finding}
 _WORDS = {
     "not-ignored": "is local, but not ignored",
     "tracked": "is local, but tracked",

@@ -20,7 +20,7 @@ from the_loop.base.structs import OutputStruct
 from the_loop.commands._io import emit
 from the_loop.commands._root import add_root, root_of, shown
 from the_loop.state.path_kind import StatePath
-from the_loop.state.paths import DECLARATION, is_local, state_path_of
+from the_loop.state.paths import ALL_PATHS, is_local, state_path_of
 
 
 class Classified(OutputStruct, frozen=True):
@@ -32,7 +32,7 @@ class Classified(OutputStruct, frozen=True):
     if_lost: str | None = None
 
 
-SHAPES = {"classified": Classified}
+SCHEMAS = {"classified": Classified}
 _real_folder = cache(os.path.realpath)
 
 
@@ -44,10 +44,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_root(parser)
 
 
-def _classified(path: str, place: StatePath | None, local: bool = False) -> Classified:
-    if place is None:
+def _classified(path: str, declared: StatePath | None, local: bool = False) -> Classified:
+    if declared is None:
         return Classified(shown(path), "local" if local else "unknown")
-    return Classified(shown(path), place.kind, place.pattern, place.holds, place.why, place.if_lost)
+    return Classified(
+        shown(path), declared.kind, declared.pattern, declared.holds, declared.why, declared.if_lost
+    )
 
 
 def _inside(root: str, path: str) -> str:
@@ -76,6 +78,6 @@ def run(arguments: Namespace) -> int:
             inside = _inside(root, path)
             emit(_classified(path, state_path_of(inside), is_local(inside)))
     else:
-        for place in DECLARATION:
-            emit(_classified(place.pattern, place))
+        for declared in ALL_PATHS:
+            emit(_classified(declared.pattern, declared))
     return 0

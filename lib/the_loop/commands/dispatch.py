@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 from the_loop.commands._io import add_config, config_of, emit, warn
 from the_loop.cycle.dispatch import Action, Dispatcher
 
-SHAPES = {"action": Action}
+SCHEMAS = {"action": Action}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

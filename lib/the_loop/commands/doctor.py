@@ -15,7 +15,7 @@ from the_loop.commands._io import add_config, emit
 from the_loop.commands._table import add_json, print_text, wants_json
 from the_loop.config.load import find_config
 
-SHAPES = {"checkup": DoctorReport}
+SCHEMAS = {"checkup": DoctorReport}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -18,7 +18,7 @@ from the_loop.model.log_entry import Decision
 from the_loop.state.files import now
 from the_loop.state.log_search import LEVELS, search
 
-SHAPES = {"decision": Decision}
+SCHEMAS = {"decision": Decision}
 SCREENFUL = 50
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

@@ -13,7 +13,7 @@ from the_loop.cycle.fetch.stream import Fetch
 from the_loop.forge.connect import Clients
 from the_loop.model.events import Checkpoint, Event
 
-SHAPES = {"event": Event | Checkpoint}
+SCHEMAS = {"event": Event | Checkpoint}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

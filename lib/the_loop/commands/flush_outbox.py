@@ -14,7 +14,7 @@ from the_loop.cycle.flush import flush, items_to_flush
 from the_loop.forge.connect import Clients
 from the_loop.model.outbox_entry import Delivery
 
-SHAPES = {"delivery": Delivery}
+SCHEMAS = {"delivery": Delivery}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -47,7 +47,7 @@ class GraphCheck(OutputStruct, frozen=True):
     faults: dict[str, list[str]]  # by node
 
 
-SHAPES = {"graph": Graph, "graph-status": GraphStatus, "graph-context": Phase, "graph-check": GraphCheck}
+SCHEMAS = {"graph": Graph, "graph-status": GraphStatus, "graph-context": Phase, "graph-check": GraphCheck}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -38,7 +38,7 @@ class Initialised(OutputStruct, frozen=True):
     first_comment: str
 
 
-SHAPES = {"initialised": Initialised}
+SCHEMAS = {"initialised": Initialised}
 _SCHEDULERS = {
     "cron": "add this line with `crontab -e`:",
     "systemd": "install this timer:",

@@ -1,7 +1,7 @@
 """The entry point: finds a command's module, runs it, and turns errors into one line and an exit code.
 
 A command is a module of this package with `add_arguments` and `run`. Its docstring is its help, and its
-`SHAPES` names the JSON that it reads and writes.
+`SCHEMAS` names the JSON that it reads and writes.
 """
 
 import argparse

@@ -37,7 +37,7 @@ class Migrated(OutputStruct, frozen=True):
     text: str | None  # of the new file
 
 
-SHAPES = {"migrated": Migrated}
+SCHEMAS = {"migrated": Migrated}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -61,11 +61,13 @@ def _replace(path: Path, text: str) -> str:
 def _check_state_file(path: Path, text: str, root: Path) -> None:
     """Refuse a `polling.stateFile` that the import would miss, or its comments would be replayed."""
     target = next((root / name for name in OLD_POLLS if (root / name).exists()), root / OLD_POLLS[-1])
-    places = [folder / os.path.expanduser(text) for folder in (Path.cwd(), *path.parents[:2])]
-    if source := next(filter(Path.is_file, places), None):
+    candidates = [folder / os.path.expanduser(text) for folder in (Path.cwd(), *path.parents[:2])]
+    if source := next(filter(Path.is_file, candidates), None):
         is_there = target.is_file() and target.read_bytes() == source.read_bytes()
     else:
-        is_there = target.is_file() or places[0].name == target.name  # as by default, before a first cycle
+        is_there = (
+            target.is_file() or candidates[0].name == target.name
+        )  # as by default, before a first cycle
     if not is_there:
         raise InputError(
             f"{path}: `polling.stateFile` says which comments were seen. Copy {source or text} to {target} "

@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 from the_loop.commands._io import add_config, config_of, emit, show_progress, warn
 from the_loop.cycle.poll_once import Summary, poll_once
 
-SHAPES = {"summary": Summary}
+SCHEMAS = {"summary": Summary}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -17,7 +17,7 @@ from the_loop.state.paths import EVIDENCE
 from the_loop.state.sessions import read_session
 from the_loop.turns.prompt import Prompts, mentioned_in, next_context, with_evidence
 
-SHAPES = {"prompt-context": Context}
+SCHEMAS = {"prompt-context": Context}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

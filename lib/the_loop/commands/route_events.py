@@ -18,7 +18,7 @@ from the_loop.model.log_entry import Decision
 from the_loop.state.files import lock
 from the_loop.state.sessions import cycle_lock
 
-SHAPES = {"decision": Decision}
+SCHEMAS = {"decision": Decision}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

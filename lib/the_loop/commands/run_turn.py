@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from the_loop.commands._io import add_config, config_of, emit, ref_of, warn
 from the_loop.turns.turn_loop import RunReport, run_turns
 
-SHAPES = {"run-report": RunReport}
+SCHEMAS = {"run-report": RunReport}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -28,7 +28,7 @@ class Serving(OutputStruct, frozen=True):
     webhook: bool
 
 
-SHAPES = {"serving": Serving}
+SCHEMAS = {"serving": Serving}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

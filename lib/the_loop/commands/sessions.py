@@ -25,7 +25,7 @@ from the_loop.state.paths import CHECKOUT, WAKE
 from the_loop.state.thread_summary import read_thread_summary
 from the_loop.text.keywords import Command
 
-SHAPES = {"clocked-record": RecordView, "clocked-records": list[RecordView]}
+SCHEMAS = {"clocked-record": RecordView, "clocked-records": list[RecordView]}
 _ACTIONS = {
     "list": "every record, with its poll times (the default)",
     "show": "one record",

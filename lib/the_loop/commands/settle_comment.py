@@ -14,7 +14,7 @@ from the_loop.commands._io import add_config, config_of, emit, read_lines, ref_o
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
 
-SHAPES = {"settle-request": Settle, "settled": Settled}
+SCHEMAS = {"settle-request": Settle, "settled": Settled}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

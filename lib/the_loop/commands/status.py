@@ -20,7 +20,7 @@ from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.state.files import now
 
-SHAPES = {"overview": Overview, "explanation": Explanation}
+SCHEMAS = {"overview": Overview, "explanation": Explanation}
 MOST_ROWS = 30
 _ACTORS = {"person": "you", "agent": "agent", "nobody": "-"}
 

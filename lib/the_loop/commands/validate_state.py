@@ -30,7 +30,7 @@ class Invalid(OutputStruct, frozen=True):
     fix: str
 
 
-SHAPES = {"state-finding": Invalid}
+SCHEMAS = {"state-finding": Invalid}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,23 +39,23 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _files(root: Path) -> Iterator[tuple[Path, str]]:
-    for schema, place in BY_SCHEMA.items():
-        for path in sorted(root.glob(place.pattern)):
-            if place.travels or state_path_of(path.relative_to(root).as_posix()) is place:
+    for schema, declared in BY_SCHEMA.items():
+        for path in sorted(root.glob(declared.pattern)):
+            if declared.portable or state_path_of(path.relative_to(root).as_posix()) is declared:
                 yield path, schema
 
 
 def _findings(path: Path, schema: str) -> list[tuple[str, str]]:
     """Each problem, with its fix."""
-    place = BY_SCHEMA[schema]
+    declared = BY_SCHEMA[schema]
     try:
-        value = place.parse(data := path.read_bytes(), path)
+        value = declared.parse(data := path.read_bytes(), path)
     except FileNotFoundError:
         return []  # a cycle has just removed it
     except OSError as error:
         return [(str(error.strerror), "Make it a file that can be read.")]
     except Unreadable as error:
-        fix = _fix(data, path, place)
+        fix = _fix(data, path, declared)
         return [(problem, fix) for problem in _every_fault(data, schema) or [error.cause]]
     if isinstance(value, Record) and value.ref.slug != path.stem:
         return [(f"its `ref` is {value.ref}", f"Correct that, or name the file {value.ref.slug}.json.")]
@@ -72,11 +72,11 @@ def _every_fault(data: bytes, schema: str) -> list[str]:
         return []
 
 
-def _fix(data: bytes, path: Path, place: JsonStatePath[Any]) -> str:
+def _fix(data: bytes, path: Path, declared: JsonStatePath[Any]) -> str:
     from the_loop.legacy.import_state import is_peer_record
 
-    if not place.travels:
-        return f"Fix it, or delete it. If deleted: {place.if_lost}"
+    if not declared.portable:
+        return f"Fix it, or delete it. If deleted: {declared.if_lost}"
     with suppress(ValueError, RecursionError):
         if path.stem == "index" or is_peer_record(json.loads(data)):
             return "It is the-loopy-one's. The next cycle adopts it, if its repository is configured."

@@ -23,10 +23,10 @@ class BadValue(Exception):
         super().__init__(f"`{key}` {problem}" if key else f"the file {problem}")
 
 
-def validate(data: object, shape: type[T], name: str) -> T:
-    kind = types.type_info(shape)
+def validate(data: object, json_type: type[T], name: str) -> T:
+    kind = types.type_info(json_type)
     try:
-        return convert(_Converter(kind).read(data, kind, ""), shape)
+        return convert(_Converter(kind).read(data, kind, ""), json_type)
     except (BadValue, msgspec.ValidationError) as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -89,13 +89,13 @@ class _Converter:
         return found
 
     def advice(self, name: str, here: Iterable[str]) -> str:
-        places = list(_keys(self.root, "", ()))
+        candidates = list(_keys(self.root, "", ()))
         near = suggestion(name, here)
-        far = suggestion(name, (last for last, _ in places))
+        far = suggestion(name, (last for last, _ in candidates))
         if far and far != near and (not near or _letters(far) == _letters(name)):
-            paths = " or ".join(f"`{path}`" for last, path in places if last == far)
+            paths = " or ".join(f"`{path}`" for last, path in candidates if last == far)
             return f"Did you mean {paths}? Check its position and indentation."
-        if whole := near or suggestion(name, (path for _, path in places if "." in name)):
+        if whole := near or suggestion(name, (path for _, path in candidates if "." in name)):
             return f"Did you mean `{whole.replace('.', ': {') + '}' * whole.count('.')}`?"
         return f"Remove it; the keys here are {', '.join(here)}."
 

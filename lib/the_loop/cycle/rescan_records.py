@@ -16,7 +16,7 @@ from the_loop.rules.instance_claims import take_over
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, index_pulls, read_record, wake
 from the_loop.state.path_kind import Unreadable
-from the_loop.state.paths import CENSUS, DECLARATION, LOCK, RECORD, WAKE
+from the_loop.state.paths import ALL_PATHS, CENSUS, LOCK, RECORD, WAKE
 from the_loop.state.sessions import read_session
 from the_loop.text.sanitize_incoming import digest
 
@@ -111,7 +111,7 @@ def _reconcile(config: Config, ref: Ref) -> None:
 
 def _remove_half_written(root: Path, before: int) -> None:
     """Temporary files that a killed process has left. Those of a running write are newer than `before`."""
-    for folder in {root / os.path.dirname(place.pattern.rstrip("/")) for place in DECLARATION}:
+    for folder in {root / os.path.dirname(declared.pattern.rstrip("/")) for declared in ALL_PATHS}:
         for path in folder.glob("*.tmp"):
             with suppress(OSError):
                 if path.stat().st_mtime_ns < before:

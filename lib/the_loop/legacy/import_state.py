@@ -135,8 +135,8 @@ def _clear_away(root: Path) -> None:
     theirs = [RECORD.path(root, "index")]
     for path in (SESSION.path(root, key) for key in SESSION.keys(root)):
         try:
-            if isinstance(place := state_path_of(path.relative_to(root).as_posix()), JsonStatePath):
-                place.parse(path.read_bytes(), path)
+            if isinstance(declared := state_path_of(path.relative_to(root).as_posix()), JsonStatePath):
+                declared.parse(path.read_bytes(), path)
         except Unreadable:
             theirs.append(path)
     with suppress(FileNotFoundError), EVENT_LOG.path(root).open("rb") as file:

@@ -11,7 +11,7 @@ from typing import Literal
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import OutputStruct
 from the_loop.state.path_kind import StatePath
-from the_loop.state.paths import DECLARATION, LOCAL_FOLDERS, is_local
+from the_loop.state.paths import ALL_PATHS, LOCAL_FOLDERS, is_local
 
 
 class Finding(OutputStruct, frozen=True):
@@ -25,14 +25,15 @@ def _literal(path: str) -> str:
     return "" if path == "." else re.sub(r"([\\*?\[])", r"\\\1", f"/{path}")
 
 
-def _line(prefix: str, place: StatePath) -> str:
+def _line(prefix: str, declared: StatePath) -> str:
     """A folder with no portable files is ignored as a whole."""
-    return f"{_literal(prefix)}/{f'{place.top}/' if place.top in LOCAL_FOLDERS else place.pattern}"
+    pattern = f"{declared.top}/" if declared.top in LOCAL_FOLDERS else declared.pattern
+    return f"{_literal(prefix)}/{pattern}"
 
 
 def ignore_block(prefix: str) -> str:
     """For the .gitignore at the top of a repository, where `prefix` is the root's path in it."""
-    lines = dict.fromkeys(_line(prefix, place) for place in DECLARATION if not place.travels)
+    lines = dict.fromkeys(_line(prefix, declared) for declared in ALL_PATHS if not declared.portable)
     return "".join(f"{line}\n" for line in ("# the-loop: state that stays on one machine", *lines))
 
 
@@ -57,16 +58,16 @@ def repository_of(root: Path) -> Path | None:
 
 def _probes(root: Path) -> Iterator[tuple[str, StatePath]]:
     """Existing paths, plus a sample name for future files. Git treats a link to a folder as a file."""
-    for place in DECLARATION:
-        pattern = place.pattern.replace("**", "*")
+    for declared in ALL_PATHS:
+        pattern = declared.pattern.replace("**", "*")
         folder = Path(pattern).parent
         if links := [each for each in (folder, *folder.parents) if (root / each).is_symlink()]:
-            yield links[-1].as_posix(), place
+            yield links[-1].as_posix(), declared
             continue
-        keys = place.keys(root) if "*" in pattern else []
+        keys = declared.keys(root) if "*" in pattern else []
         for key in ("*", *keys):
             path = pattern.replace("*", key)
-            yield path + "*" * (path.endswith("/") and not (root / path).is_symlink()), place
+            yield path + "*" * (path.endswith("/") and not (root / path).is_symlink()), declared
 
 
 def _rules(top: Path, paths: set[str]) -> dict[str, tuple[str, bool]]:
@@ -83,25 +84,25 @@ def _rules(top: Path, paths: set[str]) -> dict[str, tuple[str, bool]]:
 def check_ignore(top: Path, root: Path) -> Iterator[Finding]:
     """Two calls of git, however many files there are."""
     prefix = root.relative_to(top)
-    probes = {(prefix / path).as_posix(): place for path, place in _probes(root)}
+    probes = {(prefix / path).as_posix(): declared for path, declared in _probes(root)}
     rules = _rules(top, {*probes, *((prefix / name).as_posix() for name in LOCAL_FOLDERS)})
     reported = set()
-    for path, place in probes.items():
+    for path, declared in probes.items():
         rule, ignored = rules.get(path, (None, False))
-        if place.travels != ignored:
+        if declared.portable != ignored:
             continue
         # Asked about a file, git does not report a `!` rule that un-ignores its folder.
-        rule = rule or rules.get((prefix / place.top).as_posix(), (None,))[0]
-        if place.travels:
+        rule = rule or rules.get((prefix / declared.top).as_posix(), (None,))[0]
+        if declared.portable:
             fix = "Remove or narrow that rule; no `!` can bring back a file whose folder is excluded."
         elif rule:
             fix = "Remove that rule."
         else:
-            wanted = _literal(path) if (top / path).is_symlink() else _line(prefix.as_posix(), place)
+            wanted = _literal(path) if (top / path).is_symlink() else _line(prefix.as_posix(), declared)
             fix = f"Add `{wanted}` to {top / '.gitignore'}."
         if (rule, fix) not in reported:  # one line for each thing to do
             reported.add((rule, fix))
-            yield Finding(path, "ignored" if place.travels else "not-ignored", rule, fix)
+            yield Finding(path, "ignored" if declared.portable else "not-ignored", rule, fix)
     yield from _tracked(top, root)
 
 

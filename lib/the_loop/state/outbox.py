@@ -31,8 +31,8 @@ def waiting_items(root: Path) -> list[Ref]:
     return Ref.from_slugs({key.rpartition(".")[0] for key in [*OUTBOX.keys(root), *PARKED.keys(root)]})
 
 
-def entries(root: Path, ref: Ref, place: JsonStatePath[OutboxEntry] = OUTBOX) -> list[OutboxEntry]:
-    found = (place.read(root, key) for key in place.keys(root) if key.rpartition(".")[0] == ref.slug)
+def entries(root: Path, ref: Ref, folder: JsonStatePath[OutboxEntry] = OUTBOX) -> list[OutboxEntry]:
+    found = (folder.read(root, key) for key in folder.keys(root) if key.rpartition(".")[0] == ref.slug)
     return sorted(filter(None, found), key=lambda entry: entry.order)
 
 

@@ -34,11 +34,11 @@ class StatePath(msgspec.Struct, frozen=True, kw_only=True):
     holds: str
     why: str
     if_lost: str
-    travels: bool = False
+    portable: bool = False
 
     @property
     def kind(self) -> Literal["portable", "local"]:
-        return "portable" if self.travels else "local"
+        return "portable" if self.portable else "local"
 
     @property
     def top(self) -> str:
@@ -66,12 +66,12 @@ class StatePath(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class JsonStatePath(StatePath, Generic[T], frozen=True, kw_only=True):
-    shape: type[T]
+    json_type: type[T]
     durable: bool = True  # False for caches: no fsync, and a damaged file counts as missing
 
     def parse(self, data: bytes, path: Path) -> T:
         try:
-            return decode(data.decode("utf-8-sig"), self.shape)
+            return decode(data.decode("utf-8-sig"), self.json_type)
         except (ValueError, RecursionError) as error:
             conflict = re.search(rb"^(<{7}|>{7}) ", data, re.MULTILINE)
             cause = "it holds merge-conflict markers; resolve the merge" if conflict else str(error)
@@ -89,5 +89,5 @@ class JsonStatePath(StatePath, Generic[T], frozen=True, kw_only=True):
             return None
 
     def write(self, root: Path, value: T, key: str = "") -> None:
-        data = msgspec.json.format(encode(value)) if self.travels else encode(value)
+        data = msgspec.json.format(encode(value)) if self.portable else encode(value)
         write_whole(self.path(root, key), data + b"\n", durable=self.durable)

@@ -1,4 +1,4 @@
-"""The one declaration of every path that the toolkit writes. Code gets its paths from here."""
+"""Declares every path that the toolkit writes. All code gets its state paths from here."""
 
 from the_loop.model.events import Cursor, ItemPollState
 from the_loop.model.evidence import Evidence
@@ -14,11 +14,11 @@ from the_loop.state.path_kind import JsonStatePath, StatePath
 
 RECORD = JsonStatePath(
     pattern="portable/*.json",
-    shape=Record,
-    travels=True,
+    json_type=Record,
+    portable=True,
     holds="An item's record: its last command, which comments are resolved, its cost and pull requests.",
     why="These are facts about the work, true on any machine.",
-    if_lost="The item is no longer running, and its recent commands are heard again.",
+    if_lost="The item is no longer running, and its recent commands run again.",
 )
 HALF_WRITTEN = StatePath(
     pattern="portable/*.tmp",
@@ -28,15 +28,15 @@ HALF_WRITTEN = StatePath(
 )
 CLOCKS = JsonStatePath(
     pattern="local/poll-clocks.json",
-    shape=dict[Ref, ItemPollState],
+    json_type=dict[Ref, ItemPollState],
     durable=False,
-    holds="When each item was last heard of and last checked, and its ETags.",
-    why="Clocks change with every question, and would dirty the tree.",
+    holds="When each item was last seen and last checked, and its ETags.",
+    why="These times change with every request, and would dirty the git tree.",
     if_lost="Each thread is read once more. Nothing is delivered again.",
 )
 POLL_STATUS = JsonStatePath(
     pattern="local/poll-status.json",
-    shape=PollStatus,
+    json_type=PollStatus,
     durable=False,
     holds="The time and the errors of the last cycle, and when the next sweep is due.",
     why="It describes this machine's polling.",
@@ -44,7 +44,7 @@ POLL_STATUS = JsonStatePath(
 )
 RATE_LIMIT = JsonStatePath(
     pattern="local/rate-limit.json",
-    shape=RateLimit,
+    json_type=RateLimit,
     durable=False,
     holds="The forge's rate limit, and any wait that it has asked for.",
     why="It belongs to this machine's token.",
@@ -52,7 +52,7 @@ RATE_LIMIT = JsonStatePath(
 )
 CENSUS = JsonStatePath(
     pattern="local/census.json",
-    shape=RecordScanStamp,
+    json_type=RecordScanStamp,
     durable=False,
     holds="When the records were last searched for changes from outside.",
     why="It holds this machine's file times.",
@@ -60,21 +60,21 @@ CENSUS = JsonStatePath(
 )
 ACCOUNTS = JsonStatePath(
     pattern="local/accounts.json",
-    shape=dict[str, int],
+    json_type=dict[str, int],
     holds="The account that was first seen behind each authorized login.",
-    why="It is this machine's own observation.",
-    if_lost="The next account to comment under each login is taken for its owner.",
+    why="Each machine records what it saw itself.",
+    if_lost="The next account to comment under each login is trusted as its owner.",
 )
 SESSION = JsonStatePath(
     pattern="local/*.json",
-    shape=Session,
+    json_type=Session,
     holds="An item's session: the agent's conversation id, and the journal of its turn.",
     why="The conversation exists only on this machine.",
     if_lost="A new conversation begins, with the thread.",
 )
 CURSOR = JsonStatePath(
     pattern="local/cursors/*.json",
-    shape=Cursor,
+    json_type=Cursor,
     durable=False,
     holds="How far a repository has been read, with its id, ETags and backlog.",
     why="ETags belong to one token.",
@@ -82,9 +82,9 @@ CURSOR = JsonStatePath(
 )
 THREAD = JsonStatePath(
     pattern="local/threads/*.json",
-    shape=Thread,
+    json_type=Thread,
     holds="An item's readable text, the input that waits, and the ids that were dropped or refused.",
-    why="Comment text is never portable, and a refusal leaves no mark.",
+    why="Comment text is never portable, and a refusal must not change a tracked file.",
     if_lost="The thread is read again, and comments that were dropped or refused are judged again.",
 )
 REREAD = StatePath(
@@ -95,35 +95,35 @@ REREAD = StatePath(
 )
 BINDING = JsonStatePath(
     pattern="local/pulls/*.json",
-    shape=Ref,
+    json_type=Ref,
     holds="The item that a pull request delivers.",
     why="It is an index of the records.",
     if_lost="Comments on that pull request wait for the sweep.",
 )
 WAKE = JsonStatePath(
     pattern="local/wake/*.json",
-    shape=DispatchNote,
+    json_type=DispatchNote,
     holds="A note that an item may need a turn or a cleanup, and what it waits for.",
-    why="It is this machine's list of things to do.",
+    why="It is this machine's work queue.",
     if_lost="Waiting input is found again when its record next changes, or `local/census.json` is deleted.",
 )
 OUTBOX = JsonStatePath(
     pattern="local/outbox/*.json",
-    shape=OutboxEntry,
+    json_type=OutboxEntry,
     holds="A write that has yet to reach the forge.",
     why="Only one machine may send it.",
     if_lost="That reply, reaction or pull request is never sent.",
 )
 PARKED = JsonStatePath(
     pattern="local/parked/*.json",
-    shape=OutboxEntry,
+    json_type=OutboxEntry,
     holds="A write that the forge refused, with the reason and the time of the next attempt.",
     why="It holds comment text.",
     if_lost="That write is never sent.",
 )
 SENT = JsonStatePath(
     pattern="local/sent/*.json",
-    shape=Sent,
+    json_type=Sent,
     holds="The keys of an item's latest posts, its status comment's id, and the id in its claims.",
     why="It belongs with the outbox.",
     if_lost="The status comment is looked up once.",
@@ -166,7 +166,7 @@ CHECKOUT = StatePath(
 )
 CHECKOUT_STATE = JsonStatePath(
     pattern="local/checkout-state/*.json",
-    shape=CheckoutState,
+    json_type=CheckoutState,
     holds="Which files in a checkout `setup` made, what was reported as left out, and what was set aside.",
     why="It belongs with the checkout.",
     if_lost="Uncommitted files are reported once more, and a stopped turn's commits are not set aside.",
@@ -191,7 +191,7 @@ ATTACHMENTS = StatePath(
 )
 EVIDENCE = JsonStatePath(
     pattern="local/evidence/*.json",
-    shape=dict[str, Evidence],
+    json_type=dict[str, Evidence],
     durable=False,
     holds="What came of each attachment and reference in an item's texts: a file, a quotation or a reason.",
     why="It holds comment text.",
@@ -228,26 +228,26 @@ CRASH_LOG = StatePath(
     if_lost="The cause of a crash.",
 )
 
-DECLARATION = tuple(place for place in list(globals().values()) if isinstance(place, StatePath))
-"""In the order above, in which the first match for a path wins."""
+ALL_PATHS = tuple(declared for declared in list(globals().values()) if isinstance(declared, StatePath))
+"""In the order above. The first that matches a path wins."""
 
 BY_SCHEMA = {
-    name.lower().replace("_", "-"): place
-    for name, place in list(globals().items())
-    if isinstance(place, JsonStatePath)
+    name.lower().replace("_", "-"): declared
+    for name, declared in list(globals().items())
+    if isinstance(declared, JsonStatePath)
 }
 """The JSON files, by the name of their published schema. So renaming a constant renames its schema."""
 
 
 def state_path_of(path: str) -> StatePath | None:
     """For a path relative to the root."""
-    return next((place for place in DECLARATION if place.matches(path)), None)
+    return next((declared for declared in ALL_PATHS if declared.matches(path)), None)
 
 
-LOCAL_FOLDERS = {place.top for place in DECLARATION} - {place.top for place in DECLARATION if place.travels}
+LOCAL_FOLDERS = {each.top for each in ALL_PATHS} - {each.top for each in ALL_PATHS if each.portable}
 
 
 def is_local(path: str) -> bool:
-    """A folder in which nothing travels is local whole, with whatever else is put there."""
-    place = state_path_of(path)
-    return not place.travels if place else path.partition("/")[0] in LOCAL_FOLDERS
+    """Everything in a folder with no portable files is local, even files that we did not write."""
+    declared = state_path_of(path)
+    return not declared.portable if declared else path.partition("/")[0] in LOCAL_FOLDERS

@@ -14,7 +14,7 @@ from the_loop.model.session import Session
 from the_loop.model.usage import Usage
 from the_loop.state.files import lock, sync_folder
 from the_loop.state.path_kind import JsonStatePath, StatePath, Unreadable
-from the_loop.state.paths import CACHE, CLOCKS, CURSOR, DECLARATION, LOCK, OUTBOX, RECORD
+from the_loop.state.paths import ALL_PATHS, CACHE, CLOCKS, CURSOR, LOCK, OUTBOX, RECORD
 
 # An item's slug, and what may follow it in a key: an outbox file's digest, or the kind of a lock.
 _ITEM = r"-c?[0-9]+(\.\w+|~)?"
@@ -35,8 +35,8 @@ def rename_repository(config: Config, old: str, new: str) -> None:
     root, before, after = config.root, RepoRef(config.forge.kind, old), RepoRef(config.forge.kind, new)
     old_slug, new_slug = before.slug, after.slug
 
-    def item_keys(place: StatePath) -> list[str]:
-        return [key for key in place.keys(root) if re.fullmatch(re.escape(old_slug) + _ITEM, key)]
+    def item_keys(declared: StatePath) -> list[str]:
+        return [key for key in declared.keys(root) if re.fullmatch(re.escape(old_slug) + _ITEM, key)]
 
     def renamed(ref: Ref) -> Ref:
         return after.item(ref.key) if ref.project == before else ref
@@ -50,13 +50,13 @@ def rename_repository(config: Config, old: str, new: str) -> None:
             return renamed(value)
         return replace(value, ref=renamed(value.ref)) if hasattr(value, "ref") else value
 
-    def move(place: StatePath, key: str) -> None:
+    def move(declared: StatePath, key: str) -> None:
         new_key = new_slug + key.removeprefix(old_slug)
-        source, target = place.path(root, key), place.path(root, new_key)
-        if isinstance(place, JsonStatePath) and not target.exists():
+        source, target = declared.path(root, key), declared.path(root, new_key)
+        if isinstance(declared, JsonStatePath) and not target.exists():
             with suppress(Unreadable):  # it is moved as it is, and reported under its new name
-                if (value := place.read(root, key)) and updated(value) != value:
-                    place.write(root, updated(value), new_key)
+                if (value := declared.read(root, key)) and updated(value) != value:
+                    declared.write(root, updated(value), new_key)
         if source.exists() and not target.exists():
             source.rename(target)
             sync_folder(target.parent)
@@ -70,11 +70,11 @@ def rename_repository(config: Config, old: str, new: str) -> None:
     move(CACHE, old_slug)
     # Order matters: a record lets its item run, a write needs its record, and the cursor marks completion.
     apart: tuple[StatePath, ...] = (CACHE, CURSOR, LOCK, RECORD, OUTBOX)
-    keyed = (each for each in DECLARATION if each.pattern.count("*") == 1 and each not in apart)
-    for place in (*keyed, RECORD, OUTBOX):
-        for key in item_keys(place):
-            if place is not RECORD or is_ours_to_move(config, key):
-                move(place, key)
+    keyed = (each for each in ALL_PATHS if each.pattern.count("*") == 1 and each not in apart)
+    for declared in (*keyed, RECORD, OUTBOX):
+        for key in item_keys(declared):
+            if declared is not RECORD or is_ours_to_move(config, key):
+                move(declared, key)
     for key in RECORD.keys(root) if config.trackers else ():
         with suppress(Unreadable):
             if (record := RECORD.read(root, key)) and record.repo == old and is_ours_to_move(config, key):
