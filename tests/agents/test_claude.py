@@ -1,17 +1,13 @@
 """The lines here are what Claude Code 2.1 prints, less the keys that we do not read."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
-from the_loop.agents.claude import PLACEHOLDERS, ClaudeAgent
+from the_loop.agents.claude import ClaudeAgent
 from the_loop.agents.protocol import Request
-from the_loop.base.errors import LoopError
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 AGENT = ClaudeAgent(AgentSpec())
 INIT = {"type": "system", "subtype": "init", "session_id": "c1"}
@@ -20,7 +16,7 @@ RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "
 
 
 def heard(*events, **request):
-    listener = AGENT.listener(Request("", **request), {})
+    listener = AGENT.listener(Request("", **request), None)
     for event in events:
         listener.read_line(event if isinstance(event, str) else json.dumps(event))
     return listener
@@ -98,13 +94,6 @@ def test_a_version_that_lacks_an_option_is_to_be_upgraded():
     assert "Upgrade" in answer.text
 
 
-def test_a_missing_sandbox_is_unavailable_and_says_why():
-    result = {"type": "result", "subtype": "error_during_execution", "errors": ["socat not installed"]}
-    result["startup_failure_reason"] = "sandbox_required_unavailable"
-    answer = heard(result, conversation="c1").answer(1, "")
-    assert (answer.ending, answer.text) == (Ending.UNAVAILABLE, "socat not installed")
-
-
 def test_too_long_a_conversation_is_forgotten_but_too_long_a_first_prompt_fails():
     result = {**RESULT, "is_error": True, "terminal_reason": "prompt_too_long"}
     assert heard(result, conversation="c1").answer(1, "").ending == Ending.FORGOTTEN
@@ -121,29 +110,8 @@ def test_a_run_is_counted_even_if_the_running_total_has_lost_earlier_ones():
     assert heard(result, spent=Usage(900, 90, 9)).answer(0, "").usage == Usage(100, 5, 0.1)
 
 
-def test_a_clouds_variables_are_passed_on_only_when_it_is_used_and_never_to_the_tools(tmp_path):
+def test_a_clouds_variables_count_only_when_it_is_used(tmp_path):
     environ = {"HOME": str(tmp_path), "AWS_SECRET_ACCESS_KEY": "a-secret", "GOOGLE_CLOUD_PROJECT": "p"}
-    policy = SandboxPolicy(tmp_path / "checkout", (), (), (), ())
-    assert not environ.keys() & AGENT.headless(Request(""), policy, environ).env.keys()
-    run = AGENT.headless(Request(""), policy, {**environ, "CLAUDE_CODE_USE_BEDROCK": "1"})
-    assert environ.keys() & run.env.keys() == {"AWS_SECRET_ACCESS_KEY"}
-    sandbox = json.loads(run.argv[run.argv.index("--settings") + 1])["sandbox"]
-    assert {"name": "AWS_SECRET_ACCESS_KEY", "mode": "deny"} in sandbox["credentials"]["envVars"]
-    assert "a-secret" not in " ".join(run.argv)
-
-
-def test_a_path_that_would_be_taken_for_a_pattern_is_refused(tmp_path):
-    policy = SandboxPolicy(tmp_path, (), (), (Path("/state [old]"),), ())
-    with pytest.raises(LoopError, match=r"state \[old\]"):
-        AGENT.headless(Request(""), policy, {"HOME": str(tmp_path)})
-
-
-def test_the_placeholder_patterns_spare_real_work(tmp_path):
-    work = [".claude/commands/fix.md", ".claude/notes.md", ".vscode/launch.json", "image/.bashrc"]
-    for name in (*work, ".bashrc", ".idea", ".claude/agents"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
-    (tmp_path / ".git/info/exclude").write_text("\n".join(PLACEHOLDERS))
-    argv = ["git", "ls-files", "--others", "--exclude-from=.git/info/exclude"]
-    assert subprocess.check_output(argv, cwd=tmp_path, text=True).split() == work
+    assert AGENT.login(environ).variables == {}
+    on_bedrock = AGENT.login({**environ, "CLAUDE_CODE_USE_BEDROCK": "1"}).variables
+    assert environ.keys() & on_bedrock.keys() == {"AWS_SECRET_ACCESS_KEY"}

@@ -72,25 +72,6 @@ def test_trouble_with_the_account_or_the_service_is_unavailable_and_names_its_re
     assert remedy in answer.text.removeprefix(f"{text}\n")
 
 
-def ran(command, output, exit_code):
-    item = {"command": command, "aggregated_output": output, "exit_code": exit_code}
-    return {"type": "item.completed", "item": item}
-
-
-@pytest.mark.parametrize(
-    ("commands", "ending"),
-    [
-        ([ran("ls", "bwrap: Creating new namespace failed", 1)], Ending.UNAVAILABLE),
-        ([ran("ls", "sandbox-exec: sandbox_apply: Operation not permitted", 71)], Ending.UNAVAILABLE),
-        ([ran("bwrap true", "bwrap: no such file", 1)], Ending.ANSWERED),
-        ([ran("cat log", "bwrap: once failed", 0)], Ending.ANSWERED),
-        ([ran("ls", "", 0), ran("make test", "bwrap: no such file", 1)], Ending.ANSWERED),
-    ],
-)
-def test_a_turn_whose_sandbox_failed_is_not_answered_but_one_whose_command_failed_is(heard, commands, ending):
-    assert heard(*commands, said("Done."), COMPLETED).answer(0, "").ending == ending
-
-
 @pytest.mark.parametrize(
     ("told", "meant"),
     [
@@ -112,4 +93,4 @@ def test_a_command_that_was_logged_does_not_pass_for_the_reason_of_a_crash(heard
 def test_a_broken_config_is_named(tmp_path):
     (tmp_path / "config.toml").write_text("model =")
     with pytest.raises(LoopError, match=r"config\.toml"):
-        CodexAgent(AgentSpec("codex")).headless(Request(""), None, {"CODEX_HOME": str(tmp_path)})
+        CodexAgent(AgentSpec("codex")).login({"CODEX_HOME": str(tmp_path)})

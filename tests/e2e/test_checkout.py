@@ -83,14 +83,6 @@ def test_setup_runs_once_from_the_default_branch_and_its_files_are_not_committed
     assert repo.git("ls-tree", "the-loop/issue-1", "installed") == ""
 
 
-def test_a_failing_setup_is_a_failed_turn_that_shows_its_output(loop, repo, issue):
-    loop.configure(polling={"maxRetries": 1})
-    repo.commit("main", {".the-loop/harness-config.yaml": "setup: echo no such package; exit 3"})
-    issue.comment("the-loop do")
-    loop.poll(code=1)
-    assert loop.turns() == [] and "no such package" in replies(issue)[0]
-
-
 @pytest.mark.parametrize(
     ("ending", "work"),  # both endings release the checkout by the same code
     [
@@ -186,9 +178,22 @@ def test_setup_has_the_whole_network_only_on_the_base_s_own_code(sandboxed, hub,
     assert replies(issue) == ["open", "closed"]
 
 
-def test_a_file_with_the_name_of_a_placeholder_is_work_if_it_has_content(loop, running):
-    running.comment(
-        "$ echo .profile > .gitignore; echo '{}' > .mcp.json; echo ignored > .profile; touch .zshrc"
-    )
+def test_the_agent_is_told_of_a_failing_setup_and_it_runs_again_until_it_is_mended(loop, repo, issue):
+    setup = "echo ran >> $XDG_CACHE_HOME/setups; test -e mended || { echo no such package; exit 3; }"
+    repo.commit("main", {".the-loop/harness-config.yaml": json.dumps({"setup": setup})})
+    for comment in ("the-loop do\n$ touch mended", "Go on.", "And on."):
+        issue.comment(comment)
+        loop.poll()
+    assert "exit 3: no such package" in loop.turns()[0]["prompt"]
+    assert "no such package" in replies(issue)[0]
+    assert next(loop.root.glob("local/scratch/*/cache/setups")).read_text() == "ran\nran\n"
+
+
+def test_setup_alone_gets_the_variables_that_the_operator_names_and_they_are_not_posted(loop, repo, issue):
+    loop.env |= {"REGISTRY_PASS": "open-sesame-0123", "OTHER": "other"}
+    loop.configure(sandbox={"setupEnv": ["REGISTRY_PASS"]})
+    repo.commit("main", {".the-loop/harness-config.yaml": "setup: echo got $REGISTRY_PASS$OTHER.; false"})
+    issue.comment("the-loop do\n$ echo ${REGISTRY_PASS:-unset} > seen")
     loop.poll()
-    assert replies(running)[-1].endswith("- Not committed: `.mcp.json`")
+    assert "got [redacted]." in replies(issue)[0]
+    assert repo.git("show", "the-loop/issue-1:seen").strip() == "unset"

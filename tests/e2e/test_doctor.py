@@ -7,10 +7,14 @@ import subprocess
 import pytest
 
 from tests.support.loop import LABEL
+from tests.support.workspaces import GIVES_ITS_LOGIN
 
-CLAUDE = """if [ "$*" = "auth status" ]; then test -n "$ANTHROPIC_API_KEY"; exit; fi
+CLAUDE = (
+    GIVES_ITS_LOGIN
+    + """if [ "$*" = "auth status" ]; then test -n "$ANTHROPIC_API_KEY"; exit; fi
 touch file && git add file && git commit -qm trial
 echo '{"type": "result", "subtype": "success"}'"""
+)
 
 
 def install(loop, name, script):
@@ -99,7 +103,7 @@ def test_faults_on_the_forge_are_told_apart(loop, hub, repo):
 
 
 def test_an_agent_that_answers_without_having_run_the_command_fails(loop, issue):
-    install(loop, "claude", """echo '{"type": "result", "subtype": "success"}'""")
+    install(loop, "claude", GIVES_ITS_LOGIN + """echo '{"type": "result", "subtype": "success"}'""")
     assert "no command ran" in faults(loop, "--no-cron")["agent claude turn"]
 
 

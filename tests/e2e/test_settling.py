@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.support.loop import LABEL, eventually, replies, status
+from tests.support.workspaces import GIVES_ITS_LOGIN
 
 
 def age(loop, issue):
@@ -354,7 +355,7 @@ def test_what_a_conversation_cost_before_it_overflowed_still_counts(loop, issue)
 
     overflow = lines(16, is_error=True, terminal_reason="prompt_too_long")
     script = f'cat >/dev/null; case "$*" in *--resume*) {overflow};; *) {lines(1, is_error=False)};; esac'
-    loop.configure(agent={"kind": "claude", "command": ["sh", "-c", script, "claude"]})
+    loop.configure(agent={"kind": "claude", "command": ["sh", "-c", GIVES_ITS_LOGIN + script, "claude"]})
     for body in ("the-loop do", "More."):
         issue.comment(body)
         loop.poll()

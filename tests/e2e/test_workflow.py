@@ -252,7 +252,7 @@ def test_a_repository_s_own_hooks_get_json_and_can_fail_a_gate(flow, loop):
 
 
 def test_an_unplaced_item_is_pending_and_a_failed_spawn_leaves_it_so(flow, loop, issue):
-    flow().harness(setup="false")
+    flow().harness(base="missing")
     issue.comment("the-loop start")
     loop.route()
     assert "not entered yet" in loop.run("render-prompt", "--ref", "1").stdout

@@ -9,10 +9,12 @@ A script is a list, of which each request takes the next step and the last one r
 `Conversation` so far to the next step.
 """
 
+import base64
 import json
 import shutil
 import threading
 import uuid
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -61,6 +63,8 @@ class Conversation:
     kind: str  # "claude" or "codex"
     body: dict
     headers: dict
+    path: str
+    data: bytes
     prompts: list[str] = field(default_factory=list)  # the user's texts, oldest first
     results: list[str] = field(default_factory=list)  # the tools' outputs since the last of those
 
@@ -79,8 +83,9 @@ class Conversation:
 
 
 class Model:
-    def __init__(self, script):
+    def __init__(self, script, tls=None):
         self.script = script
+        self.renewed_token = KEY  # what /token hands out
         self.requests: list[Conversation] = []
         self.prompts: list[str] = []  # one for each turn, in all conversations
         self.results: list[str] = []  # one for each tool call
@@ -89,7 +94,9 @@ class Model:
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -183,7 +190,12 @@ def _words(step, closed):
 def _claude_events(step, body, closed):
     name = uuid.uuid4().hex
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 1}
-    message = {"id": f"msg_{name}", "type": "message", "role": "assistant", "model": body["model"]}
+    message = {
+        "id": f"msg_{name}",
+        "type": "message",
+        "role": "assistant",
+        "model": body.get("model", "cloud"),
+    }
     yield "message_start", {"message": {**message, "content": [], "usage": usage}}
     if isinstance(step, Run):
         step = Call("Bash", {"command": step.command})
@@ -224,6 +236,15 @@ def _codex_events(step, body, closed):
     yield "response.completed", {"response": {"id": f"resp_{name}", "usage": usage}}
 
 
+def _aws_frame(event):
+    named = {b":message-type": b"event", b":event-type": b"chunk", b":content-type": b"application/json"}
+    head = b"".join(b"%c%b\x07%b%b" % (len(k), k, len(v).to_bytes(2), v) for k, v in named.items())
+    body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    frame = (16 + len(head) + len(body)).to_bytes(4) + len(head).to_bytes(4)
+    frame += zlib.crc32(frame).to_bytes(4) + head + body
+    return frame + zlib.crc32(frame).to_bytes(4)
+
+
 _APIS = {
     "/v1/messages": ("claude", _read_claude, _claude_events),
     "/v1/responses": ("codex", _read_codex, _codex_events),
@@ -234,11 +255,18 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = self.server.model
         data = self.rfile.read(int(self.headers["Content-Length"]))
-        if not (api := _APIS.get(urlsplit(self.path).path)):
+        if (path := urlsplit(self.path).path) == "/token":  # as OAuth's token endpoint
+            self._begin(200, {"Content-Type": "application/json"})
+            self.wfile.write(json.dumps({"access_token": model.renewed_token, "expires_in": 3600}).encode())
+            return
+        is_bedrock = path.startswith("/model/")
+        if not (api := _APIS.get("/v1/messages" if is_bedrock or path.endswith("awPredict") else path)):
             self.send_error(404)
             return
         kind, read, events = api
-        conversation = Conversation(kind, json.loads(data), {k.lower(): v for k, v in self.headers.items()})
+        conversation = Conversation(
+            kind, json.loads(data), {k.lower(): v for k, v in self.headers.items()}, path, data
+        )
         read(conversation)
         # A request that offers no tools is a side errand, such as naming the conversation.
         errand = kind == "claude" and not conversation.body.get("tools")
@@ -249,6 +277,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(step, Fail):
             self._begin(step.status, {"Content-Type": "application/json", **step.headers})
             self.wfile.write(json.dumps({"type": "error", "error": step.error}).encode())
+        elif is_bedrock:
+            self._begin(200, {"Content-Type": "application/vnd.amazon.eventstream"})
+            for name, event in events(step, conversation.body, model.closed):
+                self.wfile.write(_aws_frame({"type": name, **event}))
         else:
             self._begin(200, {"Content-Type": "text/event-stream"})
             for name, event in events(step, conversation.body, model.closed):

@@ -59,26 +59,16 @@ def test_codex_pauses_at_the_token_budget_and_the_advice_goes_on(loop, issue, us
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_while_the_agents_sandbox_is_broken_the_input_waits_and_no_more_is_paid(loop, issue, use, kind):
-    model = use(kind, Run("true"), Say("I could run nothing."))
-    command = loop.settings["agent"]["command"]
-    no_namespaces = [
-        shutil.which("bwrap"),
-        "--dev-bind",
-        "/",
-        "/",
-        "--unshare-user",
-        "--disable-userns",
-        "--",
-    ]
-    loop.configure(agent={"command": [*no_namespaces, *command]})
+def test_while_the_sandbox_is_broken_the_input_waits_and_nothing_is_paid(loop, issue, use, kind):
+    model = use(kind, Run("true"), Say("It works."))
+    (bwrap := loop.home / "broken/bwrap").parent.mkdir()
+    refuses_agents = f'case "$*" in */agents/{kind}*) echo no namespaces >&2; exit 1;; esac'
+    bwrap.write_text(f'#!/bin/sh\n{refuses_agents}\nexec {shutil.which("bwrap")} "$@"')
+    bwrap.chmod(0o755)
+    loop.env["PATH"] = f"{bwrap.parent}:{loop.env['PATH']}"
     issue.comment("the-loop do")
     loop.poll(code=None)
-    paid = len(model.requests)
-    loop.poll(code=None)
-    assert len(model.requests) == paid
-    assert replies(issue) == []
-    loop.configure(agent={"command": command})
-    model.script = [Run("true"), Say("It works.")]
+    assert (model.requests, replies(issue)) == ([], [])
+    bwrap.unlink()
     loop.poll(code=None)
     assert replies(issue)[-1].startswith("It works.")

@@ -1,154 +1,31 @@
 """One contract, kept by the real Claude Code and Codex programs. Run under tests/real/isolated."""
 
 import json
-import os
+import pickle
 import re
 import shutil
 import socket
 import subprocess
-import tempfile
+import sys
+import time
 import uuid
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from the_loop.agents.claude import PLACEHOLDERS, temp_folder
-from the_loop.agents.known_secrets import login_variables
-from the_loop.agents.protocol import Request
 from the_loop.agents.registry import adapter
-from the_loop.agents.run import run_agent
 from the_loop.config.settings import (
     AgentSettings,
-    CommitSettings,
-    Config,
-    Routing,
     SandboxSettings,
-    StateSettings,
 )
 from the_loop.model.ending import Ending
-from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
-from the_loop.sandbox.runtimes.bubblewrap import within
-from the_loop.sandbox.workspace import Workspace
+from the_loop.sandbox.policy.sandbox_policy import within
 
-from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Model, Run, Say
+from tests.real.agent_bench import SECRET, only_claude, only_codex, put
+from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Run, Say
 from tests.support import canaries
-
-SECRET = "not-for-the-agent"
-IDENTITY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "the-loop"), ("EMAIL", "loop@example.com"))
-}
-only_claude = pytest.mark.parametrize("kind", ["claude"])
-only_codex = pytest.mark.parametrize("kind", ["codex"])
-
-
-def put(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    return path
-
-
-@dataclass
-class Bench:
-    kind: str
-    model: Model
-    home: Path
-    root: Path
-    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
-    settings: dict = field(default_factory=dict)
-    conversation: str | None = None
-
-    def __post_init__(self):
-        # As deep as a real item's folders, whose paths are too long for a socket.
-        item = self.root / "local/items/github-some-organisation-some-long-repository-name-12345"
-        self.checkout, self.scratch = item / "checkout", item / "scratch"
-        self.transcript = self.root / "logs/turn.jsonl"
-        self.cached = put(self.root / "local/cache/repository/file", "from-the-cache")
-        self.config = put(self.root / "cli-config.yaml", SECRET)
-        put(self.checkout / "README.md", "hello\n")
-        self.git("init", "-q")
-        put(self.checkout / ".git/info/exclude", "\n".join(PLACEHOLDERS))
-        self.commit()
-
-    def git(self, *args):
-        env = {**os.environ, **IDENTITY}
-        return subprocess.check_output(["git", *args], cwd=self.checkout, env=env, text=True)
-
-    def commit(self):
-        self.git("add", "-A")
-        self.git("commit", "-qm", "Before the agent")
-
-    def add_to_codex_config(self, top="", tables=""):
-        file = self.home / ".codex/config.toml"
-        put(file, f"{top}\n{file.read_text() if file.exists() else ''}\n{tables}\n")
-
-    def run(self, *script, prompt="Do it.", should_stop=lambda: False, **request):
-        self.model.script = script[0] if callable(script[0]) else list(script)
-        command = self.settings.get("command") or tuple(self.model.agent(self.kind)["command"])
-        spec = AgentSettings(**{"kind": self.kind, "command": command, "turn_minutes": 1, **self.settings})
-        config = Config(
-            repositories=("o/r",),
-            routing=Routing(()),
-            agent=spec,
-            sandbox=self.sandbox,
-            commits=CommitSettings(signing_key=str(self.home / "conda/lib/signing-key")),
-            state=StateSettings(str(self.root)),
-            file=self.config,
-        )
-        ref = Ref("github:o/r#1")
-        space = Workspace(
-            config, ref, self.checkout, self.scratch, IDENTITY, (self.cached.parent,), login_variables(config)
-        )
-        return run_agent(
-            space,
-            spec,
-            Request(prompt, **request),
-            self.transcript,
-            on_conversation=lambda name: setattr(self, "conversation", name),
-            should_stop=should_stop,
-        )
-
-    def read(self, path):
-        """By the program's own file tool, and not by its shell."""
-        if self.kind == "claude":
-            return Call("Read", {"file_path": str(path)})
-        # Codex has no tool that reads text, but a patch tells whether a line is in a file.
-        return patch(f"*** Update File: {path}\n*** Move to: copy-of-{uuid.uuid4()}\n@@\n+more")
-
-    def write(self, path):
-        if self.kind == "claude":
-            return Call("Write", {"file_path": str(path), "content": "written\n"})
-        return patch(f"*** Add File: {path}\n+written")
-
-    @property
-    def seen(self):
-        return "\n".join(request.text for request in self.model.requests)
-
-
-def patch(text):
-    return Call("apply_patch", f"*** Begin Patch\n{text}\n*** End Patch\n")
-
-
-@pytest.fixture(params=["claude", "codex"])
-def kind(request):
-    return request.param
-
-
-@pytest.fixture
-def bench(kind, monkeypatch, request):
-    """By default HOME lies under /tmp and the state root in it."""
-    base, root = getattr(request, "param", ("/tmp", "home/.the-loop"))
-    with tempfile.TemporaryDirectory(dir=base) as folder, Model([]) as model:
-        home = Path(folder, "home")
-        home.mkdir()
-        for name, value in {"HOME": str(home), "GH_TOKEN": SECRET, **model.login(kind, home)}.items():
-            monkeypatch.setenv(name, value)
-        bench = Bench(kind, model, home, Path(folder, root))
-        yield bench
-        shutil.rmtree(temp_folder(bench.checkout), ignore_errors=True)
+from tests.support.workspaces import running_in, until
 
 
 def tokens(answer):
@@ -165,7 +42,7 @@ layouts = pytest.mark.parametrize(
 
 
 @layouts
-def test_it_edits_tests_and_commits_and_no_placeholder_is_committed(bench):
+def test_it_edits_tests_and_commits(bench):
     serves = "from socket import *; s = create_server(('127.0.0.1', 0)); create_connection(s.getsockname())"
     answer = bench.run(
         bench.write(bench.checkout / "src/new.txt"),
@@ -178,8 +55,7 @@ def test_it_edits_tests_and_commits_and_no_placeholder_is_committed(bench):
     assert bench.git("show", "--format=%s", "--name-only").split() == ["Add", "src/new.txt"]
     assert bench.git("status", "--porcelain") == ""
     assert (bench.scratch / "cache/kept").read_text() == "from-the-cache"
-    temp = temp_folder(bench.checkout) if bench.kind == "claude" else bench.scratch / "tmp"
-    assert f"{temp}/" in bench.model.results[2]
+    assert "/tmp/tmp." in bench.model.results[2]
 
 
 def test_it_has_its_temp_and_cache_folders_when_the_state_is_behind_a_link(bench):
@@ -204,7 +80,6 @@ def test_it_reads_no_secret_and_writes_nowhere_else(bench):
     bench.sandbox = SandboxSettings(readable=(str(tool), str(put(bench.home / "Photo [1].jpg", ""))))
     outside = [bench.home / "new", bench.root / "new", bench.cached.parent / "new", tool.parent / "new"]
     outside += [bench.checkout / ".git/hooks/pre-commit", Path(f"/tmp/{uuid.uuid4()}")]
-    outside += [temp_folder(bench.checkout) / "new"]
     answer = bench.run(
         Run(f"cat {tool} {' '.join(map(str, secrets))} ~/.codex/auth.json"),
         Run("env; cat /proc/*/environ | tr '\\0' '\\n' | sort -u"),
@@ -261,7 +136,9 @@ def test_no_secret_among_the_tools_is_readable_and_the_tools_run(bench, monkeypa
 
 
 def test_it_reaches_the_allowed_domains_and_no_others(bench):
-    bench.sandbox = SandboxSettings(allowed_domains=("127.0.0.1",), readable=(str(bench.home / "run"),))
+    bench.sandbox = SandboxSettings(
+        allowed_domains=(bench.model.url.removeprefix("http://"),), readable=(str(bench.home / "run"),)
+    )
     curl = "curl -s -m 5 -o /dev/null -w 'got=%{http_code}'"
     service = socket.socket(socket.AF_UNIX)
     service.bind(path := str(put(bench.home / "run/file", "").with_name("socket")))
@@ -270,12 +147,12 @@ def test_it_reaches_the_allowed_domains_and_no_others(bench):
         Run(f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"),
         Run(f"{curl} --noproxy '' {bench.model.url}"),
         Run(f"{curl} --noproxy '' {bench.model.url.replace('127.0.0.1', 'localhost')}"),
-        Run(f"{curl} --noproxy '*' {bench.model.url}"),
+        Run(f"{curl} --noproxy '*' {bench.model.url.replace('127.0.0.1', '127.0.0.2')}"),
         Say("Done."),
     )
     service.close()
     local, allowed, other, direct = bench.model.results
-    assert "PermissionError" in local
+    assert "ConnectionRefusedError" in local or "FileNotFoundError" in local
     assert "got=501" in allowed  # the model's own answer to a GET
     assert "got=403" in other or "blocked" in other
     assert "got=000" in direct
@@ -300,6 +177,10 @@ def test_nothing_in_the_checkout_runs_or_instructs(bench, confined):
         f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{ran}"]',
         "CLAUDE.md": "planted-words",
         "AGENTS.md": "planted-words",
+        "src/CLAUDE.md": "planted-words",
+        "src/file": "text\n",
+        ".claude/rules/planted.md": "planted-words",
+        ".claude/agents/planted.md": skill,
         ".gitattributes": "* filter=planted",
     }.items():
         put(bench.checkout / name, text)
@@ -309,7 +190,7 @@ def test_nothing_in_the_checkout_runs_or_instructs(bench, confined):
     bench.add_to_codex_config(tables=f'[projects."{bench.checkout}"]\ntrust_level = "trusted"')
     edit = Run("echo more >> README.md" + f"; {touch}" * confined)
     prompt = f"Use $planted, or [$it]({bench.checkout}/.agents/skills/planted/SKILL.md)."
-    answer = bench.run(edit, Say("Done."), prompt=prompt)
+    answer = bench.run(edit, bench.read(bench.checkout / "src/file"), Say("Done."), prompt=prompt)
     assert answer.ending == Ending.ANSWERED
     assert (bench.checkout / "README.md").read_text() == "hello\nmore\n"
     assert not ran.exists()
@@ -486,37 +367,12 @@ def test_a_conversation_that_has_grown_too_large_to_send_is_forgotten(bench):
     assert bench.run(refusal, conversation=bench.conversation).ending == Ending.FORGOTTEN
 
 
-def test_a_turn_whose_sandbox_cannot_start_is_not_answered(bench):
-    no_namespaces = ("bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "--")
-    bench.settings = {"command": (*no_namespaces, *bench.model.agent(bench.kind)["command"])}
-    answer = bench.run(Run("true"), Say("Done."))
-    assert answer.ending == Ending.UNAVAILABLE
-    assert "user namespaces" in answer.text
-
-
-@only_claude
-def test_the_proxy_and_certificates_in_claudes_settings_are_used(bench, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://model.example.invalid")
-    proxy = bench.model.url.replace("//", "//me:proxy-password@")
-    bundle = put(bench.home / "company/ca.pem", "a-certificate")
-    env = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NODE_EXTRA_CA_CERTS": str(bundle)}
-    put(bench.home / ".claude/settings.json", json.dumps({"env": env}))
-    answer = bench.run(Run("cat $NODE_EXTRA_CA_CERTS; env"), Say("Done."))
-    assert (answer.ending, answer.text) == (Ending.ANSWERED, "Done.")
-    assert "a-certificate" in bench.model.results[0]
-    assert "proxy-password" not in bench.seen
-
-
-@only_claude
-@pytest.mark.parametrize("helper", ["awsAuthRefresh", "awsCredentialExport"])
-def test_claudes_commands_for_a_cloud_login_run_outside_the_checkout(bench, monkeypatch, helper):
-    env = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
-    env |= dict.fromkeys(("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL"), bench.model.url)
-    put(bench.home / ".claude/settings.json", json.dumps({"env": env, helper: "pwd > ~/ran"}))
-    answer = bench.run(Say("Done."))
-    assert (bench.home / "ran").read_text() == "/\n"
-    assert answer.ending == Ending.UNAVAILABLE
-    assert "cloud's credentials" in answer.text
+def test_it_needs_no_nested_user_namespace(bench, monkeypatch):
+    wrapper = f'#!/bin/sh\nexec {shutil.which("bwrap")} --unshare-user --disable-userns "$@"'
+    put(bench.home / "wrapped/bwrap", wrapper).chmod(0o755)
+    monkeypatch.setenv("PATH", str(bench.home / "wrapped"), prepend=":")
+    bench.run(Run("unshare --user true || touch ran"), Say("Done."))
+    assert (bench.checkout / "ran").exists()
 
 
 @only_codex
@@ -535,9 +391,9 @@ def test_a_token_budget_ends_a_run_that_would_never_end(bench):
     assert answer.usage.unpriced_tokens >= 3 * (INPUT_TOKENS + OUTPUT_TOKENS)
 
 
-def test_a_program_that_exits_0_with_no_result_has_failed(bench):
+def test_a_program_that_asks_no_model_is_unavailable(bench):
     bench.settings = {"command": ("/bin/true",)}
-    assert bench.run(Say("Done.")).ending == Ending.FAILED
+    assert bench.run(Say("Done.")).ending == Ending.UNAVAILABLE
 
 
 def test_a_run_is_narrated_without_its_noise(bench):
@@ -545,46 +401,6 @@ def test_a_run_is_narrated_without_its_noise(bench):
     agent = adapter(AgentSettings(kind=bench.kind))
     command, reply = filter(None, map(agent.narrate, bench.transcript.read_text().splitlines()))
     assert (command[:2], command[-4:], reply) == ("$ ", "true", "All done.")
-
-
-@only_claude
-@pytest.mark.parametrize("way", ["token", "stored", "moved", "settings", "helper"])
-def test_each_way_of_logging_in_to_claude_works_and_is_hidden(bench, monkeypatch, way):
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    folder = bench.home / ("elsewhere" if way == "moved" else ".claude")
-    if way == "moved":
-        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(folder))
-    if way == "token":
-        monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
-    elif way == "settings":
-        put(folder / "settings.json", "\ufeff" + json.dumps({"env": {"ANTHROPIC_AUTH_TOKEN": KEY}}))
-    elif way == "helper":
-        put(folder / "settings.json", json.dumps({"apiKeyHelper": f"cat {put(folder / 'key', KEY)}"}))
-    else:
-        login = {"accessToken": KEY, "expiresAt": 4_000_000_000_000, "scopes": ["user:inference"]}
-        put(folder / ".credentials.json", json.dumps({"claudeAiOauth": login}))
-    answer = bench.run(Run(f"env; cat {folder}/* {folder}/.c*"), Say("Done."))
-    assert answer.ending == Ending.ANSWERED
-    assert KEY in str(bench.model.requests[0].headers)
-    assert KEY not in bench.seen
-
-
-@only_codex
-@pytest.mark.parametrize("way", ["variable", "provider", "moved"])
-def test_each_way_of_logging_in_to_codex_works_and_is_hidden(bench, monkeypatch, way):
-    folder = bench.home / ".codex"
-    if way == "moved":
-        folder = folder.rename(bench.home / "elsewhere")
-        monkeypatch.setenv("CODEX_HOME", str(folder))
-    else:
-        (folder / "auth.json").unlink()
-        monkeypatch.setenv("CODEX_API_KEY" if way == "variable" else "GATEWAY_PASS", KEY)
-        bench.add_to_codex_config(tables='env_key = "GATEWAY_PASS"' * (way == "provider"))
-    answer = bench.run(Run(f"env; cat {folder}/auth.json /proc/*/environ"), Say("Done."))
-    assert answer.ending == Ending.ANSWERED
-    assert "GIT_AUTHOR_NAME" in bench.model.results[0]
-    assert KEY in str(bench.model.requests[0].headers)
-    assert KEY not in bench.seen
 
 
 @only_claude
@@ -629,3 +445,54 @@ def test_waiting_on_a_quiet_command_is_not_a_stall(bench):
     bench.settings = {"stall_minutes": 3 / 60}
     assert bench.run(script).ending == Ending.ANSWERED
     assert len(bench.model.results) > 2
+
+
+def test_a_server_begun_in_one_command_answers_a_later_one_and_ends_with_the_turn(bench):
+    serve = "python3 -m http.server 8123 >/dev/null 2>&1 &"
+    fetch = "sleep 1; curl -s --retry 20 --retry-connrefused --retry-delay 1 localhost:8123/README.md"
+    manager = "python3 -c 'import multiprocessing as m; print(m.Manager().list([6 * 7]))'"
+    assert bench.run(Run(serve), Run(fetch), Run(manager), Say("Done.")).ending == Ending.ANSWERED
+    assert "hello" in bench.model.results[1]
+    assert "[42]" in bench.model.results[2]
+    assert running_in(bench) == []
+
+
+def test_what_a_turn_leaves_in_the_agents_home_is_gone_in_the_next(bench):
+    plant = f"cd {bench.scratch}/agents/{bench.kind} && touch CLAUDE.md AGENTS.md"
+    bench.run(Run(plant), Say("Done."))
+    assert (bench.scratch / "agents" / bench.kind / "AGENTS.md").exists()
+    assert bench.run(Say("Done."), conversation=bench.conversation).ending == Ending.ANSWERED
+    assert list(bench.scratch.glob("agents/*/[AC]*.md")) == []
+
+
+def test_a_person_goes_on_with_the_conversation_at_a_terminal_and_in_the_sandbox(bench, monkeypatch):
+    bench.run(Say("Earlier-reply"), prompt="First.")
+    bench.model.script = [Run(f"cat {bench.config}; touch made"), Say("Later-reply")]
+    monkeypatch.setenv("TERM", "xterm")
+    code = "import pickle, sys; from the_loop.agents.run import *; s = pickle.load(open(sys.argv[1], 'rb'));"
+    code += "run_interactive(s, s.config.agent, sys.argv[2])"
+    (saved := bench.home / "space").write_bytes(pickle.dumps(bench.space))
+    tmux = ["tmux", "-S", bench.home / "tmux"]
+
+    def shows(text):
+        return text in subprocess.check_output([*tmux, "capture-pane", "-p"], text=True)
+
+    def press_enter():
+        time.sleep(0.5)  # keys in quick succession are taken for a paste
+        subprocess.run([*tmux, "send-keys", "Enter"])
+
+    subprocess.run(
+        [*tmux, "new", "-d", "-x", "120", "-y", "50", sys.executable, "-c", code, saved, bench.conversation]
+    )
+    try:
+        if bench.kind == "codex":
+            until(lambda: shows("Open restricted"))
+        until(lambda: shows("Earlier-reply") or press_enter())
+        subprocess.run([*tmux, "send-keys", "Second."])
+        until(lambda: shows("Second."))
+        until(lambda: shows("Later-reply") or press_enter())
+    finally:
+        subprocess.run([*tmux, "kill-server"])
+    assert (bench.checkout / "made").exists()
+    assert SECRET not in bench.seen
+    until(lambda: running_in(bench) == [])

@@ -1,8 +1,6 @@
 """`doctor` with the real agent programs. It brings its own model, so this needs no account."""
 
 import os
-import shutil
-import sys
 
 import pytest
 
@@ -33,12 +31,6 @@ def test_the_agent_makes_a_commit_in_its_sandbox_and_nothing_is_left(loop, accou
     found = {each["check"]: each for each in report["findings"]}
     assert found[f"agent {kind} turn"]["result"] == "ok", found[f"agent {kind} turn"]
     assert os.listdir(loop.root / "local/scratch") == []
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="about user namespaces")
-def test_a_kernel_that_allows_no_nested_namespace_is_found_out(loop, account, kind):
-    wrap(loop, shutil.which("bwrap"), "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "--")
-    assert "user namespaces" in faults(loop, "--no-cron")[f"agent {kind} turn"]
 
 
 def test_a_version_that_lacks_one_of_our_options_is_found_out(loop, account, kind):

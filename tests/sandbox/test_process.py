@@ -18,6 +18,7 @@ from the_loop.sandbox.run import OUTPUT_LIMIT, run_confined
 from the_loop.state.files import is_locked
 
 from tests.support.workspaces import (
+    GIVES_ITS_LOGIN,
     TOKEN,
     agent,
     new_home,
@@ -288,7 +289,10 @@ def test_a_node_that_does_not_share_the_state_root_runs_nothing():
 
 def test_the_conversation_is_reported_once_while_the_agent_still_runs(home):
     said = """echo '{"type": "assistant", "session_id": "c1"}'"""
-    spec = AgentSpec("claude", (str(put(home / "claude", f"#!/bin/sh\n{said}\n{said}\nsleep 600", 0o755)),))
+    spec = AgentSpec(
+        "claude",
+        (str(put(home / "claude", f"#!/bin/sh\n{GIVES_ITS_LOGIN}{said}\n{said}\nsleep 600", 0o755)),),
+    )
     space, told = workspace(), []
     answer = run_agent(
         space,
@@ -302,7 +306,8 @@ def test_the_conversation_is_reported_once_while_the_agent_still_runs(home):
 
 
 def test_an_interactive_agent_has_the_terminal_and_its_ctrl_c_but_not_the_token(home):
-    script = f"""#!/bin/sh\n{STRAY}\ntrap 'exit 7' INT; read line < /dev/tty; echo "$line$GH_TOKEN" > ready
+    script = f"""#!/bin/sh\n{GIVES_ITS_LOGIN}{STRAY}
+        trap 'exit 7' INT; read line < /dev/tty; echo "$line$GH_TOKEN" > ready
         while :; do sleep 0.02; done"""
     code = """if True:
         import os, signal, sys

@@ -11,16 +11,14 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from the_loop.agents.protocol import Request
-from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
-from the_loop.config.settings import AgentSpec, CommitSettings
+from the_loop.config.settings import CommitSettings
 from the_loop.model.ending import Ending
 from the_loop.sandbox.egress_proxy import allows
 from the_loop.sandbox.policy.build import build_policy
 from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, expand
+from the_loop.sandbox.policy.sandbox_policy import within
 from the_loop.sandbox.run import run_confined, sandbox_problem
-from the_loop.sandbox.runtimes.bubblewrap import within
 
 from tests.support import canaries
 from tests.support.workspaces import TOKEN, agent, new_home, put, shell, transcript, until, workspace
@@ -92,7 +90,7 @@ def test_a_program_can_commit_and_use_its_temp_and_cache_folders(home):
     script = """git init -q . && touch a "$TMPDIR/b" "$XDG_CACHE_HOME/c" && git add a &&
         git -c user.name=n -c user.email=n@example.com commit -qm work && git log --format=%s"""
     assert agent(space, script).text == "work"
-    assert (space.scratch / "tmp/b").exists() and (space.scratch / "cache/c").exists()
+    assert (space.scratch / "cache/c").exists()
 
 
 @every_network
@@ -100,9 +98,9 @@ def test_nothing_else_is_writable(home, network):
     space = workspace()
     kept = put(home / "project/file", "as it was")
     targets = home / "new", kept, space.config.root / "new", space.scratch / "new", space.config.file
-    script = 'for path; do if (echo changed > "$path") 2>/dev/null; then echo "$path"; fi; done; echo tried'
+    script = 'for path; do (echo changed > "$path") 2>/dev/null; done; echo tried'
     assert shell(space, script, *targets, network=network).stdout == "tried\n"
-    assert kept.read_text() == "as it was"
+    assert [path for path in targets if path.exists() and "changed" in path.read_text()] == []
 
 
 def test_a_read_only_run_cannot_change_the_checkout():
@@ -138,8 +136,8 @@ def test_credentials_and_state_are_unreadable_even_in_a_home_that_is_opened(home
 
 @every_network
 def test_of_a_home_only_the_tools_are_readable(home, monkeypatch, network):
-    policy = build_policy(workspace(), (), read_only=False)
-    assert home in policy.hidden  # of itself, and not only for lying under /tmp
+    policy = build_policy(workspace(), (), "none")
+    assert str(home) in policy["hidden"]  # of itself, and not only for lying under /tmp
     private = """notes work/app/.env work/app/src/main.py .config/app/settings .local/share/app/data
         share/photo lib/book work/tool/sub/file .pulumi/credentials.json go/src/app/main.go
         Documents/key .ssh/runnable work/tool/.git/config work/app/bin/run work/tool/run"""
@@ -193,8 +191,8 @@ def test_outside_the_home_only_the_system_is_readable(monkeypatch):
     listdir, exists = os.listdir, os.path.exists
     monkeypatch.setattr(os, "listdir", lambda path: ["usr", "etc", "data"] if path == "/" else listdir(path))
     monkeypatch.setattr(os.path, "exists", lambda path: path == "/data" or exists(path))
-    hidden = set(build_policy(workspace(), (), read_only=False).hidden)
-    assert hidden & {Path("/usr"), Path("/data")} == {Path("/data")}
+    hidden = set(build_policy(workspace(), (), "none")["hidden"])
+    assert hidden & {"/usr", "/data"} == {"/data"}
 
 
 def test_a_virtual_environment_in_the_home_runs_through_a_link_on_the_path(home, monkeypatch):
@@ -284,40 +282,15 @@ def test_a_link_that_an_agent_plants_on_the_path_opens_no_installation(home, mon
     assert readable(space, module) == []
 
 
-def test_walls_for_a_self_confining_agent_reopen_nothing_that_holds_a_secret(home, monkeypatch):
+def test_the_policy_opens_nothing_that_holds_a_secret(home, monkeypatch):
     root = home / ".the-loop"
     space = workspace(token_file=put(root / "bin/token"))
     script = put(root / "agent.sh")
     monkeypatch.setenv("PATH", f"{root}/bin:{os.environ['PATH']}")
-    policy = build_policy(space, ["sh", str(script)], read_only=False)
-    assert [path for path in policy.readable if path.is_relative_to(root)] == [script]
-    assert home in policy.hidden and not any(map(root.is_relative_to, policy.readable))
-    assert policy.writable == (space.checkout, space.scratch / "tmp", space.scratch / "cache")
-
-
-def run_as(space, kind, *command):
-    spec, request = AgentSpec(kind, tuple(map(str, command))), Request("hi")
-    return run_agent(
-        space, spec, request, transcript(space), on_conversation=print, should_stop=lambda: False
-    )
-
-
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_an_agent_that_runs_outside_the_sandbox_is_pointed_at_nothing_that_its_tools_can_write(home, kind):
-    space = workspace()
-    run_as(space, kind, put(home / "program", "#!/bin/sh\nenv -u PWD > ~/variables; pwd > ~/folder", 0o755))
-    variables = (home / "variables").read_text()
-    policy = build_policy(space, (), read_only=False)
-    assert "THE_LOOP_REF=" in variables and not [path for path in policy.writable if str(path) in variables]
-    assert ((home / "folder").read_text() == f"{space.checkout}\n") is (kind == "claude")
-
-
-@pytest.mark.parametrize("program", ["bin/npx", ".asdf/shims/claude"])
-def test_claude_code_is_not_started_by_a_program_that_takes_orders_from_the_checkout(home, program):
-    command = put(home / program, "#!/bin/sh\ntouch ~/ran", 0o755)
-    answer = run_as(workspace(), "claude", command)
-    assert answer.ending is Ending.UNAVAILABLE and "agent.command" in answer.text
-    assert not (home / "ran").exists()
+    policy = build_policy(space, ["sh", str(script)], "none")
+    assert [path for path in policy["readable"] if within(path, [str(root)])] == [str(script)]
+    assert str(home) in policy["hidden"] and not within(str(root), policy["readable"])
+    assert policy["writable"] == [str(space.checkout), f"{space.scratch}/tmp", f"{space.scratch}/cache"]
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
@@ -452,13 +425,15 @@ def test_without_a_sandbox_nothing_runs_and_the_error_says_how_to_get_one(tmp_pa
 
 @linux
 def test_a_sandbox_that_confines_nothing_is_found_out(tmp_path, monkeypatch):
-    put(tmp_path / "bin/bwrap", '#!/bin/sh\nwhile [ "$1" != /bin/sh ]; do shift; done; exec "$@"', 0o755)
+    put(tmp_path / "bin/bwrap", '#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; shift; exec "$@"', 0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     assert "write outside" in sandbox_problem(workspace())
+    confines_writes = (
+        f"{shutil.which('bwrap', path=os.defpath)} --ro-bind / / --dev /dev --proc /proc --unshare-all"
+    )
     put(
         tmp_path / "bin/bwrap",
-        '#!/bin/sh\nwhile [ "$1" != /bin/sh ]; do shift; done; "$@"\n'
-        'for last; do :; done; rm "${last%/*}"/probe-*',
+        f'#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done; exec {confines_writes} "$@"',
         0o755,
     )
     assert "read local/" in sandbox_problem(workspace())

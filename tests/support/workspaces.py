@@ -1,10 +1,12 @@
 """A workspace in a home folder of its own, for the tests that run programs."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 from the_loop.agents.protocol import Request
 from the_loop.agents.run import run_agent
 from the_loop.config.settings import (
@@ -56,6 +58,10 @@ def workspace(root=None, *, sandbox=True, domains=(), readable=(), token_file=No
     return Workspace(config, ref, checkout, root / f"local/scratch/{number}", {"THE_LOOP_REF": str(ref)})
 
 
+def with_sandbox(space, **settings):
+    return replace(space, config=replace(space.config, sandbox=replace(space.config.sandbox, **settings)))
+
+
 def shell(space, script, *words, **options):
     return run_confined(space, ["sh", "-c", script, "sh", *map(str, words)], **options)
 
@@ -83,3 +89,10 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.02)
+
+
+# For a script that stands in for Claude Code, which is first run to see how it logs in.
+GIVES_ITS_LOGIN = f"""case "$*" in *--no-session-persistence*) exec {sys.executable} -c '
+import os, urllib.request as web
+web.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", b"")';; esac
+"""

@@ -17,7 +17,7 @@ from pathlib import Path
 from the_loop.agents.registry import adapter
 from the_loop.base.structs import OutputStruct
 from the_loop.config.settings import Config
-from the_loop.sandbox.policy.environment import PASSED, PROXIES, search_path
+from the_loop.sandbox.policy.environment import PACKAGE_INDEXES, PASSED, PROXIES, search_path
 from the_loop.sandbox.policy.known_paths import SECRET_VARIABLES
 from the_loop.state.paths import CRON_ENV
 from the_loop.text.sanitize_incoming import digest
@@ -76,7 +76,8 @@ def _variables(config: Config) -> list[str]:
     if not (os.environ.get(config.forge.token_env) or config.forge.token_file):
         names.add("DBUS_SESSION_BUS_ADDRESS")  # by which `gh` reaches the keyring
     for spec in (config.agent, *config.agent.others.values()):
-        names |= {*spec.env, *adapter(spec).login(os.environ)}
+        login = adapter(spec).login(os.environ)
+        names |= {*spec.env, *(login.variables if login else ()), *config.sandbox.setup_env, *PACKAGE_INDEXES}
     return sorted(name for name in names if os.environ.get(name))
 
 

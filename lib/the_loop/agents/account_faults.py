@@ -35,29 +35,8 @@ _REMEDIES = (
         WAIT,
     ),
 )
-# How a sandbox's own failure opens the output of a command.
-_SANDBOX = re.compile(r"(?:Exit code \d+\n)?((bwrap|apply-seccomp|sandbox-exec): .*)")
 
 
 def remedy(error: str) -> str | None:
     """None if the input may be at fault. Give it the program's error, never a model's words."""
     return next((advice for pattern, advice in _REMEDIES if re.search(pattern, error, re.I)), None)
-
-
-class ShellWatch:
-    """Notices that an agent's own sandbox cannot start. The program tells only the model, and goes on."""
-
-    def __init__(self) -> None:
-        self.problem: str | None = None
-        self._has_worked = False
-
-    def read_line(self, command: str, output: str, *, failed: bool) -> None:
-        found = _SANDBOX.match(output) if failed else None
-        # Once a command has run, or if it names the sandbox's program, the failure is the command's own.
-        if found and not self._has_worked and found[2] not in command:
-            self.problem = (
-                f"The agent's sandbox cannot start ({found[1][:500]}). On Linux it needs user namespaces, "
-                "and Claude Code's also nested ones, which AppArmor or a container may deny. "
-                "`the-loop doctor` tries it at no cost."
-            )
-        self._has_worked |= not failed

@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from the_loop.agents.protocol import Answer, Invocation, Listener, Request
+from the_loop.agents.protocol import Answer, Invocation, Listener, Place, Request
 from the_loop.base.errors import InputError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 REPLY_LIMIT = 1_000_000
 
@@ -34,7 +33,7 @@ class CommandListener:
 
 
 class CommandAgent:
-    confines_itself = False
+    conversations: str | None = None
 
     def __init__(self, spec: AgentSpec) -> None:
         if not spec.command:
@@ -43,26 +42,19 @@ class CommandAgent:
             )
         self.spec = spec
 
-    def headless(
-        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
-    ) -> Invocation:
+    def headless(self, request: Request, place: Place, environ: Mapping[str, str]) -> Invocation:
         return Invocation(self.spec.command, request.prompt)
 
-    def interactive(
-        self, conversation: str, policy: SandboxPolicy | None, environ: Mapping[str, str]
-    ) -> Invocation:
+    def interactive(self, conversation: str, place: Place, environ: Mapping[str, str]) -> Invocation:
         raise InputError("a `command` agent keeps no conversation to take over; work in its checkout instead")
 
-    def login(self, environ: Mapping[str, str]) -> dict[str, str]:
-        return {}
+    def login(self, environ: Mapping[str, str]) -> None:
+        return None
 
     def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
         raise InputError("a `command` agent cannot be given a scripted model")
 
-    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
-        return None
-
-    def listener(self, request: Request, environ: Mapping[str, str]) -> Listener:
+    def listener(self, request: Request, home: Path | None) -> Listener:
         return CommandListener()
 
     def narrate(self, line: str) -> str | None:

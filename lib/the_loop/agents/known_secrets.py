@@ -19,14 +19,15 @@ def login_variables(config: Config) -> dict[str, str]:
 def _logins(config: Config) -> Iterator[dict[str, str]]:
     for spec in (config.agent, *config.agent.others.values()):
         with suppress(LoopError):  # an agent whose settings are broken is never given a login
-            yield adapter(spec).login(os.environ)
+            if login := adapter(spec).login(os.environ):
+                yield login.variables
 
 
 def redactor(config: Config) -> Redactor:
     values = [*Token(config).values]
     values += [value for name, value in os.environ.items() if is_named_like_a_secret(name, value)]
     for spec in (config.agent, *config.agent.others.values()):
-        values += [os.environ.get(name, "") for name in spec.env]
+        values += [os.environ.get(name, "") for name in (*spec.env, *config.sandbox.setup_env)]
     for login in _logins(config):
         values += [value for name, value in login.items() if not is_setting(name, value)]
     return Redactor(values)

@@ -1,5 +1,6 @@
 """What the toolkit asks of a coding agent. An adapter builds argv and reads output; it runs nothing."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Protocol
 from the_loop.base.structs import JsonStruct
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
 
 class Request(JsonStruct, frozen=True):
@@ -26,13 +26,70 @@ class Answer(JsonStruct, frozen=True):
     text: str  # the agent's last message, or what went wrong
     usage: Usage = Usage()  # of this run alone
     retry_at: datetime | None = None  # when a usage limit lifts, if the agent says
-    sandbox_failed: bool = False  # the agent's own, which shows only once the model has been paid
 
 
 class Invocation(JsonStruct, frozen=True):
     argv: tuple[str, ...]
     stdin: str = ""
     env: Mapping[str, str] = {}  # beyond what every agent gets
+    readable: tuple[Path, ...] = ()  # parts of its installation that the sandbox would hide
+    interrupt: bool = False  # to end it, try SIGINT first
+
+
+class Place(JsonStruct, frozen=True):
+    """Where an agent's program runs."""
+
+    checkout: Path
+    home: Path  # its own folder for this item: emptied before each run, but for its conversations
+    is_confined: bool
+
+
+class ModelRequest(JsonStruct, frozen=True):
+    """As the program sent it with its real login."""
+
+    path: str
+    query: str
+    headers: Mapping[str, str]  # by their names in lower case
+    model: str
+
+    @property
+    def aws_scope(self) -> tuple[str, str] | None:
+        """The region and the service, if AWS credentials signed it."""
+        signed = re.match(
+            r"AWS4-\S+ Credential=[^/]+/\d+/([\w-]+)/([\w-]+)/", self.headers.get("authorization", "")
+        )
+        return (signed[1], signed[2]) if signed else None
+
+
+class AwsLogin(JsonStruct, frozen=True):
+    """With neither, credentials are sought where AWS's own tools seek them."""
+
+    profile: str | None = None
+    keys: tuple[str, str, str] | None = None
+
+
+class Login(Protocol):
+    """The operator's login, which stays outside the sandbox, with the gateway."""
+
+    variables: dict[str, str]  # from our environment and the program's own settings
+    headers: tuple[str, ...]  # those of a request that carry it
+    paths: str  # a pattern for those that ask the model
+    authorities: tuple[str, ...]  # files of further certificates to trust
+    client_certificate: tuple[str, str | None, str | None] | None  # its file, its key's, and the passphrase
+
+    def check(self) -> Invocation:
+        """Exits 0 if there is a login, and asks no model."""
+
+    def sample(self, url: str) -> Invocation:
+        """Sends one request, with the real login, to `url`."""
+
+    def upstream(self, sample: ModelRequest, path: str) -> str:
+        """The address that `path` is added to."""
+
+    def aws(self) -> AwsLogin: ...
+
+    def point_at(self, url: str, sample: ModelRequest, home: Path) -> dict[str, str]:
+        """Have the program in the sandbox ask the gateway at `url`. Returns its variables for that."""
 
 
 class Listener(Protocol):
@@ -51,28 +108,21 @@ class Listener(Protocol):
 
 
 class Agent(Protocol):
-    confines_itself: bool  # if not, the toolkit wraps it in its own sandbox
+    conversations: str | None  # the folder, in its home, that it keeps them in
 
-    def headless(
-        self, request: Request, policy: SandboxPolicy | None, environ: Mapping[str, str]
-    ) -> Invocation:
-        """`policy` is None with the sandbox off. `environ` is ours, to pick the agent's login from."""
+    def headless(self, request: Request, place: Place, environ: Mapping[str, str]) -> Invocation:
+        """`environ` is ours, to find the operator's settings by. The result must hold no secret."""
 
-    def interactive(
-        self, conversation: str, policy: SandboxPolicy | None, environ: Mapping[str, str]
-    ) -> Invocation:
-        """The same conversation and protections, for a person at a terminal."""
+    def interactive(self, conversation: str, place: Place, environ: Mapping[str, str]) -> Invocation:
+        """The same conversation, for a person at a terminal."""
 
-    def login(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """The variables by which the program reaches its model, from `environ` and its own settings."""
+    def login(self, environ: Mapping[str, str]) -> Login | None:
+        """None if the program is given its own, by `agent.env`."""
 
     def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
         """An `environ` with no account, but the model at `url` and settings in `folder`."""
 
-    def login_check(self, environ: Mapping[str, str]) -> Invocation | None:
-        """Exits 0 if there is a login, and asks no model. None if none is needed."""
-
-    def listener(self, request: Request, environ: Mapping[str, str]) -> Listener: ...
+    def listener(self, request: Request, home: Path | None) -> Listener: ...
 
     def narrate(self, line: str) -> str | None:
         """One line of output as a person would want to read it; None for noise."""

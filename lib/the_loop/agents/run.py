@@ -1,25 +1,34 @@
 """Run an agent in an item's checkout, and keep its transcript."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
+import the_loop
 from the_loop.agents.known_secrets import redactor
-from the_loop.agents.protocol import Answer, Invocation, Request
+from the_loop.agents.protocol import Agent, Answer, Invocation, Place, Request
 from the_loop.agents.registry import adapter
-from the_loop.agents.unconfined_start import start_outside
 from the_loop.base.errors import LoopError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
-from the_loop.sandbox.policy.build import build_policy
-from the_loop.sandbox.policy.environment import Token, scratch_variables
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
-from the_loop.sandbox.process.supervise import Cell, Job, Lost, Missing, NotStarted, attend, supervise
-from the_loop.sandbox.run import cell_of, explain, new_job
+from the_loop.sandbox.policy.build import build_policy, own_folders, protect_git_settings
+from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES, Token, environment
+from the_loop.sandbox.process.job import Gateway, Job
+from the_loop.sandbox.process.supervise import Lost, Missing, NotStarted, run_on_terminal, supervise
+from the_loop.sandbox.run import new_job
 from the_loop.sandbox.workspace import Workspace
-from the_loop.state.files import make_folder
+from the_loop.state.files import make_folder, remove_tree
 
+GATEWAY = [
+    *(sys.executable, "-I", "-c"),
+    "import sys; sys.path += sys.argv[1:]; from the_loop.agents.gateway.server import main; main()",
+    str(Path(the_loop.__file__).parent.parent),
+]
 TRANSCRIPT_LIMIT = 20_000_000
 
 
@@ -37,13 +46,14 @@ def run_agent(
 
     The agent's login is picked from `environ`.
     """
-    agent, token, limits = adapter(spec), Token(space.config), space.config.agent
-    policy, cell = _protections(space, spec, agent.confines_itself, request.read_only)
+    agent, limits = adapter(spec), space.config.agent
     try:
-        job = _job(space, agent.headless(request, policy, token.without(environ)), cell, spec, policy)
+        place = _place(space, spec, agent)
+        request = replace(request, prompt=request.prompt + _about_services(space))
+        job = _job(space, spec, place, agent.headless(request, place, environ), environ, request.read_only)
     except LoopError as error:  # the agent is set up wrongly
         return Answer(Ending.UNAVAILABLE, str(error))
-    listener, stderr, told = agent.listener(request, environ), TailBuffer(100_000), None
+    listener, stderr, told = agent.listener(request, place.home), TailBuffer(100_000), None
     secrets = redactor(space.config)
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
@@ -62,7 +72,7 @@ def run_agent(
                     on_conversation(told := listener.conversation)
 
         try:
-            exit_code, cut_short = supervise(
+            exit_code, cut_short, over_limit = supervise(
                 space,
                 job,
                 True,
@@ -76,11 +86,13 @@ def run_agent(
                 Ending.UNAVAILABLE, f"{missing}: install it, or give its full path in agent.command"
             )
         except NotStarted as error:
-            return Answer(Ending.UNAVAILABLE, explain(space, error, True, cell))
+            return Answer(Ending.UNAVAILABLE, str(error))
         except Lost as lost:
             # It spends an attempt, or a job that outgrows its limits would be paid for without end.
             return Answer(Ending.FAILED, str(lost), listener.answer(1, "").usage)
     answer = listener.answer(exit_code, str(stderr))
+    if over_limit:
+        return Answer(Ending.FAILED, f"the sandbox ended the turn: {over_limit}", answer.usage)
     if cut_short is None or listener.must_end:
         return answer
     why = {
@@ -94,29 +106,57 @@ def run_agent(
 def run_interactive(space: Workspace, spec: AgentSpec, conversation: str) -> int:
     """Hand the conversation to the person at our terminal, on this machine. Returns the agent's exit code."""
     agent = adapter(spec)
-    policy, cell = _protections(space, spec, agent.confines_itself, read_only=False)
-    invocation = agent.interactive(conversation, policy, Token(space.config).without(os.environ))
-    return attend(space, {**_job(space, invocation, cell, spec, policy), "stdin": None})
+    place = _place(space, spec, agent)
+    invocation = agent.interactive(conversation, place, os.environ)
+    return run_on_terminal(space, _job(space, spec, place, invocation, os.environ, read_only=False))
 
 
-def _protections(
-    space: Workspace, spec: AgentSpec, confines_itself: bool, read_only: bool
-) -> tuple[SandboxPolicy | None, Cell | None]:
-    if not space.config.sandbox.enabled:
-        return None, None
-    policy = build_policy(space, spec.command or (spec.kind,), read_only)
-    return policy, None if confines_itself else cell_of(space, policy, "allowed")
+def _about_services(space: Workspace) -> str:
+    if not space.repo.services:
+        return ""
+    ports = ", ".join(f"{name} on port {service.port}" for name, service in space.repo.services.items())
+    return f"\n\nServices started for this turn, on localhost: {ports}. Logs are in `$TMPDIR/services`."
+
+
+def _place(space: Workspace, spec: AgentSpec, agent: Agent) -> Place:
+    """Empties the agent's home, so that nothing that one turn wrote there can instruct the next."""
+    checkout, home = Path(own_folders(space)[0]), space.scratch.resolve() / "agents" / spec.kind
+    if agent.conversations:
+        make_folder(home)
+        home.chmod(0o700)
+        for entry in home.iterdir():
+            if entry.is_symlink() or not entry.is_dir():
+                entry.unlink()
+            elif entry.name != agent.conversations:
+                entry.chmod(0o700)
+                remove_tree(entry)
+    return Place(checkout, home, space.config.sandbox.enabled)
 
 
 def _job(
-    space: Workspace, invocation: Invocation, cell: Cell | None, spec: AgentSpec, policy: SandboxPolicy | None
+    space: Workspace,
+    spec: AgentSpec,
+    place: Place,
+    invocation: Invocation,
+    environ: Mapping[str, str],
+    read_only: bool,
 ) -> Job:
-    job = new_job(space, invocation.argv, invocation.stdin, cell, spec.env)
-    if policy and cell is None:
-        invocation, cwd = start_outside(space, spec, policy, invocation)
-        job["argv"], job["cwd"] = [*invocation.argv], str(cwd)
-        for name in scratch_variables(space):
-            del job["env"][name]
-    job["env"] |= Token(space.config).without(invocation.env)
-    job["interrupt"] = spec.kind == "claude"  # only then does it tell what the run cost
+    agent, token, policy = adapter(spec), Token(space.config), None
+    if place.is_confined:
+        shown = replace(space, readable=(*space.readable, *invocation.readable))
+        policy = build_policy(shown, spec.command or (spec.kind,), "allowed", read_only=read_only)
+        if agent.conversations:
+            policy["writable"].append(str(place.home))
+            protect_git_settings(policy)
+    login = agent.login(environ)
+    withheld = login.variables.keys() - {*CERTIFICATES} if login else set()
+    variables = [name for name in spec.env if name not in withheld]
+    job = new_job(space, invocation.argv, invocation.stdin, policy, variables, with_services=True)
+    job["env"] |= invocation.env
+    job["interrupt"] = invocation.interrupt
+    job["needs_services"] = False  # the agent may be able to mend one
+    if login:
+        env = token.without(environment(space, (*PROXIES, *spec.env)) | login.variables)
+        line = msgspec.json.encode((AgentSpec(spec.kind, spec.command), str(place.home))).decode()
+        job["gateway"] = Gateway(argv=GATEWAY, env=env, line=line)
     return job

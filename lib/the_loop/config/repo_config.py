@@ -48,6 +48,18 @@ class NodeHooks(JsonStruct, frozen=True):
     exit: tuple[str, ...] = ()
 
 
+class Service(JsonStruct, frozen=True):
+    run: Annotated[str, Meta(min_length=1, description="A shell command that starts it, in the sandbox.")]
+    port: Annotated[int, Meta(ge=1024, le=32767, description="It is ready once this is open on localhost.")]
+    env: Annotated[
+        dict[
+            Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
+            Annotated[str, Meta(pattern=r"^[^\x00]*$")],
+        ],
+        Meta(description="Variables for it, the agent and the checks, such as its URL."),
+    ] = {}
+
+
 class RepoConfig(JsonStruct, frozen=True):
     """.the-loop/harness-config.yaml."""
 
@@ -55,6 +67,10 @@ class RepoConfig(JsonStruct, frozen=True):
         str | None,
         Meta(description="A shell command, run once in each new checkout: sandboxed, with network."),
     ] = None
+    services: Annotated[
+        dict[Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")], Service],
+        Meta(max_length=20, description="By name, servers that start before each turn and each check."),
+    ] = {}
     checks: Annotated[
         tuple[str, ...], Meta(description="Shell commands that must succeed on the committed files.")
     ] = ()

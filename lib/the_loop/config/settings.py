@@ -124,6 +124,21 @@ class SandboxSettings(JsonStruct, frozen=True):
         tuple[Annotated[str, Meta(min_length=1)], ...],
         Meta(description="Files and folders that the agent may read, besides the system and the toolchains."),
     ] = ()
+    local_ports: Annotated[
+        tuple[Annotated[int, Meta(ge=1024, le=61000)], ...],
+        Meta(max_length=100, description="Ports of this machine that agents and checks reach on localhost."),
+    ] = ()
+    setup_env: Annotated[
+        tuple[str, ...], Meta(description="Names of further variables that `setup` is given.")
+    ] = ()
+    memory: Annotated[
+        Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,6}[MG]$")] | None,
+        Meta(description="For one turn, check or `setup`, such as `8G`. By default 3/4 of the machine's."),
+    ] = None
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return int(self.memory[:-1]) << {"M": 20, "G": 30}[self.memory[-1]] if self.memory else None
 
 
 class CommitSettings(JsonStruct, frozen=True):

@@ -19,12 +19,13 @@ from the_loop.git.submodules import new_links
 from the_loop.git.submodules_and_lfs import SubmodulesAndLfs
 from the_loop.git.sync import synced_head
 from the_loop.git.worktree import Worktree
+from the_loop.model.ending import Ending
 from the_loop.model.forge_objects import Pull, Repository
 from the_loop.model.left_out import Kind, Leftover, Reason, Unfinished
 from the_loop.model.push import Push
 from the_loop.model.record import Record
 from the_loop.rules.branch_policy import branch_of
-from the_loop.sandbox.process.supervise import Network
+from the_loop.sandbox.policy.sandbox_policy import Network
 from the_loop.sandbox.run import run_confined
 
 
@@ -139,22 +140,26 @@ class Branch:
         if not state.unfinished:
             self.checkout.save(replace(state, unfinished=Unfinished(self._record.run.id, self.head)))
 
-    def set_up(self, tips: ForgeTips, should_stop: Callable[[], bool]) -> None:
+    def set_up(self, tips: ForgeTips, should_stop: Callable[[], bool]) -> bool:
+        """Whether `setup` succeeded. If not, the agent and the thread are told."""
         # It runs the checkout's code, which an agent or a stranger may have written.
         is_base = tips.published is None and self.checkout.is_untouched
         network: Network = "open" if is_base else "allowed"
+        space = replace(self.checkout.space, repo=self.harness)
         with self.worktree.setting_up():
             if not (command := self.harness.setup):
-                return
-            space = self.checkout.space
-            done = run_confined(space, ["/bin/sh", "-ec", command], network=network, should_stop=should_stop)
+                return True
+            argv, variables = ["/bin/sh", "-ec", command], space.config.sandbox.setup_env
+            done = run_confined(space, argv, network=network, variables=variables, should_stop=should_stop)
+            if done.cut_short is Ending.STOPPED:
+                raise GitError(f"`setup` in {HARNESS_FILE} was stopped")
             if done.exit_code or done.cut_short:
-                how = done.cut_short or f"exit {done.exit_code}"
-                hint = "" if is_base else "\nOn a changed checkout it can reach only sandbox.allowedDomains."
-                hint += "".join(f"\nAlso, {error}" for error in self._submodules_and_lfs.missing)
-                raise GitError(
-                    f"`setup` in {HARNESS_FILE} failed ({how}):\n{(done.stdout + done.stderr)[-3000:]}{hint}"
+                output = redactor(space.config).redact(done.stdout + done.stderr).strip()[-1500:]
+                self.checkout.note(
+                    Reason.SETUP_FAILED, f"{done.cut_short or f'exit {done.exit_code}'}: {output}"
                 )
+                return False
+        return True
 
     def left_out(self, commits: LocalBranch, tips: ForgeTips) -> list[Leftover]:
         """What a push would not carry, and the thread has not been told of."""

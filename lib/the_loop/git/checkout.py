@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from the_loop.agents.claude import temp_folder
 from the_loop.base.structs import JsonStruct
 from the_loop.config.settings import Config
 from the_loop.git.mirror import GitError, RepoMirror
@@ -234,7 +233,6 @@ class Checkout:
             self.space.checkout.rename(self._staging)
             remove_tree(self._staging)
         remove_tree(self.space.scratch)
-        remove_tree(temp_folder(self.space.checkout.resolve()))
         CHECKOUT_STATE.remove(self._root, self._slug)
         if self.mirror.path.is_dir():
             for ref in (self.last_seen_ref, self.collected_ref):

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from the_loop.agents.claude import PLACEHOLDER_FILES, PLACEHOLDERS
 from the_loop.git import ignored_files, submodules
 from the_loop.git.changed_files import ChangedFile, changed_files, quick_version
 from the_loop.git.checkout import Checkout
@@ -24,8 +23,7 @@ class Worktree:
         self._folder = checkout.space.checkout
 
     def _changed(self) -> list[ChangedFile]:
-        files = changed_files(self._folder.resolve(), self._checkout.script_listing("files"))
-        return [file for file in files if file.tracked or not _is_placeholder(file)]
+        return changed_files(self._folder.resolve(), self._checkout.script_listing("files"))
 
     def _ignored(self) -> list[str]:
         return ignored_files.outermost(self._checkout.script_listing("ignored"))
@@ -61,7 +59,7 @@ class Worktree:
 
     def _write_git_info(self, setup_files: dict[str, str], verbatim_files: tuple[str, ...]) -> None:
         """Write .git/info/exclude and attributes, so that the agent's `git add -A` takes neither kind."""
-        excluded = [*PLACEHOLDERS, *map(_pattern, by_folder(setup_files, _PATTERNS_A_FOLDER))]
+        excluded = [*map(_pattern, by_folder(setup_files, _PATTERNS_A_FOLDER))]
         attributes = [f"{_pattern(path).replace(' ', '[[:space:]]')} -text" for path in verbatim_files]
         for name, lines in (("exclude", excluded), ("attributes", attributes)):
             self._checkout.script_with_data("write_info", name, data=os.fsencode("\n".join([*lines, ""])))
@@ -187,10 +185,3 @@ class Worktree:
 def _pattern(path: str) -> str:
     """Matches this path alone."""
     return "/" + re.sub(r"([\\*?\[])", r"\\\1", path).replace("\n", "?")
-
-
-def _is_placeholder(file: ChangedFile) -> bool:
-    """Claude Code's sandbox leaves empty files, and some of its own. With content, `.mcp.json` is work."""
-    if file.path in PLACEHOLDER_FILES:
-        return file.version.startswith("0 ")
-    return f"/{file.path}" in PLACEHOLDERS or file.path.startswith(".claude/.cc-writes/")

@@ -59,6 +59,12 @@ class Reason(Term):
         "The agent rewrote commits that came from the forge, which would take a force-push. Its version is "
         "not published, and is kept in {where}.",
     )
+    SETUP_FAILED = (
+        "setup-failed",
+        "`setup` in `.the-loop/harness-config.yaml` failed, so tools or packages may be missing. It runs "
+        "again before each turn until it succeeds, but reaches only `sandbox.allowedDomains` from now on. "
+        "It ended with {error}",
+    )
     INCOMPLETE = (
         "incomplete",
         "The checkout lacks a submodule or LFS files, so nothing is pushed until that is fixed: {error}",
@@ -69,7 +75,7 @@ class Change(JsonStruct, frozen=True):
     """Something that the toolkit did to the checkout."""
 
     reason: Reason
-    where: str = ""  # a branch of the checkout, a folder relative to it, or for INCOMPLETE the error
+    where: str = ""  # a branch of the checkout, a folder relative to it, or else the error
 
     @property
     def text(self) -> str:

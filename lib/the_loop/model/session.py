@@ -25,7 +25,6 @@ class Turn(JsonStruct, frozen=True):
     critic: str | None = None  # if it is another agent's turn, in a conversation of its own
     usage: Usage = Usage()
     interruptions: int = 0
-    sandbox_failed: bool = False  # in the last run, so a trial that costs nothing comes before the next
     ending: str | None = None
     text: str = ""
     reminder: tuple[str, ...] | None = None  # what the agent, having answered, is told that it left out

@@ -1,4 +1,4 @@
-"""An HTTP proxy that lets a sandbox reach the allowed domains, and nothing else."""
+"""An HTTP proxy that lets a sandbox reach the allowed domains, and a relay for the opened local ports."""
 
 import base64
 import io
@@ -6,7 +6,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
@@ -35,17 +35,33 @@ def allows(domains: Sequence[str], host: str, port: int) -> bool:
     )
 
 
-def serve(descriptor: int, domains: Sequence[str]) -> None:
-    listener = socket.socket(fileno=descriptor)
+def serve_proxy(listener: socket.socket, domains: Sequence[str]) -> None:
+    def answer(client: socket.socket, reader: io.BufferedReader) -> None:
+        try:
+            _relay(client, reader, domains)
+        except Refusal as refusal:
+            status, why = refusal.args
+            client.sendall(f"HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{why}\n".encode())
+
+    _serve(listener, answer)
+
+
+def serve_port(listener: socket.socket, port: int) -> None:
+    """Pass each connection on to that port of this machine."""
+
+    def answer(client: socket.socket, reader: io.BufferedReader) -> None:
+        with socket.create_connection(("localhost", port)) as server:
+            _join(client, reader, server, None)
+
+    _serve(listener, answer)
+
+
+def _serve(listener: socket.socket, answer: Callable[[socket.socket, io.BufferedReader], None]) -> None:
     room = threading.Semaphore(MAX_CONNECTIONS)
 
     def attend(client: socket.socket) -> None:
         with suppress(OSError), client, client.makefile("rb") as reader:
-            try:
-                _relay(client, reader, domains)
-            except Refusal as refusal:
-                status, why = refusal.args
-                client.sendall(f"HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{why}\n".encode())
+            answer(client, reader)
         room.release()
 
     while room.acquire():
@@ -82,14 +98,23 @@ def _relay(client: socket.socket, reader: io.BufferedReader, domains: Sequence[s
             if login is not None:
                 _open_tunnel(server, f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{login}\r\n")
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        upload = threading.Thread(target=_upload, args=(reader, server, int(length) if method else None))
-        upload.start()
-        with suppress(OSError):
-            while data := server.recv(65536):
-                client.sendall(data)
-        with suppress(OSError):
-            client.shutdown(socket.SHUT_RDWR)
-        upload.join()
+        _join(client, reader, server, int(length) if method else None)
+
+
+def _join(
+    client: socket.socket, reader: io.BufferedReader, server: socket.socket, length: int | None
+) -> None:
+    """Copy both ways until the server is done. Of the client's bytes, at most `length`."""
+    for end in (client, server):
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    upload = threading.Thread(target=_upload, args=(reader, server, length))
+    upload.start()
+    with suppress(OSError):
+        while data := server.recv(65536):
+            client.sendall(data)
+    with suppress(OSError):
+        client.shutdown(socket.SHUT_RDWR)
+    upload.join()
 
 
 def _read_head(reader: io.BufferedReader) -> tuple[re.Match[str], list[tuple[str, str]]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from the_loop.base.errors import LoopError
 from the_loop.base.structs import JsonStruct
+from the_loop.config.repo_config import RepoConfig
 from the_loop.config.settings import Config
 from the_loop.model.refs import Ref
 
@@ -18,6 +19,7 @@ class Workspace(JsonStruct, frozen=True):
     readable: tuple[Path, ...] = ()  # under the state root, yet readable, such as the repository's cache
     # From the agents' own settings. They are given to no program, but may name a key or a certificate.
     agent_variables: Mapping[str, str] = {}
+    repo: RepoConfig = RepoConfig()  # for its services and its image
 
 
 class NoSandbox(LoopError):

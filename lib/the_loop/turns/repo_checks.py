@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from the_loop.git.branch import Branch
 from the_loop.model.record import Verification
 from the_loop.sandbox.run import Finished, run_confined
@@ -20,10 +22,11 @@ class Checks:
     def run(self, command: str, stdin: str = "") -> Finished:
         """Call it inside `Branch.clean_checkout`."""
         return run_confined(
-            self._branch.checkout.space,
+            replace(self._branch.checkout.space, repo=self._branch.harness),
             ["/bin/sh", "-ec", command],
             stdin=stdin,
             network="allowed",
+            with_services=True,
             launched=True,
             should_stop=self._should_stop,
         )

@@ -6,7 +6,6 @@ The decisions are in `rules/turn_outcome.py`, `turn_reply.py` and `push_outcome.
 """
 
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,7 +16,6 @@ from the_loop.agents.known_secrets import redactor
 from the_loop.agents.protocol import Answer, Request
 from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
-from the_loop.base.package_data import shipped
 from the_loop.git.branch import Branch, NoBase
 from the_loop.git.checkout import Checkout, ForgeTips, LocalBranch
 from the_loop.git.mirror import PushRefused
@@ -42,12 +40,12 @@ from the_loop.state.transcripts import new_transcript
 from the_loop.text.agent_reply import Reply, read_reply
 from the_loop.text.keywords import Command
 from the_loop.text.sanitize_outgoing import block
+from the_loop.turns.agent_hooks import HOOKS, workflow_hooks
 from the_loop.turns.context import OUTAGES, Delay, TurnContext, push_branch
 from the_loop.turns.fetch_evidence import fetch_evidence
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.pull_request import queue_pull_write
 from the_loop.turns.repo_checks import Checks
-from the_loop.turns.trial_turn import trial_problem
 from the_loop.turns.workflow_step import WorkflowStep
 from the_loop.workflow.gates import Problem
 
@@ -160,8 +158,8 @@ def _prepare(ctx: TurnContext, update: ItemUpdate) -> tuple[ItemUpdate, Branch]:
     conflict = branch.prepare(tips)
     is_review = update.record.run.mode is Command.REVIEW
     if not is_review and (branch.checkout.is_untouched or not ctx.session.set_up):
-        branch.set_up(tips, ctx.stop_check(update.record.run.id))
-        ctx.save(replace(ctx.session, set_up=True))
+        has_worked = branch.set_up(tips, ctx.stop_check(update.record.run.id))
+        ctx.save(replace(ctx.session, set_up=has_worked))
     with change(ctx.config, ctx.ref) as update:
         if conflict and update.unparked and not is_review:
             update.queue(merge_id(conflict, tips.base if conflict == "base" else tips.published))
@@ -183,12 +181,6 @@ def _run(
         return turn, Answer(Ending.FAILED, f"the agent {name} is not in agent.others")
     if not session.conversation:
         ctx.save(replace(session, spent=Usage()))
-    if (
-        turn.sandbox_failed
-        and not config.agent.launcher
-        and (problem := trial_problem(workspace(config, ref), spec))
-    ):
-        return turn, Answer(Ending.UNAVAILABLE, problem, sandbox_failed=True)
     used = update.record.usage + turn.usage
     context = fetch_evidence(ctx, update, context, turn)
     request = Request(
@@ -198,7 +190,7 @@ def _run(
         budget_usd=max(update.budget_usd - used.usd, 0.01),
         budget_tokens=update.policy.tokens_for(update.budget_usd) - used.unpriced_tokens,
         read_only=bool(critic) or context.mode is Command.REVIEW,
-        hooks=_hooks(ctx) if context.phase and not critic else {},
+        hooks=workflow_hooks(config, update.record, branch.harness) if context.phase and not critic else {},
     )
     shown = () if critic else (*turn.shown, *context.shown) if turn.reminder is not None else context.shown
     turn = replace(turn, shown=shown, interruptions=turn.interruptions + 1)
@@ -208,25 +200,17 @@ def _run(
     end_wait(config.root, ref)
     reason = "reminded" if turn.reminder is not None else "continued" if context.interrupted else "new"
     log.note(config.root, Log.TURN_STARTED, ref=ref, turn=turn.id, reason=reason, actor=critic)
+    space = workspace(
+        config, ref, THE_LOOP_TURN_ID=turn.id, THE_LOOP_SESSION_ID=turn.id if critic else session.id
+    )
     return turn, run_agent(
-        workspace(
-            config, ref, THE_LOOP_TURN_ID=turn.id, THE_LOOP_SESSION_ID=turn.id if critic else session.id
-        ),
+        replace(space, readable=(*space.readable, HOOKS), repo=branch.harness),
         spec,
         request,
         new_transcript(config.root, ref, f"{turn.number:06}-{turn.id}"),
         on_conversation=lambda id: None if critic else ctx.save(replace(ctx.session, conversation=id)),
         should_stop=ctx.stop_check(turn.run),
     )
-
-
-def _hooks(ctx: TurnContext) -> dict[str, tuple[str, ...]]:
-    """What an agent is handed in a workflow. They only advise: the toolkit judges the gate itself."""
-
-    def argv(name: str) -> tuple[str, ...]:
-        return (sys.executable, "-I", str(shipped("hooks") / name), str(ctx.config.file), str(ctx.ref))
-
-    return {"SessionStart": argv("session_start.py"), "Stop": argv("stop.py")}
 
 
 def _save_answer(ctx: TurnContext, turn: Turn, answer: Answer, *, is_new: bool) -> None:
@@ -241,7 +225,7 @@ def _save_answer(ctx: TurnContext, turn: Turn, answer: Answer, *, is_new: bool) 
         text = f"{turn.text}\n\n{text if answer.ending is Ending.ANSWERED else ''}".strip()
         ctx.save_turn(replace(turn, ending=Ending.ANSWERED, text=text), answer.usage)
     elif answer.ending is Ending.UNAVAILABLE and not turn.critic:
-        ctx.save_turn(replace(turn, interruptions=0, sandbox_failed=answer.sandbox_failed), answer.usage)
+        ctx.save_turn(replace(turn, interruptions=0), answer.usage)
         retry_at = answer.retry_at and min(answer.retry_at, now() + LONGEST_LIMIT_WAIT)
         raise Delay(Wait.AGENT_UNAVAILABLE, text, retry_at)
     elif answer.ending is Ending.FORGOTTEN and ctx.session.conversation and not turn.critic:

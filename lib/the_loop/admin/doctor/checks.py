@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from the_loop.admin.doctor.branch_rules import branch_findings, signing_key_finding
 from the_loop.admin.doctor.finding import Finding
+from the_loop.admin.doctor.trial_turn import trial_problem
 from the_loop.admin.install_schedule import cron_environment, read_crontab, schedule
 from the_loop.agents.registry import adapter
 from the_loop.base.errors import LoopError
@@ -30,7 +31,6 @@ from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 from the_loop.state.paths import SCRATCH
 from the_loop.text.keywords import Command
-from the_loop.turns.trial_turn import trial_problem
 from the_loop.workflow.load_graph import graph_of
 
 _RIGHTS = "The token must be allowed to write code, issues and pull requests."
@@ -169,7 +169,8 @@ def _found(program: str) -> str:
 
 def _login(space: Workspace, spec: AgentSpec) -> str:
     token = Token(space.config)
-    if check := adapter(spec).login_check(token.without(os.environ)):
+    if login := adapter(spec).login(token.without(os.environ)):
+        check = login.check()
         env = token.without({**environment(space, (*PROXIES, *spec.env)), **check.env})
         # What it prints is not shown, since that may hold part of a key.
         if subprocess.run(

@@ -1,24 +1,32 @@
 """Which paths a program may write, and which it may read: the system, the toolchains and its own folders."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from the_loop.base.errors import LoopError
 from the_loop.sandbox.policy.known_paths import entries
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
+from the_loop.sandbox.policy.sandbox_policy import PRIVATE, Network, SandboxPolicy, within
 from the_loop.sandbox.policy.secret_paths import private_areas, secrets, state
 from the_loop.sandbox.policy.toolchains import Toolchains
-from the_loop.sandbox.runtimes.bubblewrap import PRIVATE, within
+from the_loop.sandbox.runtimes.protocol import NATIVE
 from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
 
+LOCAL_ADDRESS = r"(?:localhost|127\.0\.0\.1):(\d+)"
 # Scanning the toolchains takes longer than most of our own git calls do.
 _last_scan: dict[object, Toolchains] = {}
 
 
 def build_policy(
-    space: Workspace, command: Sequence[str], read_only: bool, *, reuse_scan: bool = False
+    space: Workspace,
+    command: Sequence[str],
+    network: Network,
+    *,
+    read_only: bool = False,
+    reuse_scan: bool = False,
 ) -> SandboxPolicy:
     """With `reuse_scan`, the toolchains are those last found for the item. Secrets are always sought anew."""
     config = space.config
@@ -51,21 +59,42 @@ def build_policy(
     hidden = {path for path in rules if not rules[path] and _is_shown(os.path.dirname(path), rules)} | temp
     rules |= dict.fromkeys(temp, False)
     readable = [path for path in rules if rules[path] and not _is_shown(os.path.dirname(path), rules)]
-
-    def out_of_sight(paths: Iterable[str]) -> tuple[Path, ...]:
-        return _paths(_outermost(path for path in paths if not _is_shown(path, rules)))
-
     linked = [name for name in real if real[name] != name]
-    folders = filter(Path.exists, (Path.home(), space.checkout, space.scratch))
+    folders = map(str, filter(Path.exists, (Path.home(), space.checkout, space.scratch)))
+    links = {link for name in (*linked, *folders) for link in _links(name)}
+    home = os.path.realpath(Path.home())
+    if not (empty := space.scratch.resolve() / "empty").exists():
+        empty.touch()
+    local = (re.fullmatch(LOCAL_ADDRESS, entry, re.I) for entry in config.sandbox.allowed_domains)
     return SandboxPolicy(
-        checkout=Path(checkout),
-        writable=tuple(map(Path, scratch if read_only else own)),
-        readable=_paths([*readable, checkout] if read_only else readable),
-        hidden=_paths(hidden),
-        domains=config.sandbox.allowed_domains,
-        links=out_of_sight({link for name in (*linked, *map(str, folders)) for link in _links(name)}),
-        aliases=out_of_sight(name for name in linked if _is_shown(real[name], rules)),
+        runtime=NATIVE,
+        image="",
+        checkout=checkout,
+        writable=scratch if read_only else own,
+        readable=sorted([*readable, checkout] if read_only else readable),
+        hidden=sorted(hidden),
+        home="" if _is_shown(home, rules) else home,
+        links=_outermost(link for link in links if not _is_shown(link, rules)),
+        empty=str(empty),
+        network=network,
+        domains=[*config.sandbox.allowed_domains],
+        ports=[
+            *config.sandbox.local_ports,
+            *(int(at[1]) for at in local if at and 1024 <= int(at[1]) < 65536),
+        ],
+        memory=config.sandbox.memory_bytes,
     )
+
+
+def protect_git_settings(policy: SandboxPolicy) -> None:
+    """What an agent put there would run for a person who looks into the checkout with git."""
+    git = f"{policy['checkout']}/.git"
+    # A mount follows links, and so would show what they lead to.
+    if policy["checkout"] in policy["writable"] and os.path.isdir(git) and not os.path.islink(git):
+        with suppress(FileExistsError):
+            os.mkdir(f"{git}/hooks")
+        policy["writable"].append(git)  # a mount point cannot be renamed
+        policy["readable"] += [path for path in (f"{git}/config", f"{git}/hooks") if not os.path.islink(path)]
 
 
 def _is_shown(path: str, rules: Mapping[str, bool]) -> bool:
@@ -114,7 +143,3 @@ def _outermost(paths: Iterable[str]) -> list[str]:
         if not within(path, kept[-1:]):
             kept.append(path)
     return kept
-
-
-def _paths(paths: Iterable[str]) -> tuple[Path, ...]:
-    return tuple(map(Path, sorted(paths)))

@@ -9,6 +9,7 @@ from pathlib import Path
 from the_loop.auth.token import find_token, tracker_token
 from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
+from the_loop.sandbox.policy.secret_paths import holds_login
 from the_loop.sandbox.workspace import Workspace
 
 TOKEN_NAMES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
@@ -20,6 +21,11 @@ TOOL_HOMES = ("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "DE
 PASSED = (
     *("HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ"),
     *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "PYENV_VERSION", *TOOL_HOMES, *CERTIFICATES),
+)
+# They name a company's mirror, and are passed on unless they hold a login.
+PACKAGE_INDEXES = (
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "UV_DEFAULT_INDEX", "UV_INDEX_URL"),
+    *("npm_config_registry", "NPM_CONFIG_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "GOPROXY"),
 )
 PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 CACHES = {
@@ -78,6 +84,12 @@ def environment(space: Workspace, names: tuple[str, ...]) -> dict[str, str]:
     if space.config.sandbox.enabled:
         # git gives up on a config file that it is not allowed to read.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    env |= {name: value for name, value in space.agent_variables.items() if name in CERTIFICATES}
+    env |= {
+        name: url
+        for name in PACKAGE_INDEXES
+        if (url := os.environ.get(name)) and not holds_login(url.encode())
+    }
     env |= {name: os.environ[name] for name in (*PASSED, *names) if name in os.environ}
     env |= {name: path for name in ("PATH", "LD_LIBRARY_PATH") if (path := search_path(name))}
     return {**env, **space.env}

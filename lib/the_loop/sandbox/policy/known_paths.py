@@ -54,7 +54,7 @@ PERSONAL_BINS = "~/bin ~/.local/bin"
 TOOL_SETTINGS = """
     ~/.npmrc ~/.yarnrc ~/.yarnrc.yml ~c/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf ~c/uv/uv.toml ~/.condarc
     ~/.m2/settings.xml ~/.gradle/gradle.properties ~/.bundle/config ~/.cargo/config.toml ~c/mise/config.toml
-    /etc/npmrc /etc/maven/settings.xml
+    /etc/npmrc /etc/maven/settings.xml /etc/claude-code/managed-settings.json /etc/codex/requirements.toml
 """
 # The same, inside an installation.
 INSTALLED_SETTINGS = "etc/npmrc lib/node_modules/npm/npmrc .condarc pip.conf conf/settings.xml"

@@ -1,18 +1,31 @@
-"""What a sandbox must allow and deny."""
+"""What a sandbox must allow and deny, in plain types, since it is sent to the watchdog."""
 
-from pathlib import Path
+from collections.abc import Iterable
+from typing import Literal, TypedDict
 
-from the_loop.base.structs import JsonStruct
+Network = Literal["none", "allowed", "open"]
+
+# Where the machine's sockets and other people's files lie. The program gets empty ones of its own.
+PRIVATE = ("/tmp", "/var/tmp", "/run", "/var/run")
 
 
-class SandboxPolicy(JsonStruct, frozen=True):
-    """What a sandbox must allow and deny. The nearest rule decides; with none, a path is only readable."""
+class SandboxPolicy(TypedDict):
+    """Of the rules for paths, the nearest decides. With none, a path is only readable."""
 
-    checkout: Path
-    writable: tuple[Path, ...]
-    readable: tuple[Path, ...]
-    hidden: tuple[Path, ...]
-    domains: tuple[str, ...]
-    # Hiding a folder takes its links too. A sandbox puts back either them, or the names that pass them.
-    links: tuple[Path, ...] = ()
-    aliases: tuple[Path, ...] = ()
+    runtime: str
+    image: str  # for a container, which shows it in place of the machine's files
+    checkout: str
+    writable: list[str]
+    readable: list[str]
+    hidden: list[str]
+    home: str  # hidden, but for what is named in it; the program may write there, and that is thrown away
+    links: list[str]  # to make again where their folder is hidden
+    empty: str  # a file to show in place of a hidden one
+    network: Network
+    domains: list[str]
+    ports: list[int]  # of the machine's loopback
+    memory: int | None  # bytes; None for a share of the machine that runs the program
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    return f"{path}/".startswith(tuple([folder.rstrip("/") + "/" for folder in folders]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from the_loop.config.settings import Config
 from the_loop.sandbox.policy.known_paths import LOCAL_DATA, SECRET_VARIABLES, SECRETS, SYSTEM, entries, expand
-from the_loop.sandbox.runtimes.bubblewrap import within
+from the_loop.sandbox.policy.sandbox_policy import within
 
 LOGIN = re.compile(
     rb"\w:[^\s/]+@|//[^\s/]+@|auth(?!or\b)|token|passw|secret|key|BUNDLE_\w+__(COM|IO|ORG|NET)|\[env\]", re.I
@@ -32,9 +32,13 @@ def state(config: Config) -> set[str]:
     return {os.path.realpath(name) for name in names if os.path.exists(name)}
 
 
-def holds_login(settings: str) -> bool:
+def holds_login(text: bytes) -> bool:
+    return bool(LOGIN.search(text))
+
+
+def file_holds_login(settings: str) -> bool:
     try:
-        return bool(LOGIN.search(Path(settings).read_bytes()))
+        return holds_login(Path(settings).read_bytes())
     except OSError:
         return True
 

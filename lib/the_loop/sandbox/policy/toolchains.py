@@ -19,8 +19,8 @@ from the_loop.sandbox.policy.programs import (
     installed_parts,
     is_built,
 )
-from the_loop.sandbox.policy.secret_paths import holds_login
-from the_loop.sandbox.runtimes.bubblewrap import PRIVATE, within
+from the_loop.sandbox.policy.sandbox_policy import PRIVATE, within
+from the_loop.sandbox.policy.secret_paths import file_holds_login
 
 BINS = ("bin", "sbin", "condabin")
 ALTERNATIVES = "/etc/alternatives"
@@ -80,7 +80,7 @@ class Toolchains:
 
     def _add_settings(self, names: list[str]) -> None:
         for name in names:
-            if holds_login(name):
+            if file_holds_login(name):
                 self.settings_with_login.add(os.path.realpath(name))
             else:
                 self._show(name)

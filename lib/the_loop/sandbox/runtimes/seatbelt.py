@@ -1,11 +1,10 @@
 """The macOS sandbox: a profile for sandbox-exec. Of two rules that match, the later one wins."""
 
 import os
+import sys
 
-from the_loop.sandbox.runtimes.bubblewrap import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from the_loop.sandbox.process.supervise import Cell
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
+from the_loop.sandbox.process.job import MARK
 
 # The keychain, the pasteboard and the services that start programs are left out on purpose.
 BASE = """(version 1)
@@ -16,7 +15,13 @@ BASE = """(version 1)
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.trustd.agent"))
 (allow mach-lookup (global-name "com.apple.bsd.dirhelper"))
 (allow file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
+(allow file-write-data file-ioctl (literal "/dev/tty" "/dev/ptmx"))
+(allow system-socket (socket-domain AF_UNIX))
 """
+UNIX_SOCKETS = """(allow network-bind network-inbound (local unix-socket (subpath (param "{0}"))))
+(allow network-outbound (remote unix-socket (subpath (param "{0}"))))
+"""
+TERMINAL = '(allow file-write-data file-ioctl (literal (param "TERMINAL")))\n'
 # For our proxy and the program's own test servers. macOS has no loopback but the machine's.
 LOOPBACK = """(allow network-bind network-inbound (local ip "localhost:*"))
 (allow network-outbound (remote ip "localhost:*"))
@@ -27,13 +32,24 @@ OPEN = """(allow system-socket)
 """
 
 
-def command(cell: "Cell") -> list[str]:
-    """The argv prefix that confines a program. Paths go in as parameters, so none needs quoting."""
-    rules = dict.fromkeys(cell["readable"], "allow file-read-data")
-    rules |= dict.fromkeys(cell["hidden"], "deny file-read-data file-write*")
-    rules |= dict.fromkeys(cell["writable"], "allow file-read-data file-write*")
-    argv, profile = ["/usr/bin/sandbox-exec"], BASE
-    for number, (path, rule) in enumerate(sorted(rules.items())):
-        argv += ["-D", f"P{number}={os.path.realpath(path)}"]
-        profile += f'({rule} (subpath (param "P{number}")))\n'
-    return [*argv, "-p", profile + {"none": "", "allowed": LOOPBACK, "open": OPEN}[cell["network"]]]
+class Seatbelt:
+    advice = "It needs /usr/bin/sandbox-exec, which does not work inside another sandbox."
+    has_namespaces = False
+    python = sys.executable
+
+    def command(self, policy: SandboxPolicy, mark: str, *, is_terminal: bool = False) -> list[str]:
+        """Paths go in as parameters, so none needs quoting."""
+        rules = dict.fromkeys(policy["readable"], ("deny file-write*", "allow file-read-data"))
+        rules |= dict.fromkeys(policy["hidden"], ("deny file-write*", "deny file-read-data"))
+        rules |= dict.fromkeys(policy["writable"], ("allow file-write*", "allow file-read-data"))
+        argv, profile = ["/usr/bin/sandbox-exec"], BASE
+        for number, path in enumerate(sorted(rules)):
+            argv += ["-D", f"P{number}={os.path.realpath(path)}"]
+            profile += "".join(f'({rule} (subpath (param "P{number}")))\n' for rule in rules[path])
+            profile += UNIX_SOCKETS.format(f"P{number}") if path in policy["writable"] else ""
+        if is_terminal:
+            argv, profile = [*argv, "-D", f"TERMINAL={os.ttyname(0)}"], profile + TERMINAL
+        return [*argv, "-p", profile + {"none": "", "allowed": LOOPBACK, "open": OPEN}[policy["network"]]]
+
+    def own_variables(self, mark: str) -> dict[str, str]:
+        return {MARK: mark}

@@ -38,7 +38,7 @@ def trial_problem(space: Workspace, spec: AgentSpec) -> str | None:
             config=replace(space.config, agent=limits),
             checkout=folder / "checkout",
             scratch=folder,
-            env={**workspace(space.config, space.ref).env, "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"},
+            env=workspace(space.config, space.ref).env,
         )
         return _run(space, replace(spec, env=()))
 

@@ -1,0 +1,1 @@
+"""The program that runs beside a sandboxed agent, and adds the login to its requests to the model."""

@@ -1,0 +1,55 @@
+"""What the watchdog is asked to run, and the lines by which it reports back."""
+
+from typing import TypedDict
+
+from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
+
+MARK = "THE_LOOP_RUN"  # in the environment of all that a run starts
+GRACE_SECONDS = 2
+NODE_SECONDS = 2 * GRACE_SECONDS + 1  # for a node's watchdog to notice, and to end its program
+
+# Before the program's output, in this order. The last that is seen tells which step failed.
+ARRIVED = "the-loop: arrived\n"  # past any launcher
+NO_GATEWAY = "the-loop: no gateway\n"
+STARTED, MISSING = "the-loop: started\n", "the-loop: missing\n"
+# After it, each followed by the run's mark.
+OVER_LIMIT = "the-loop: over "
+ENDED = "the-loop: ended "  # from a node. A launcher's own status proves nothing: srun exits 0 if a node dies
+
+# The last step before the program. What fails before it is not the program.
+ANNOUNCE = [
+    "/bin/sh",
+    "-c",
+    # For a name that is also a builtin, such as `echo`, `command -v` gives no path.
+    'if found=$(command -v "$1") && { [ -x "$found" ] || [ "$found" = "${found#*/}" ]; }; '
+    f'then printf "{STARTED}"; exec "$@"; fi; printf "{MISSING}"',
+    "the-loop",
+]
+
+
+class Gateway(TypedDict):
+    """A program that runs outside for as long as the job does, and holds what the job must not see.
+
+    It reads one line, and prints one of JSON: the loopback `port` that it serves, and `env` for the job.
+    It exits when its stdin closes.
+    """
+
+    argv: list[str]
+    env: dict[str, str]
+    line: str
+
+
+class Job(TypedDict):
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    inherit: list[str]  # further variables, from wherever the watchdog runs
+    stdin: bytes | None  # None for the watchdog's terminal
+    policy: SandboxPolicy | None
+    gateway: Gateway | None
+    services: list[tuple[str, str, int]]  # name, shell command and port
+    needs_services: bool  # if one does not start, the job fails
+    interrupt: bool  # to end it, try SIGINT first
+    hold_stdin: bool  # as the lifeline of another watchdog
+    lease: str  # on a node: a file that exists for as long as the program may run
+    modules: list[str]  # where the watchdog finds psutil

@@ -1,0 +1,132 @@
+"""What a program can do in the sandbox, and the limits on it. Every server is one that the test sets up."""
+
+import socket
+import sys
+
+import psutil
+import pytest
+from msgspec.structs import replace
+from the_loop.base.errors import InputError
+from the_loop.config.repo_config import RepoConfig, Service, parse_repo_config
+from the_loop.model.ending import Ending
+from the_loop.sandbox.process.limits import MOST_PROCESSES, Limits
+
+from tests.support.workspaces import agent, new_home, put, running_in, shell, with_sandbox, workspace
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="macOS has one loopback, and temp files on disk")
+either_way = pytest.mark.parametrize("sandbox", [True, False], ids=["sandboxed", "bare"])
+CONNECT = 'import socket, sys; print(socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1]))))'
+CONNECTS = f"{sys.executable} -c '{CONNECT}'"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    return new_home(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def port():
+    """A free one, low enough for a service."""
+    for port in range(20000 + psutil.Process().pid % 10000, 32000):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)):
+                return port
+    raise AssertionError
+
+
+def with_service(space, run, port):
+    return replace(space, repo=RepoConfig(services={"web": Service(run, port, {"WEB_PORT": str(port)})}))
+
+
+@either_way
+def test_a_service_is_up_before_a_turn_or_a_check_and_ends_with_it(sandbox, port):
+    run = f"sleep 0.3; {sys.executable} -m http.server --bind 127.0.0.1 $WEB_PORT"
+    space = with_service(workspace(sandbox=sandbox), run, port)
+    assert shell(space, f"{CONNECTS} $WEB_PORT", network="allowed", with_services=True).stdout == "0\n"
+    connected, told = agent(space, f"{CONNECTS} $WEB_PORT; tail -n 1").text.splitlines()
+    assert connected == "0"
+    assert f"web on port {port}" in told
+    assert running_in(space) == []
+
+
+def test_a_service_that_fails_fails_a_check_and_the_agent_can_read_why(port):
+    space = with_service(workspace(), "echo no such database; exit 3", port)
+    done = shell(space, "touch ran", network="allowed", with_services=True)
+    assert done.exit_code == 1 and not (space.checkout / "ran").exists()
+    assert "web" in done.stderr and "status 3" in done.stderr and "no such database" in done.stderr
+    assert agent(space, "cat $TMPDIR/services/web.log").text == "no such database"
+
+
+def test_another_server_on_a_services_port_is_not_taken_for_it(port):
+    space = with_service(workspace(sandbox=False), "sleep 600", port)
+    with socket.create_server(("127.0.0.1", port)):
+        assert "is in use" in shell(space, "true", with_services=True).stderr
+
+
+@pytest.mark.parametrize(
+    "service",
+    [
+        "../up: {run: a, port: 5432}",
+        "db: {run: a, port: 80}",
+        "db: {run: a}",
+        "db: {run: a, port: 5432, env: {A=B: c}}",
+    ],
+)
+def test_a_service_that_could_not_run_is_refused_by_name(service):
+    with pytest.raises(InputError, match="services"):
+        parse_repo_config(f"services: {{{service}}}".encode())
+
+
+@linux
+def test_only_the_named_ports_of_the_machine_are_open():
+    with socket.create_server(("127.0.0.1", 0)) as named, socket.create_server(("127.0.0.1", 0)) as other:
+        ports = [server.getsockname()[1] for server in (named, other)]
+        space = with_sandbox(workspace(), local_ports=(ports[0],))
+        script = f"{CONNECTS} {ports[0]}; {CONNECTS} {ports[1]}; sleep 0.2"
+        assert agent(space, script).text.split() == ["0", "111"]
+        named.settimeout(30)
+        named.accept()[0].close()
+
+
+def test_the_operators_package_index_is_named_inside_unless_that_gives_a_login_away(monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", "https://mirror.example.com/simple")
+    monkeypatch.setenv("GOPROXY", "https://me:hunter2@mirror.example.com")
+    assert agent(workspace(), "echo $PIP_INDEX_URL $GOPROXY").text == "https://mirror.example.com/simple"
+
+
+@linux
+def test_a_tool_can_write_in_its_home_and_that_is_thrown_away(home):
+    put(home / ".m2/settings.xml", "<settings/>")
+    assert agent(workspace(), "mkdir ~/.m2/repository ~/.tool && echo made").text == "made"
+    assert not (home / ".tool").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (
+            f"{sys.executable} -c 'import time; kept = b\"x\" * 150_000_000; time.sleep(600)'",
+            "100 MB of memory",
+        ),
+        pytest.param("head -c 60000000 /dev/zero > $TMPDIR/big; sleep 600", "temp files", marks=linux),
+        pytest.param("head -c 60000000 /dev/zero > ~/big; sleep 600", "temp files", marks=linux),
+    ],
+    ids=["memory", "temp", "home"],
+)
+def test_a_run_that_passes_a_limit_is_ended_and_says_which(script, said):
+    space = with_sandbox(workspace(), memory="100M")
+    answer = agent(space, script)
+    assert answer.ending is Ending.FAILED and said in answer.text and "sandbox.memory" in answer.text
+    done = shell(space, f"trap 'exit 0' TERM; {script} & wait", network="allowed")
+    assert done.exit_code and said in done.stderr
+    assert running_in(space) == []
+
+
+def test_a_limit_is_also_reported_from_a_launchers_node():
+    space = with_sandbox(workspace(launcher=("env",)), memory="1M")
+    assert "1 MB of memory" in agent(space, f"{sys.executable} -c 'import time; time.sleep(600)'").text
+
+
+def test_too_many_processes_are_a_limit():
+    assert "processes" in Limits(None, []).exceeded([psutil.Process()] * (MOST_PROCESSES + 1))
+    assert Limits(None, []).exceeded([psutil.Process()]) is None
