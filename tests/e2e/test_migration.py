@@ -111,6 +111,7 @@ def test_only_those_who_were_authorized_on_the_same_host_and_scope_still_are(loo
         "https://git.example/octo/repo/pull/2",
         "github:git.example/octo/repo#3",
         "github:other.example/a/b#4",
+        "jira:PROJ-5",
     ]
     peer = {
         "repositories": ["octo/repo", "git.example/octo/two", "github.com/octo/public"],

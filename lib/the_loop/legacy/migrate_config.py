@@ -14,7 +14,7 @@ from the_loop.base.structs import Json
 from the_loop.config.load import MIGRATE, PEER_KEYS, RETIRED_KEYS, config_from
 from the_loop.config.settings import CONFIG_VERSION, Routing
 from the_loop.legacy.migration_report import Change, Draft
-from the_loop.model.refs import REF_PATTERN
+from the_loop.model.refs import REPOSITORY_PATTERN
 from the_loop.rules.instance_scope import Mode
 from the_loop.text.keywords import LOGIN_PATTERN, NAME_PATTERN, Command, keyword
 
@@ -261,7 +261,7 @@ class _Migration(Draft):
                 r"^https?://(.+)/(?:issues|pull)/(\d+)/?$", r"github:\1#\2", str(entry).strip().lower()
             )
             ref = ref.replace(f":{host}/", ":")
-            if self._locked or not re.fullmatch(REF_PATTERN, ref):
+            if self._locked or not re.fullmatch(rf"github:{REPOSITORY_PATTERN}#[1-9][0-9]{{0,11}}", ref):
                 why = "would start in spite of the lock" if self._locked else f"is no item on {host}"
                 self._drop("instance.scope.workItems", f"{ref[:200]} {why}.")
             else:
