@@ -161,7 +161,7 @@ def test_a_renamed_default_branch_is_followed(loop, repo, running):
 def test_a_push_or_pull_request_that_is_refused_for_good_is_reported(
     loop, hub, running, path, status, notice
 ):
-    hub.fail("POST", path, status=status, times=None)
+    hub.fail("POST", path, status, times=None, body=b'{"message": "Resource not accessible by token"}')
     running.comment("$ touch new; echo My answer.")
     loop.poll()
     assert loop.record(running)["notice"] == notice and replies(running)[1] == "My answer."
