@@ -112,3 +112,12 @@ def test_the_prompt_keeps_its_limit_and_the_counts_hold(loop, hub, repo, issue):
     assert len(files(prompt)) == 20
     assert not_given(issue).count("one turn gets 20 files and 10 references") == 2
     assert "the prompt has no room" in not_given(issue)
+
+
+def test_an_address_that_names_another_repository_gets_no_token(loop, hub, issue):
+    issue.comment(f"the-loop do\n{hub.origin}/octo/secret/files/1/a.log {hub.origin}/octo/repo/files/2/b.log")
+    loop.poll()
+    sent = {
+        each.path[-5:]: "Authorization" in each.headers for each in hub.requests if "/files/" in each.path
+    }
+    assert sent == {"a.log": False, "b.log": True}

@@ -35,7 +35,8 @@ class CodexAgent:
 
     def headless(self, request: Request, place: Place, environ: Mapping[str, str]) -> Invocation:
         resume = ("resume", request.conversation) if request.conversation else ()
-        words = ("exec", "--json", "--ignore-rules", *self._options(request, place), *resume, "-")
+        images = (f"--image={path}" for path in request.images if "," not in path)  # it splits at commas
+        words = ("exec", "--json", "--ignore-rules", *self._options(request, place), *resume, *images, "-")
         run = self._invocation(words, place, environ)
         return replace(run, stdin=request.prompt, env={**run.env, "RUST_LOG": f"error,{_HEARTBEAT}=info"})
 

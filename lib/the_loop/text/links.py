@@ -14,7 +14,7 @@ _LINK = (
     rf"|(?<![\w/&#!.-])(?:(?P<repo>{_REPO})?[#!]|GH-){_NUMBER}"
 )
 # The `#12` in a link's label is wherever the link leads, as in the release notes of a dependency.
-_LABEL = r"(?<!!)\[[^\[\]]*+(?=\]\()|(?<=[\"']>)[^<]*+(?=</a>)"
+_LABEL = r"(?<!!)\[[^\[\]]*+(?=\]\()|(?<=[\"']>)[^<]{0,300}+(?=</a>)"
 _LONGEST_URL = 2000
 _LONGEST_NAME = 150  # bytes
 

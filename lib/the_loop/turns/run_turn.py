@@ -191,6 +191,7 @@ def _run(
         budget_tokens=update.policy.tokens_for(update.budget_usd) - used.unpriced_tokens,
         read_only=bool(critic) or context.mode is Command.REVIEW,
         hooks=workflow_hooks(config, update.record, branch.harness) if context.phase and not critic else {},
+        images=tuple(each.path for each in context.evidence if each.is_image),
     )
     shown = () if critic else (*turn.shown, *context.shown) if turn.reminder is not None else context.shown
     turn = replace(turn, shown=shown, interruptions=turn.interruptions + 1)

@@ -26,6 +26,7 @@ class Asset(Lenient, frozen=True):
     name: str
     uuid: str
     browser_download_url: str
+    created_at: Time
 
 
 class Signed(Entry, frozen=True, kw_only=True):
@@ -34,6 +35,11 @@ class Signed(Entry, frozen=True, kw_only=True):
     body: str = ""
     original_author: str = ""  # set on what was migrated, whose `user` may be whoever ran the migration
     assets: tuple[Asset, ...] | None = None
+
+    @property
+    def changed_at(self) -> datetime:
+        """A file that is added in the browser does not move `updated_at`."""
+        return max([self.updated_at, *(each.created_at for each in self.assets or ())])
 
     @property
     def text(self) -> str:
@@ -73,7 +79,7 @@ class Issue(Signed, frozen=True, kw_only=True):
             url=self.html_url,
             title=self.title,
             author=self.author,
-            updated_at=self.updated_at,
+            updated_at=self.changed_at,
             body=self.text,
             labels=tuple(label.name for label in self.labels),
             comments=self.comments,
@@ -98,7 +104,7 @@ class Said(Signed, frozen=True, kw_only=True):
 
     @property
     def editors(self) -> tuple[str, ...]:
-        return () if self.updated_at == self.created_at else (GHOST,)
+        return () if self.changed_at == self.created_at else (GHOST,)
 
     def message(self, on: int) -> Message:
         return Message(
@@ -109,7 +115,7 @@ class Said(Signed, frozen=True, kw_only=True):
             author=self.author,
             author_id=self.user.id if self.user else None,
             created_at=self.created_at,
-            updated_at=self.updated_at,
+            updated_at=self.changed_at,
             body=self.text,
             editors=self.editors,
         )

@@ -1,4 +1,4 @@
-"""GitHub's uploads, which its API does not serve. An address does not say which repository it belongs to."""
+"""GitHub's uploads, which its API does not serve. Only older addresses name their repository."""
 
 import re
 from html import unescape
@@ -29,7 +29,9 @@ def is_attachment(api_url: str, url: str) -> bool:
 def download(forge: Rest, repo: str, url: str, most: int, *, is_private: bool) -> Download:
     """Unless the repository is private, only what anyone could download."""
     site = _site(forge.base)
-    with_token = is_private and url.startswith(f"{site}/")
+    named = re.match(rf"/({REPOSITORY_PATTERN})/(?:assets|files)/\d+/", url.removeprefix(site))
+    is_foreign = named is not None and named[1].lower() != repo.lower()
+    with_token = is_private and url.startswith(f"{site}/") and not is_foreign
     if with_token and re.fullmatch(_MEDIA, url.removeprefix(site)):
         # The site takes no fine-grained token, but rendered Markdown has a signed address for an image.
         data = {"text": f"![]({url})", "mode": "gfm", "context": repo}
