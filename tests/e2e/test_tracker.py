@@ -1,5 +1,6 @@
 """A ticket on one system and its code on another. PROJ-1 and pull request 1 share a number on purpose."""
 
+import json
 import re
 
 import pytest
@@ -126,14 +127,45 @@ def test_what_is_said_on_both_while_the_tracker_is_down_is_heard_once(board, loo
 def test_the_work_follows_a_renamed_repository_but_not_a_new_mapping(hub, repo, board, loop, pull):
     hub.add_repo("octo/other", files={"README.md": "# Other\n"})
     projects = {"projects": {"PROJ": "octo/other"}}
-    loop.configure(repositories=["octo/repo", "octo/other"], trackers={"board": projects})
+    loop.configure(repositories=["octo/repo", "octo/other"], tracker=projects)
     board.comment(KEY, "$ echo more >> greeting.txt", "u-1")
     assert "its work is in octo/repo" in " ".join(loop.poll(code=1)["errors"])
     assert len(loop.turns()) == 1
 
     repo.rename("octo/renamed")
-    loop.configure(repositories=["octo/renamed"], trackers={"board": {"projects": {"PROJ": "octo/renamed"}}})
+    loop.configure(repositories=["octo/renamed"], tracker={"projects": {"PROJ": "octo/renamed"}})
     loop.poll(code=None)
     loop.quiesce()
     assert repo.git("show", "the-loop/PROJ-1:greeting.txt").split() == ["hello", "more"]
     assert len(repo.pulls) == 1 and loop.record(KEY)["repo"] == "octo/renamed"
+
+
+def test_a_collaborator_is_added_on_one_system_only(board, loop, pull):
+    board.comment(KEY, "the-loop add-collaborator @bob", "u-1")
+    loop.poll()
+    pull.comment("$ echo For the stranger.", author="bob")
+    board.comment(KEY, "$ echo For the colleague.", "bob")
+    board.comment(KEY, "the-loop stop", "bob")
+    loop.poll()
+    assert "For the stranger." not in "".join(loop.prompts(KEY))
+    assert "For the colleague." in posts(board)[1]
+    assert any("only those in `tracker.authorizedUsers`" in post for post in posts(board)[1])
+
+
+def test_a_comments_number_is_of_the_system_that_the_ref_names(board, loop, pull):
+    number = board.ticket(KEY)["comments"][0]["id"]
+    settled = loop.run("settle-comment", "--ref", KEY, "--comment", number).stdout
+    assert json.loads(settled)["commentId"] == f"board-{number}"
+    refusal = loop.run("settle-comment", "--ref", "octo/repo#1", "--comment", number, code=2).stderr
+    assert f"has no comment {number}" in refusal
+
+
+def test_doctor_tries_the_tracker(loop):
+    def finding():
+        findings = json.loads(loop.run("doctor", "--no-cron", code=None).stdout)["findings"]
+        return next((each["result"], each["detail"]) for each in findings if each["check"] == "tracker")
+
+    assert finding() == ("ok", "board:robot")
+    loop.configure(tracker={"kind": "other"})
+    result, detail = finding()
+    assert result == "failed" and "no installed package provides" in detail

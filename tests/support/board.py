@@ -97,8 +97,8 @@ class BoardLoop(Loop):
     """An instance that takes PROJ's tickets from the board, and has their code in octo/repo."""
 
     def __init__(self, folder, hub, board):
-        settings = {"apiUrl": board.url, "tokenEnv": "BOARD", "authorizedUsers": ["u-1"]}
-        super().__init__(folder, hub, trackers={"board": settings | {"projects": {"PROJ": "octo/repo"}}})
+        settings = {"kind": "board", "apiUrl": board.url, "tokenEnv": "BOARD", "authorizedUsers": ["u-1"]}
+        super().__init__(folder, hub, tracker=settings | {"projects": {"PROJ": "octo/repo"}})
         self.env["BOARD"] = TOKEN
         self._python = install_client(folder / "venv")
 

@@ -45,7 +45,9 @@ def settle(config: Config, asked: Ref, requests: Sequence[Settle]) -> list[Settl
 
 def _ids(config: Config, update: ItemUpdate, asked: Ref, names: list[str]) -> list[str]:
     def index(messages: Sequence[Message]) -> dict[str, str]:
-        return {name: each.id for each in messages for name in (each.id, str(each.number))}
+        """A tracker and a forge each number their own comments, so a number counts only on one of them."""
+        here = (each for each in messages if config.thread_of(update.ref, each.on).system == asked.system)
+        return {each.id: each.id for each in messages} | {str(each.number): each.id for each in here}
 
     known = index([said.message for said in update.comments.values()])
     known |= {name: name for name in names if update.knows(name) or name in update.attempts}

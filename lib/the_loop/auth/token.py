@@ -37,12 +37,15 @@ def find_token(config: Config) -> str:
 
 
 def tracker_token(config: Config, kind: str) -> str:
-    tracker, key = config.trackers[kind], f"trackers.{kind}"
+    tracker = config.trackers[kind]
     if token := os.environ.get(tracker.token_env, "").strip():
         return _checked(token, f"${tracker.token_env}")
     if not tracker.token_file:
-        raise InputError(f"no token for {kind}: set {tracker.token_env}, or {key}.tokenFile in {config.file}")
-    return _checked(_from_file(Path(tracker.token_file), key), f"{tracker.token_file} ({key}.tokenFile)")
+        raise InputError(
+            f"no token for {kind}: set {tracker.token_env}, or tracker.tokenFile in {config.file}"
+        )
+    token = _from_file(Path(tracker.token_file), "tracker")
+    return _checked(token, f"{tracker.token_file} (tracker.tokenFile)")
 
 
 def _checked(token: str, source: str) -> str:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from the_loop.base.errors import InputError
+from the_loop.base.urls import may_carry_token, plain_url
 from the_loop.config.settings import (
     CONFIG_VERSION,
     AgentSettings,
@@ -52,7 +53,11 @@ PEER_KEYS = (
     *("routing.maxConcurrentDispatches", "routing.workspace", "env.file", "env.sessionPassthrough"),
     *("harnesses", "webhooks.ghWebhook", "integrations", "channels", "eventLog"),
 )
-MIGRATE = "Run `the-loop migrate-config`."
+
+
+class OldFormat(BadValue):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(key, f"{problem} Run `the-loop migrate-config`.")
 
 
 def find_config(option: str | None) -> Path:
@@ -81,7 +86,7 @@ def config_from(data: Any, path: Path) -> Config:
         data = _with_token_env(data)
         return _normalize(validate(data, Settings, str(path)), path.absolute())
     except BadValue as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from error
 
 
 def _has(data: Any, key: str) -> bool:
@@ -108,12 +113,12 @@ def _check_format(data: Any) -> None:
         raise BadValue("version", f"is {declared}, newer than {CONFIG_VERSION}. Upgrade the-loop.")
     for key, replacement in RETIRED_KEYS.items():
         if _has(data, key):
-            raise BadValue(key, f"belongs to an older format; {replacement} replaces it. {MIGRATE}")
+            raise OldFormat(key, f"belongs to an older format; {replacement} replaces it.")
     if theirs < ours:
-        raise BadValue("version", f"is {declared}, an older format than {CONFIG_VERSION}. {MIGRATE}")
+        raise OldFormat("version", f"is {declared}, an older format than {CONFIG_VERSION}.")
     for key in PEER_KEYS:
         if declared is None and _has(data, key):
-            raise BadValue(key, f"belongs to an older format. {MIGRATE}")
+            raise OldFormat(key, "belongs to an older format.")
 
 
 def _prepare_instance(data: Any) -> None:
@@ -142,12 +147,12 @@ def _normalize(settings: Settings, file: Path) -> Config:
     routing, forge, sandbox = settings.routing, settings.forge, settings.sandbox
     _check_variable(forge.token_env, "forge.tokenEnv")
     repositories = tuple(dict.fromkeys(map(_repository, settings.repositories)))
-    trackers = _trackers(settings, repositories, folder)
-    token_envs = {forge.token_env, *(each.token_env for each in trackers.values())}
+    tracker = settings.tracker and _tracker(settings.tracker, forge, repositories, folder)
+    token_envs = {each.token_env for each in (forge, tracker) if each}
     values: dict[str, Any] = asdict(settings) | {
         "version": CONFIG_VERSION,
         "repositories": repositories,
-        "trackers": trackers,
+        "tracker": tracker,
         "routing": replace(
             routing,
             authorized_users=_logins(routing.authorized_users, "routing.authorizedUsers"),
@@ -223,44 +228,43 @@ def _forge(forge: ForgeSettings) -> ForgeSettings:
     return replace(forge, api_url=f"{url.removesuffix('/api/v1')}/api/v1")
 
 
-def _trackers(settings: Settings, repositories: tuple[str, ...], folder: str) -> dict[str, TrackerSettings]:
-    trackers: dict[str, TrackerSettings] = {}
-    for kind, tracker in settings.trackers.items():
-        at = f"trackers.{kind[:80]}"
-        projects: dict[str, str] = {}
-        if not (re.fullmatch(SYSTEM_PATTERN, kind) and kind.islower()) or kind in ("github", "gitea"):
-            raise BadValue(at, "is not a kind of tracker. Write its name in lower-case letters.")
-        _check_variable(tracker.token_env, f"{at}.tokenEnv")
-        for key, repo in tracker.projects.items():
-            taken = {*projects, *(key for other in trackers.values() for key in other.projects)}
-            if not re.fullmatch(PROJECT_PATTERN, key) or key.upper() in taken:
-                raise BadValue(f"{at}.projects", f"holds {key[:80]!r}. Write each key once, like `PROJ`.")
-            if repo.lower() not in repositories:
-                raise BadValue(f"{at}.projects.{key}", "must be one of `repositories`. Add it there.")
-            projects[key.upper()] = repo.lower()
-        trackers[kind] = replace(
-            tracker,
-            api_url=_api_url(tracker.api_url, f"{at}.apiUrl"),
-            token_file=tracker.token_file and _absolute(tracker.token_file, folder),
-            projects=projects,
-        )
-    return trackers
+def _tracker(
+    tracker: TrackerSettings, forge: ForgeSettings, repositories: tuple[str, ...], folder: str
+) -> TrackerSettings:
+    kind = tracker.kind.strip().lower()
+    if not re.fullmatch(SYSTEM_PATTERN, kind) or kind in ("github", "gitea"):
+        raise BadValue("tracker.kind", "is not a kind of tracker. A forge's own issues need no `tracker`.")
+    _check_variable(tracker.token_env, "tracker.tokenEnv")
+    file, forge_file = (path and _absolute(path, folder) for path in (tracker.token_file, forge.token_file))
+    if tracker.token_env == forge.token_env or (file and file == forge_file):
+        raise BadValue("tracker", "would be sent the forge's token. Give it a variable or a file of its own.")
+    accounts = tuple(id.strip().lower().removeprefix(f"{kind}:") for id in tracker.authorized_users)
+    if "" in accounts:
+        raise BadValue("tracker.authorizedUsers", "holds a blank entry. Write an account's id, or remove it.")
+    url, projects = _api_url(tracker.api_url, "tracker.apiUrl"), _projects(tracker.projects, repositories)
+    return TrackerSettings(kind, url, tracker.token_env, accounts, projects, file)
+
+
+def _projects(given: dict[str, str], repositories: tuple[str, ...]) -> dict[str, str]:
+    if not given:
+        raise BadValue("tracker.projects", "is empty. Write `{PROJ: owner/name}`.")
+    projects: dict[str, str] = {}
+    for key, repo in given.items():
+        if not re.fullmatch(PROJECT_PATTERN, key) or key.upper() in projects:
+            raise BadValue("tracker.projects", f"holds {key[:80]!r}. Write each key once, like `PROJ`.")
+        if repo.lower() not in repositories:
+            raise BadValue(f"tracker.projects.{key}", "must be one of `repositories`. Add it there.")
+        projects[key.upper()] = repo.lower()
+    return projects
 
 
 def _api_url(text: str, key: str) -> str:
-    url = text.strip().rstrip("/")
-    try:
-        parts = urlsplit(url)
-        plain = parts.hostname and parts.port != 0 and not re.search(r"[@?#\\\s]", url)
-    except ValueError:
-        plain = False
-    if not plain:
-        problem = "must be a plain address, with no login or query, such as `https://HOST/api/v3`."
-        raise BadValue(key, problem)
-    loopback = re.fullmatch(r"localhost|::1|127(\.[0-9]{1,3}){3}", parts.hostname or "")
-    if parts.scheme != "https" and not (parts.scheme == "http" and loopback):
+    url = plain_url(text)
+    if url is None:
+        raise BadValue(key, "must be a plain address, with no login or query, such as `https://HOST/api/v3`.")
+    if not may_carry_token(url):
         raise BadValue(key, "would send the token unencrypted. Use https; http is for loopback only.")
-    return parts.geturl()
+    return url.geturl()
 
 
 def _check_variable(name: str, key: str) -> None:

@@ -9,9 +9,7 @@ from the_loop.rules.policy import Policy
 def policy_of(config: Config) -> Policy:
     scope = config.instance.scope
     # With its kind, so that an account on a tracker cannot pass for a login on the forge.
-    accounts = [
-        f"{kind}:{id.lower()}" for kind, each in config.trackers.items() for id in each.authorized_users
-    ]
+    accounts = [f"{kind}:{id}" for kind, each in config.trackers.items() for id in each.authorized_users]
     return Policy(
         authorized=frozenset([*config.routing.authorized_users, *accounts]),
         label=config.routing.label,

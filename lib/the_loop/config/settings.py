@@ -62,6 +62,7 @@ class ForgeSettings(JsonStruct, frozen=True):
 
 
 class TrackerSettings(JsonStruct, frozen=True):
+    kind: Annotated[str, Meta(description="The name under which an installed package provides it.")]
     api_url: Annotated[str, Meta(description="The address of its API.")]
     token_env: Annotated[str, Meta(description="The variable that holds its token.")]
     authorized_users: Annotated[tuple[str, ...], Meta(description="Its accounts that may command the loop.")]
@@ -184,10 +185,10 @@ class Settings(JsonStruct, frozen=True):
     routing: Routing
     version: Annotated[str, Meta(description="The version of this file's format.")] = CONFIG_VERSION
     forge: ForgeSettings = ForgeSettings()
-    trackers: Annotated[
-        dict[str, TrackerSettings],
-        Meta(description="Trackers other than the forge's issues, by kind. None is built in yet."),
-    ] = {}
+    tracker: Annotated[
+        TrackerSettings | None,
+        Meta(description="A tracker besides the forge's issues. None is built in: a package must add it."),
+    ] = None
     polling: Polling = Polling()
     agent: AgentSettings = AgentSettings()
     sandbox: SandboxSettings = SandboxSettings()
@@ -207,13 +208,18 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
         return Path(self.state.root)
 
     @property
+    def trackers(self) -> dict[str, TrackerSettings]:
+        """By kind, as a ref names it."""
+        return {self.tracker.kind: self.tracker} if self.tracker else {}
+
+    @property
     def services(self) -> tuple[ForgeSettings | TrackerSettings, ...]:
         """The forge and the trackers: each has a token."""
         return (self.forge, *self.trackers.values())
 
     @cached_property
     def projects(self) -> dict[str, ProjectRef]:
-        """The projects to poll, by path: the repositories, then the trackers' projects."""
+        """The projects to poll, by path: the repositories, then the tracker's projects."""
         keyed = {key: ProjectRef(kind, key) for kind, each in self.trackers.items() for key in each.projects}
         return {path: RepoRef(self.forge.kind, path) for path in self.repositories} | keyed
 

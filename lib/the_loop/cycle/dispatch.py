@@ -5,6 +5,7 @@ It signals no process. A running turn watches its own record, and ends itself on
 
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from typing import Literal
@@ -152,6 +153,8 @@ class Dispatcher:
                 cwd="/",
                 start_new_session=True,
             )
+        # `serve` and `watch` outlive the turn, and must not leave it a zombie.
+        threading.Thread(target=self._children[ref].wait, daemon=True).start()
 
     def wait(self) -> list[Action]:
         """Until no turn runs and none can start. An item whose turn has failed is left to a later cycle."""

@@ -1,4 +1,4 @@
-"""From the config to the clients of its forge and its trackers."""
+"""From the config to the clients of its forge and its tracker."""
 
 from functools import partial
 
@@ -23,13 +23,13 @@ def connect(config: Config) -> CodeHost:
     return GitHub(config.forge.api_url, credentials, config.root)
 
 
-def _connect_tracker(config: Config, kind: str) -> Tracker:
+def connect_tracker(config: Config, kind: str) -> Tracker:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group="the_loop.trackers", name=kind):
         tracker: Tracker = entry.load()(config.trackers[kind].api_url, partial(tracker_token, config, kind))
         return tracker
-    raise InputError(f"{config.file}: `trackers.{kind}` is a kind that no installed package provides")
+    raise InputError(f"{config.file}: `tracker.kind` is {kind}, which no installed package provides")
 
 
 class Clients:
@@ -37,7 +37,7 @@ class Clients:
 
     def __init__(self, config: Config) -> None:
         self.code = connect(config)
-        self._trackers = {kind: _connect_tracker(config, kind) for kind in config.trackers}
+        self._trackers = {kind: connect_tracker(config, kind) for kind in config.trackers}
         self._trackers[config.forge.kind] = self.code
 
     def tracker(self, of: Ref | ProjectRef) -> Tracker:

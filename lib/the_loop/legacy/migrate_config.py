@@ -11,7 +11,7 @@ from typing import Any
 
 from the_loop.base.errors import InputError
 from the_loop.base.structs import Json
-from the_loop.config.load import MIGRATE, PEER_KEYS, RETIRED_KEYS, config_from
+from the_loop.config.load import PEER_KEYS, RETIRED_KEYS, OldFormat, config_from
 from the_loop.config.settings import CONFIG_VERSION, Routing
 from the_loop.legacy.migration_report import Change, Draft
 from the_loop.model.refs import REPOSITORY_PATTERN
@@ -38,7 +38,7 @@ def migrate(data: Any, path: Path) -> tuple[Json | None, list[Change]]:
         config_from(data, path)
         return None, []
     except InputError as error:
-        if not str(error).endswith(MIGRATE):
+        if not isinstance(error.__cause__, OldFormat):
             raise
     migration = _Migration(data, path)
     new = migration.run()

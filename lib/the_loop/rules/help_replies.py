@@ -10,7 +10,7 @@ from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.thread import AuthorRole, StoredComment, text_digests
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.policy import Policy
-from the_loop.rules.trust import is_own
+from the_loop.rules.trust import is_own, system_prefix
 from the_loop.text.command_parser import ParsedComment, parse
 from the_loop.text.keywords import Command
 from the_loop.text.mistyped_commands import NOTHING_RAN
@@ -118,11 +118,12 @@ def _notice_key(role: AuthorRole, login: str) -> str:
 
 def note_unauthorized(update: ItemUpdate, message: Message, role: AuthorRole) -> None:
     who = code(message.author)
+    key = "`tracker.authorizedUsers`" if system_prefix(message.author) else "`routing.authorizedUsers`"
     if role is AuthorRole.COLLABORATOR:
-        text = f"{who} can talk to the agent here, but only those in `routing.authorizedUsers` give commands."
+        text = f"{who} can talk to the agent here, but only those in {key} give commands."
     else:
         text = (
-            f"{who} is not in `routing.authorizedUsers`, so their comments do not reach the agent. To let "
+            f"{who} is not in {key}, so their comments do not reach the agent. To let "
             f"them talk to it, someone who is can comment {{add-collaborator}} with their `@login`."
         )
     update.post_once(_notice_key(role, message.author), update.fill_in(text), message.on)

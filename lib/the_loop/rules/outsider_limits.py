@@ -9,7 +9,7 @@ from the_loop.model.forge_objects import Message
 from the_loop.model.record import Record
 from the_loop.rules.policy import Policy
 from the_loop.rules.prompt_context import HISTORY_CHARACTERS, size_of
-from the_loop.rules.trust import is_command, is_own
+from the_loop.rules.trust import accounts_named, is_command, is_own
 from the_loop.text.command_parser import parse
 
 
@@ -48,7 +48,7 @@ class Outsiders:
             kept.append(message)
             self.emptied.pop(message.id, None)
             if message.id not in self._handled and is_command(message, self._policy):
-                self._speakers.update(parse(message.body, self._policy.keywords).logins)
+                self._speakers.update(accounts_named(message, parse(message.body, self._policy.keywords)))
                 others = _Newest()
             elif self.includes(message):
                 if not (message.body or message.verdict):  # a scan has left its text out

@@ -28,6 +28,7 @@ from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.lifecycle import close, note_item, note_pull, note_pull_gone
 from the_loop.rules.stop_commands import STOP_COMMANDS
 from the_loop.rules.trust import (
+    accounts_named,
     edited_by_outsider,
     in_description,
     is_own,
@@ -226,7 +227,7 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, too_ol
         message.created_at,
         parsed.agent,
         parsed.budget,
-        parsed.logins,
+        accounts_named(message, parsed),
         parsed.base,
         parsed.closes,
         parsed.has_prose,

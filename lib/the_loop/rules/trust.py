@@ -49,6 +49,16 @@ def is_plainly_ours(message: Message) -> bool:
     return is_status(message) or (is_own(message) and message.updated_at == message.created_at)
 
 
+def system_prefix(account: str) -> str:
+    """`board:` for a tracker's account `board:u-1`, and nothing for a login on the forge."""
+    return account[: account.find(":") + 1]
+
+
+def accounts_named(message: Message, parsed: ParsedComment) -> tuple[str, ...]:
+    """An `@login` is of the system where it was written. On another, a stranger may have that name."""
+    return tuple(system_prefix(message.author).lower() + login for login in parsed.logins)
+
+
 def role_of(update: ItemUpdate, message: Message) -> AuthorRole:
     policy, author = update.policy, message.author.lower()
     if not policy.admits(*(editor for editor in message.editors if editor.lower() != author)):

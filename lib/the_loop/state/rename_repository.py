@@ -75,7 +75,7 @@ def rename_repository(config: Config, old: str, new: str) -> None:
         for key in item_keys(declared):
             if declared is not RECORD or is_ours_to_move(config, key):
                 move(declared, key)
-    for key in RECORD.keys(root) if config.trackers else ():
+    for key in RECORD.keys(root) if config.tracker else ():
         with suppress(Unreadable):
             if (record := RECORD.read(root, key)) and record.repo == old and is_ours_to_move(config, key):
                 RECORD.write(root, replace(record, repo=new), key)

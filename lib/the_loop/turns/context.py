@@ -104,7 +104,7 @@ class TurnContext:
                 return
             self._config_stamp, new = stamp, load_config(self.config.file)
             self.config = replace(
-                self.config, repositories=new.repositories, routing=new.routing, trackers=new.trackers
+                self.config, repositories=new.repositories, routing=new.routing, tracker=new.tracker
             )
         except (OSError, LoopError):
             return  # it is half edited, so keep the last good one
@@ -112,7 +112,7 @@ class TurnContext:
             revoke_access(update, self.session.turn.inputs if self.session.turn else ())
 
     @property
-    def is_watched(self) -> bool:
+    def is_configured(self) -> bool:
         return self.config.owns(self.ref)
 
     def stop_check(self, run: str) -> Callable[[], bool]:
@@ -130,7 +130,7 @@ class TurnContext:
                     seen, unwanted = stamps, not is_wanted(run, load_item(self.config, self.ref))
             except (OSError, LoopError):
                 return False  # as in the middle of a `git pull`
-            return unwanted or not self.is_watched
+            return unwanted or not self.is_configured
 
         return should_stop
 

@@ -114,7 +114,7 @@ class TurnLoop:
                     update.record = replace(update.record, notice=Notice.DELAYED)
 
     def _send(self) -> None:
-        if self._ctx.is_watched:
+        if self._ctx.is_configured:
             list(OutboxSender(self._ctx.config, self._ctx.clients, self._ctx.ref).deliver(patient=True))
 
     def _claim(self) -> None:
@@ -142,7 +142,7 @@ class TurnLoop:
             if ending in (Ending.FAILED, Ending.FORGOTTEN):
                 raise Delay(Wait.BACKING_OFF, turn.text[-2000:])
             end_wait(ctx.config.root, ctx.ref, for_good=True)
-        elif not ctx.is_watched:
+        elif not ctx.is_configured:
             return False
         elif turn and not (is_wanted(turn.run, update) and set(turn.inputs) & set(update.unparked)):
             # A turn that was to be reminded of its uncommitted work has its answer already.

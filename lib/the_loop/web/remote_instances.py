@@ -8,10 +8,11 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from the_loop.base.errors import InputError
 from the_loop.base.structs import decode, encode, to_data
+from the_loop.base.urls import may_carry_token, plain_url
 from the_loop.web.api import PREFIX, HttpError, Route
 from the_loop.web.schemas import Failure
 from the_loop.web.secrets import read_token
@@ -22,19 +23,13 @@ LONGEST_ANSWER = 64 * 2**20
 
 class RemoteInstance:
     def __init__(self, url: str, token_file: Path) -> None:
-        self.url, self._token_file = url.strip().rstrip("/"), token_file
-        try:
-            self._parts = parts = urlsplit(self.url)
-            plain = parts.hostname and parts.port != 0 and not re.search(r"[^!-~]|[@?#\\]", self.url)
-        except ValueError:
-            plain = False
-        if not plain:  # the error does not quote it, since it may hold a token
+        parts = plain_url(url)
+        # `http.client` takes only printable ASCII. The error quotes nothing, since a token may be there.
+        if parts is None or re.search("[^!-~]", url.strip()):
             raise InputError("--instance takes a plain address such as https://HOST, with no login, ? or #")
-        loopback = re.fullmatch(r"localhost|::1|127(\.[0-9]{1,3}){3}", parts.hostname or "")
-        if parts.scheme != "https" and not (parts.scheme == "http" and loopback):
-            raise InputError(
-                f"{self.url} would get its token unencrypted. Use https, or `ssh -L` to loopback."
-            )
+        self.url, self._parts, self._token_file = parts.geturl(), parts, token_file
+        if not may_carry_token(parts):
+            raise InputError(f"{self.url} would get its token unencrypted. Use https, or an SSH tunnel.")
         read_token(token_file)
 
     def forward(self, route: Route, params: object) -> object:

@@ -1,6 +1,5 @@
 """Starts a cycle when a webhook names an item. The cycle alone decides what to do."""
 
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -43,11 +42,8 @@ class WebhookTrigger:
 
     def run_forever(self) -> None:
         while True:
-            # The turns that cycles start are our children. This reaps just those that nobody waits for.
-            subprocess._cleanup()  # type: ignore[attr-defined]
             with self._changed:
-                if not self._changed.wait_for(lambda: self._queued, timeout=1):
-                    continue
+                self._changed.wait_for(lambda: self._queued)
             try:
                 spent = self._cycle()
             except Exception as error:  # a half-edited config, say; the next webhook must still be handled

@@ -21,7 +21,7 @@ from the_loop.base.structs import OutputStruct, decode
 from the_loop.config.load import load_config
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import AgentSpec, Config
-from the_loop.forge.connect import connect
+from the_loop.forge.connect import connect, connect_tracker
 from the_loop.forge.protocol import CodeHost
 from the_loop.git.mirror import RepoMirror, remote_of
 from the_loop.model.refs import Ref
@@ -69,7 +69,7 @@ def run_checks(path: Path, *, as_cron: bool) -> Iterator[Finding]:
     with temporary as folder:
         make_folder(checkout := Path(folder, "checkout"))
         space = Workspace(config, Ref.of(config.forge.kind, "the-loop/doctor", 1), checkout, Path(folder))
-        for checks in (_forge, _machine):
+        for checks in (_forge, _tracker, _machine):
             for finding in checks(space):
                 failed |= {finding.check} if finding.result == "failed" else set()
                 yield finding
@@ -111,6 +111,11 @@ def _forge(space: Workspace) -> Iterator[Finding]:
             yield _try(f"{repo} push", partial(_push, space, forge, repo), fix)
             yield _try(f"{repo} checks", partial(_checks, forge, repo))
             yield from branch_findings(config, forge, repo)
+
+
+def _tracker(space: Workspace) -> Iterator[Finding]:
+    if tracker := space.config.tracker:
+        yield _try("tracker", lambda: connect_tracker(space.config, tracker.kind).whoami())
 
 
 def _repository(forge: CodeHost, repo: str) -> str:
