@@ -86,7 +86,7 @@ def test_a_comment_tries_a_refused_push_or_pull_request_again(loop, hub, repo, i
     fault = hub.fail("POST", path, code, times=None)
     issue.comment("the-loop do\n$ touch a; git add a; git commit -qm Add")
     loop.poll(code=None)
-    assert "Any comment tries again." in status(issue)
+    assert "Comment to try again." in status(issue)
     fault.times = 0
     issue.comment("Once more.")
     loop.poll(code=None)

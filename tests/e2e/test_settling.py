@@ -316,7 +316,7 @@ def test_each_wait_for_an_unavailable_agent_is_longer_and_the_thread_knows(loop,
         waits.append(
             (datetime.fromisoformat(wake["notBefore"]) - datetime.fromisoformat(wake["notedAt"])).seconds
         )
-    assert waits == [10, 30, 90] and "cannot run just now" in status(issue)
+    assert waits == [10, 30, 90] and "cannot run now" in status(issue)
 
 
 def test_a_fault_of_the_machine_is_logged_and_waited_out(loop, issue):

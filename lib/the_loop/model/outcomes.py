@@ -73,17 +73,17 @@ class Notice(Term):
         "over-budget",
         "The budget is spent. To go on, comment {resume} followed by a higher total, such as {budget}.",
     )
-    FIX_LIMIT = "fix-limit", "Automatic fixes have stopped, since they did not help. Any comment goes on."
+    FIX_LIMIT = "fix-limit", "Automatic fixes have stopped, since they did not help. Comment to go on."
     PUSH_REFUSED = (
         "push-refused",
-        "The commits could not be pushed. They are kept in the checkout. Any comment tries again.",
+        "The commits could not be pushed. They are kept in the checkout. Comment to try again.",
     )
     PUSH_DELAYED = "push-delayed", "The commits are not pushed yet, since the push fails. It is tried again."
     PULL_REFUSED = (
         "pull-refused",
-        "The branch was pushed, but the forge refused to open a pull request. Any comment tries again.",
+        "The branch was pushed, but the forge refused to open a pull request. Comment to try again.",
     )
-    DELAYED = "delayed", "The agent cannot run just now, as at a usage limit. The work goes on when it can."
+    DELAYED = "delayed", "The agent cannot run now, for example at a usage limit. Work goes on when it can."
     DIVERGED = "diverged", "The branch and the agent's commits conflict. Comment to say how to merge them."
     SECRET_HELD = (
         "secret-held",
@@ -120,7 +120,7 @@ class Log(Term):
     TURN_WAITING = "turn.waiting", "Input waits; see `reason`."
     TURN_STARTED = "turn.started", "The agent was given a prompt."
     TURN_ENDED = "turn.ended", "The turn is over; `reason` says how, and `usage` what it cost."
-    PHASE = "graph.moved", "An item is at another node (`detail`), or stands there differently (`reason`)."
+    PHASE = "graph.moved", "An item moved to another node (`detail`), or its status there changed (`reason`)."
     PUSHED = "publish.pushed", "The item's branch was pushed."
     HELD = "publish.held", "Commits that change CI files wait for `execute`."
     PULL_BOUND = "publish.pull_bound", "A pull request now delivers the item."
