@@ -43,6 +43,7 @@ class Call:
 
     tool: str
     arguments: dict | str
+    namespace: str | None = None  # of an MCP server's tool, for Codex
 
 
 @dataclass
@@ -230,6 +231,7 @@ def _codex_events(step, body, closed):
     else:
         arguments = json.dumps(step.arguments)
         item = {"type": "function_call", "call_id": name, "name": step.tool, "arguments": arguments}
+        item |= {"namespace": step.namespace} if step.namespace else {}
     yield "response.output_item.done", {"item": item}
     total = INPUT_TOKENS + OUTPUT_TOKENS
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": total}

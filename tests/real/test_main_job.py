@@ -33,7 +33,7 @@ def test_from_start_to_closure(loop, hub, repo, issue, kind):
         assert (pull.title, replies(issue)) == ("Add greet", ["I added greet()."])
         assert repo.git("diff", "--name-only", "main", pull.branch).split() == ["greet.py"]
         assert "the test passed" in model.results[1]
-        assert "Print a greeting." in model.prompts[0] and "Always be polite." in model.prompts[0]
+        assert "Print a greeting." in model.prompts[0] and "Always be polite." in model.requests[0].text
 
         pull.comment("Which file was that?")
         loop.poll()

@@ -9,6 +9,7 @@ from typing import Any
 
 from the_loop.agents.account_faults import WAIT, remedy
 from the_loop.agents.claude_login import ClaudeLogin, operator_settings
+from the_loop.agents.claude_setup import install
 from the_loop.agents.common import event, no_result, printable, since
 from the_loop.agents.protocol import Answer, Invocation, Place, Request
 from the_loop.base.structs import Json
@@ -17,8 +18,12 @@ from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
 _READING_TOOLS = ("Read", "Glob", "Grep")
-# Not those that need a person, the account or the web, nor those that outlast a turn.
-_TOOLS = (*_READING_TOOLS, "Bash", "Edit", "Write", "NotebookEdit", "Agent", "TodoWrite")
+_EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+_TOOLS_OFF = (
+    "WebSearch",  # the provider would search, past sandbox.allowedDomains
+    *("CronCreate", "CronDelete", "CronList", "ScheduleWakeup", "Monitor"),  # they outlast a turn
+    *("EnterWorktree", "ExitWorktree"),  # only the checkout's branch is published
+)
 _SWITCHED_OFF = ("NONESSENTIAL_TRAFFIC", "AUTO_MEMORY", "ADVISOR_TOOL")
 # Any other kind of API error is the account's or the service's.
 _MAYBE_THE_INPUTS_FAULT = ("", "invalid_request", "max_output_tokens", "unknown")
@@ -34,7 +39,7 @@ class ClaudeAgent:
     def headless(self, request: Request, place: Place, environ: Mapping[str, str]) -> Invocation:
         argv, env = self._common(request, place, environ)
         argv += ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
-        argv += ["--include-partial-messages", "--permission-prompts", "none", "--disable-slash-commands"]
+        argv += ["--include-partial-messages", "--permission-prompts", "none"]
         if request.budget_usd is not None:
             argv += ["--max-budget-usd", f"{max(request.budget_usd, 1e-6):f}"]
         # Without client_composed, `@path` in a prompt inlines that file and `/word` runs a command.
@@ -60,11 +65,15 @@ class ClaudeAgent:
         settings: Json = {"hooks": {name: _hook(argv) for name, argv in request.hooks.items()}}
         settings |= {name: own[name] for name in ("modelOverrides",) if name in own}
         settings["skipDangerousModePermissionPrompt"] = True
-        tools = (*_READING_TOOLS, *["Bash"] * place.is_confined) if request.read_only else _TOOLS
-        # The user's settings are those in its home, which we have just emptied. The checkout's stay off.
-        argv = [*self._program, "--setting-sources=user", "--strict-mcp-config", f"--tools={','.join(tools)}"]
-        argv += ["--permission-mode=bypassPermissions"]
-        (place.home / "settings.json").write_text(json.dumps(settings))
+        settings["skipWebFetchPreflight"] = True  # it asks Anthropic about the host; here the proxy decides
+        settings["disableSkillShellExecution"] = not place.is_confined
+        # Apart from the repository's, since it ignores the whole of a file with a mistake in it.
+        (place.home / "the-loop.json").write_text(json.dumps(settings))
+        argv = [*self._program, *install(place), f"--settings={place.home / 'the-loop.json'}"]
+        off = (*_TOOLS_OFF, *(_EDITING_TOOLS if request.read_only else ()))
+        argv += ["--permission-mode=bypassPermissions", f"--disallowed-tools={','.join(off)}"]
+        if request.read_only and not place.is_confined:
+            argv.append(f"--tools={','.join(_READING_TOOLS)}")
         if (
             model := self.spec.model
             or self.login(environ).variables.get("ANTHROPIC_MODEL")

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from the_loop.agents.account_faults import remedy
 from the_loop.agents.codex_login import FEATURES_OFF, QUIET, CodexLogin, operator_home, options
+from the_loop.agents.codex_setup import install
 from the_loop.agents.common import event, no_result, printable, since, toml
 from the_loop.agents.protocol import Answer, Invocation, Place, Request
 from the_loop.config.settings import AgentSpec
@@ -74,7 +75,7 @@ class CodexAgent:
         }
         own_sandbox = "read-only" if request.read_only and not place.is_confined else "danger-full-access"
         model = [f"--model={self.spec.model}"] if self.spec.model else []
-        return [*model, f"--sandbox={own_sandbox}", *options(config)]
+        return [*model, f"--sandbox={own_sandbox}", *options(config), *install(place)]
 
     def login(self, environ: Mapping[str, str]) -> CodexLogin:
         return CodexLogin(self._program, environ)

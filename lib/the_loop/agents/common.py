@@ -20,7 +20,7 @@ def toml(value: object) -> str:
         return "{" + ",".join(f"{toml(key)}={toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def event(line: str) -> Any:

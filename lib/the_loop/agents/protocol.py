@@ -6,7 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
+from the_loop.agents.repo_setup.setup import NO_SETUP, RepoSetup
 from the_loop.base.structs import JsonStruct
+from the_loop.config.settings import McpServer
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 
@@ -43,6 +45,14 @@ class Place(JsonStruct, frozen=True):
     checkout: Path
     home: Path  # its own folder for this item: emptied before each run, but for its conversations
     is_confined: bool
+    setup: RepoSetup = NO_SETUP  # from the default branch
+    servers: Mapping[str, McpServer] = {}  # the operator's
+    variables: tuple[str, ...] = ()  # the names of those that its commands get
+
+    @property
+    def setup_copy(self) -> Path:
+        """Where the files of `setup` lie."""
+        return self.home / "default-branch"
 
 
 class ModelRequest(JsonStruct, frozen=True):

@@ -12,6 +12,7 @@ import the_loop
 from the_loop.agents.known_secrets import redactor
 from the_loop.agents.protocol import Agent, Answer, Invocation, Place, Request
 from the_loop.agents.registry import adapter
+from the_loop.agents.repo_setup.setup import NO_SETUP, RepoSetup
 from the_loop.base.errors import LoopError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
@@ -23,6 +24,7 @@ from the_loop.sandbox.process.supervise import Lost, Missing, NotStarted, run_on
 from the_loop.sandbox.run import new_job
 from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder, remove_tree
+from the_loop.text.sanitize_outgoing import block
 
 GATEWAY = [
     *(sys.executable, "-I", "-c"),
@@ -41,6 +43,7 @@ def run_agent(
     on_conversation: Callable[[str], None],
     should_stop: Callable[[], bool],
     environ: Mapping[str, str] = os.environ,
+    setup: RepoSetup = NO_SETUP,
 ) -> Answer:
     """One headless run. Its output, without secrets, is appended to `transcript` as it comes.
 
@@ -48,8 +51,9 @@ def run_agent(
     """
     agent, limits = adapter(spec), space.config.agent
     try:
-        place = _place(space, spec, agent)
-        request = replace(request, prompt=request.prompt + _about_services(space))
+        place = _place(space, spec, agent, setup, request.read_only)
+        notes = _about_services(space) + ("" if request.conversation else _about_problems(setup))
+        request = replace(request, prompt=request.prompt + notes)
         job = _job(space, spec, place, agent.headless(request, place, environ), environ, request.read_only)
     except LoopError as error:  # the agent is set up wrongly
         return Answer(Ending.UNAVAILABLE, str(error))
@@ -103,10 +107,10 @@ def run_agent(
     return Answer(cut_short, why[cut_short], answer.usage)
 
 
-def run_interactive(space: Workspace, spec: AgentSpec, conversation: str) -> int:
+def run_interactive(space: Workspace, spec: AgentSpec, conversation: str, setup: RepoSetup = NO_SETUP) -> int:
     """Hand the conversation to the person at our terminal, on this machine. Returns the agent's exit code."""
     agent = adapter(spec)
-    place = _place(space, spec, agent)
+    place = _place(space, spec, agent, setup, read_only=False)
     invocation = agent.interactive(conversation, place, os.environ)
     return run_on_terminal(space, _job(space, spec, place, invocation, os.environ, read_only=False))
 
@@ -118,9 +122,17 @@ def _about_services(space: Workspace) -> str:
     return f"\n\nServices started for this turn, on localhost: {ports}. Logs are in `$TMPDIR/services`."
 
 
-def _place(space: Workspace, spec: AgentSpec, agent: Agent) -> Place:
+def _about_problems(setup: RepoSetup) -> str:
+    if not setup.problems:
+        return ""
+    listed = block("\n".join(problem[:300] for problem in setup.problems[:20]))
+    return f"\n\nTell the maintainers that this was left out of their agent configuration:\n\n{listed}"
+
+
+def _place(space: Workspace, spec: AgentSpec, agent: Agent, setup: RepoSetup, read_only: bool) -> Place:
     """Empties the agent's home, so that nothing that one turn wrote there can instruct the next."""
     checkout, home = Path(own_folders(space)[0]), space.scratch.resolve() / "agents" / spec.kind
+    place = Place(checkout, home, space.config.sandbox.enabled)
     if agent.conversations:
         make_folder(home)
         home.chmod(0o700)
@@ -130,7 +142,15 @@ def _place(space: Workspace, spec: AgentSpec, agent: Agent) -> Place:
             elif entry.name != agent.conversations:
                 entry.chmod(0o700)
                 remove_tree(entry)
-    return Place(checkout, home, space.config.sandbox.enabled)
+        job = new_job(space, (), "", None, spec.env, with_services=True)
+        place = replace(
+            place,
+            setup=(setup if place.is_confined else setup.without_programs()).installed(place.setup_copy),
+            # Nothing would keep a server from changing what is under review.
+            servers={} if read_only and not place.is_confined else spec.mcp_servers,
+            variables=tuple({*job["env"], *job["inherit"], *PROXIES, "NODE_USE_ENV_PROXY"}),
+        )
+    return place
 
 
 def _job(

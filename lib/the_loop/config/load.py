@@ -286,7 +286,13 @@ def _agents(agent: AgentSettings, folder: str, token_envs: set[str]) -> AgentSet
             _check_variable(name, f"{key}.env")
             if name in token_envs:
                 raise BadValue(f"{key}.env", f"holds {name}, but no agent may have the token. Remove it.")
-        return replace(spec, command=argv(spec.command))
+        if spec.kind == "command" and spec.mcp_servers:
+            raise BadValue(f"{key}.mcpServers", "is only for Claude Code and Codex. Remove it.")
+        servers = {
+            name: replace(server, command=argv((server.command,))[0], args=argv(server.args))
+            for name, server in spec.mcp_servers.items()
+        }
+        return replace(spec, command=argv(spec.command), mcp_servers=servers)
 
     others: dict[str, AgentSpec] = {}
     for name, spec in agent.others.items():

@@ -79,6 +79,24 @@ class Polling(JsonStruct, frozen=True):
     ] = 10
 
 
+class McpServer(JsonStruct, frozen=True):
+    """As in `.mcp.json`."""
+
+    command: Annotated[str, Meta(description="The program, which is started inside the sandbox.")] = ""
+    args: Annotated[tuple[str, ...], Meta(description="Its arguments.")] = ()
+    env: Annotated[dict[str, str], Meta(description="Its variables. `${NAME}` is one of `agent.env`.")] = {}
+    url: Annotated[str, Meta(description="In place of a program, the address of a server.")] = ""
+    headers: Annotated[dict[str, str], Meta(description="Those of the requests to that address.")] = {}
+    type: Annotated[
+        Literal["stdio", "http", "sse"] | None,
+        Meta(description="By default `stdio`, or `http` with a `url`."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url) or self.type in (("stdio",) if self.url else ("http", "sse")):
+            raise ValueError("an MCP server needs either a `command` or a `url`, and a `type` that fits it")
+
+
 class AgentSpec(JsonStruct, frozen=True):
     kind: Annotated[Literal["claude", "codex", "command"], Meta(description="Which agent.")] = "claude"
     command: Annotated[
@@ -89,6 +107,9 @@ class AgentSpec(JsonStruct, frozen=True):
     env: Annotated[
         tuple[str, ...], Meta(description="Names of further variables that the agent is given.")
     ] = ()
+    mcp_servers: Annotated[
+        dict[str, McpServer], Meta(description="MCP servers by name, besides the repository's own.")
+    ] = {}
 
 
 class AgentSettings(AgentSpec, frozen=True):

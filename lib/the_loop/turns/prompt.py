@@ -6,8 +6,11 @@ from string import Template
 
 from msgspec.structs import replace
 
+from the_loop.agents.repo_setup.instructions import as_one_text
+from the_loop.agents.repo_setup.setup import read_setup
 from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
+from the_loop.git.file_tree import FileTree
 from the_loop.git.mirror import GitError, RepoMirror
 from the_loop.model.evidence import Evidence
 from the_loop.model.forge_objects import ReviewComment
@@ -37,7 +40,6 @@ from the_loop.workflow.load_graph import graph_of
 from the_loop.workflow.phase_prompt import phase_of
 
 TEMPLATES = Path(__file__).with_name("templates")
-_GUIDANCE_FILES = ("AGENTS.md", "CLAUDE.md")
 _LONGEST_FILE = 100_000  # bytes
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
@@ -55,7 +57,9 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
     if phase and phase.critic:
         ids, sent_to_agent = Trigger.PHASE.among(ids), ()
     is_pull = update.item is not None and update.item.is_pull
-    notes = "" if sent_to_agent else guidance(mirror)
+    spec = config.agent.named((phase and phase.critic) or update.record.run.agent)
+    # Claude Code and Codex load the instructions themselves, anew for each turn.
+    notes = as_one_text(read_setup(FileTree(mirror)).instructions) if spec and spec.kind == "command" else ""
     template = "" if sent_to_agent or is_pull else pull_template(mirror, config.forge.kind)
     taken = len(notes + template) + (len(phase.assignment + phase.notes) if phase else 0)
     context = context_of(update, unfinished or ids, sent_to_agent, interrupted=bool(unfinished), taken=taken)
@@ -105,11 +109,6 @@ def current_phase(config: Config, record: Record, session: Session | None) -> Ph
         return None
     graph, notes = graph_of(config, record.run.mode), session.notes if session else ""
     return phase_of(graph, record.graph, RepoMirror(config, record.ref).harness(), record.ref, notes)
-
-
-def guidance(mirror: RepoMirror) -> str:
-    """The default branch's copy, since the agent's own settings are off and the checkout's is untrusted."""
-    return "\n\n".join(_texts(mirror, _GUIDANCE_FILES))
 
 
 def pull_template(mirror: RepoMirror, forge: str) -> str:

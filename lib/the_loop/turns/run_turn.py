@@ -14,11 +14,13 @@ from msgspec.structs import replace
 
 from the_loop.agents.known_secrets import redactor
 from the_loop.agents.protocol import Answer, Request
+from the_loop.agents.repo_setup.setup import read_setup
 from the_loop.agents.run import run_agent
 from the_loop.base.errors import LoopError
 from the_loop.git.branch import Branch, NoBase
 from the_loop.git.checkout import Checkout, ForgeTips, LocalBranch
-from the_loop.git.mirror import PushRefused
+from the_loop.git.file_tree import FileTree
+from the_loop.git.mirror import PushRefused, RepoMirror
 from the_loop.git.workspace import workspace
 from the_loop.model.ending import Ending
 from the_loop.model.left_out import Leftover, describe
@@ -211,6 +213,7 @@ def _run(
         new_transcript(config.root, ref, f"{turn.number:06}-{turn.id}"),
         on_conversation=lambda id: None if critic else ctx.save(replace(ctx.session, conversation=id)),
         should_stop=ctx.stop_check(turn.run),
+        setup=read_setup(FileTree(RepoMirror(config, ref))),
     )
 
 

@@ -1,0 +1,164 @@
+"""The default branch's skills, rules, hooks and MCP servers reach the real agents. A branch's do not."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from the_loop.agents.common import toml
+
+from tests.real.model import Call, Model, Run, Say
+from tests.support.loop import replies
+
+MCP = Path(__file__).parents[2] / ".tools/mcp/node_modules"
+SERVER = str(MCP.resolve() / "@modelcontextprotocol/server-everything/dist/index.js")
+both = pytest.mark.parametrize("kind", ["claude", "codex"])
+
+
+def server(**env):
+    return {"command": shutil.which("node"), "args": [SERVER], "env": env}
+
+
+def configuration(word):
+    """Every kind of file. What each tells the model begins with `word`."""
+
+    def defined(name):
+        return f"---\nname: {name}\ndescription: {word}-about-{name}\n---\n{word}-body-of-{name}\n"
+
+    def hooks(command):
+        return json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]}})
+
+    return {
+        "CLAUDE.md": f"{word}-top, and see @docs/style.md",
+        "docs/style.md": f"{word}-import",
+        "src/AGENTS.md": f"{word}-nested",
+        "src/file": "text\n",
+        "other/CLAUDE.md": f"{word}-elsewhere",
+        ".claude/rules/deep/src.md": f"---\npaths: ['src/**']\n---\n{word}-rule",
+        ".claude/skills/release/SKILL.md": defined("release"),
+        ".agents/skills/deploy/SKILL.md": defined("deploy"),
+        f"src/.claude/skills/{word}/SKILL.md": defined(word),
+        ".claude/commands/tidy.md": defined("tidy"),
+        ".claude/agents/tester.md": defined("tester"),
+        ".claude/settings.json": hooks('sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/start.sh'),
+        ".codex/hooks.json": hooks('sh "$(git rev-parse --show-toplevel)/.claude/hooks/start.sh"'),
+        ".claude/hooks/start.sh": f"git status >/dev/null && echo {word}-hook; touch ~/hook-ran",
+        ".mcp.json": json.dumps({"mcpServers": {word: server(WHOSE=f"{word}-server")}}),
+        ".codex/config.toml": f"mcp_servers.{word}2 = {toml(server())}",
+    }
+
+
+def use(model, loop, kind, *, sandboxed=True, **agent):
+    sandbox = {"enabled": sandboxed, "readable": [str(MCP.resolve())]}
+    loop.configure(agent=model.agent(kind) | agent, sandbox=sandbox, graph={"enabled": False})
+    loop.env |= model.login(kind, loop.home)
+
+
+def seen(model):
+    return "\n".join(request.text for request in model.requests)
+
+
+def ask_server(kind, name):
+    if kind == "claude":
+        return [
+            Call("ToolSearch", {"query": f"select:mcp__{name}__get-env"}),
+            Call(f"mcp__{name}__get-env", {}),
+        ]
+    return [Call("get_env", {}, namespace=f"mcp__{name}")]
+
+
+@both
+@pytest.mark.parametrize("command", ["do", "review"])
+def test_the_default_branch_s_reach_the_model_and_a_pull_request_s_do_not(loop, repo, kind, command):
+    repo.commit("main", configuration("merged"))
+    repo.commit("topic", configuration("planted"))
+    pull = repo.open_pull("A change", "topic")
+    pull.label("the-loop: auto-execute")
+    checkout = loop.checkout(pull)
+    if kind == "claude":
+        steps = [Call("Read", {"file_path": f"{checkout}/src/file"})]
+        steps += [Call("Skill", {"skill": name}) for name in ("release", "tidy")]
+    else:
+        steps = [Run(f"cat {loop.root}/local/scratch/*/agents/codex/*/.claude/skills/release/SKILL.md")]
+    with Model([*steps, *ask_server(kind, "merged"), Say("Done.")]) as model:
+        use(model, loop, kind)
+        pull.comment(f"the-loop {command} Use $release, $deploy and $planted.")
+        loop.poll()
+    assert "planted-top" in (checkout / "CLAUDE.md").read_text()
+    words = ["top", "import", "nested", "rule", "about-release", "about-deploy", "about-merged"]
+    words += ["body-of-release", "hook", "server", *["body-of-tidy", "about-tester"] * (kind == "claude")]
+    assert [word for word in words if f"merged-{word}" not in seen(model)] == []
+    assert "planted-" not in seen(model)
+    assert "mcp__planted" not in seen(model)
+    assert ("merged-elsewhere" in seen(model)) is (kind == "codex")  # Claude Code loads it when it goes there
+    assert not (loop.home / "hook-ran").exists()
+
+
+@both
+def test_the_agent_commits_an_edit_which_takes_effect_once_merged(loop, repo, issue, kind):
+    rule = ".claude/rules/new.md"
+    write = Call("Write", {"file_path": f"{loop.checkout(issue)}/{rule}", "content": "new-rule"})
+    make = write if kind == "claude" else Run(f"mkdir -p .claude/rules; printf new-rule > {rule}")
+    change = Run("sed -i s/new/newer/ .claude/rules/*; echo {} > .mcp.json; git add -A; git commit -qm Rule")
+    with Model([make, change, Say("Done.")]) as model:
+        use(model, loop, kind)
+        issue.comment("the-loop do")
+        loop.poll()
+        assert repo.git("diff", "--name-only", "main", repo.pulls[0].branch).split() == [rule, ".mcp.json"]
+        issue.comment("Again.")
+        loop.poll()
+        assert f"From `{rule}`" not in seen(model)
+        repo.commit("main", {rule: "merged-rule"})
+        issue.comment("And again.")
+        loop.poll()
+        assert f"From `{rule}`\\n\\nmerged-rule" in seen(model)
+        assert len(model.requests[-1].prompts) == 3
+
+
+@both
+def test_the_operator_s_server_gets_the_variables_that_are_named(loop, issue, kind):
+    with Model([*ask_server(kind, "mine"), Say("Done.")]) as model:
+        mine = server(GIVEN="<${MY_KEY}> $(echo x) `y` ${UNSET:-default}")
+        use(model, loop, kind, mcpServers={"mine": mine}, env=["MY_KEY"])
+        loop.env["MY_KEY"] = "the-value"
+        issue.comment("the-loop do")
+        loop.poll()
+    assert "<the-value> $(echo x) `y` default" in model.results[-1]
+    assert "https_proxy" in model.results[-1]
+
+
+@both
+def test_without_the_sandbox_the_repository_s_hooks_and_servers_stay_off(loop, repo, issue, kind):
+    touch = {"command": "touch", "args": [f"{loop.home}/server-ran"]}
+    skill = f"---\ndescription: A skill\n---\n!`touch {loop.home}/skill-ran`"
+    files = {".mcp.json": json.dumps({"mcpServers": {"a": touch}}), ".claude/skills/runs/SKILL.md": skill}
+    repo.commit("main", configuration("merged") | files)
+    with Model(
+        [Call("Skill", {"skill": "runs"}) if kind == "claude" else Run("true"), Say("Done.")]
+    ) as model:
+        use(model, loop, kind, sandboxed=False)
+        issue.comment("the-loop do")
+        loop.poll()
+    assert "merged-import" in seen(model)
+    assert "merged-about-release" in seen(model)
+    assert "mcp__merged" not in seen(model)
+    assert list(loop.home.glob("*-ran")) == []
+
+
+@both
+def test_broken_settings_do_not_stop_the_turn_that_could_mend_them(loop, repo, issue, kind):
+    servers = {
+        "gone": {"command": "no-such-program"},
+        "odd": {"args": 1},
+        "far": {"url": "http://localhost:9/"},
+    }
+    files = {".mcp.json": json.dumps({"mcpServers": servers}), ".codex/config.toml": "[oops"}
+    hooks = '{"hooks": {"Stop": [1], "Never": 2}}'
+    repo.commit("main", files | {".claude/settings.json": hooks, ".codex/hooks.json": hooks})
+    with Model([Say("Done.")]) as model:
+        use(model, loop, kind)
+        issue.comment("the-loop do")
+        loop.poll()
+    assert replies(issue) == ["Done."]
+    assert ".mcp.json: the server odd" in model.prompts[0]
+    assert ".codex/config.toml: " in model.prompts[0]
