@@ -13,9 +13,9 @@ from the_loop.git.workspace import workspace
 from the_loop.git.worktree import Worktree
 from the_loop.model.refs import Ref
 from the_loop.sandbox.process.supervise import end_survivors
-from the_loop.state.files import is_locked, lock
+from the_loop.state.files import lock
 from the_loop.state.paths import CHECKOUT
-from the_loop.state.sessions import attach_lock, read_session, turn_lock
+from the_loop.state.sessions import attach_lock, is_in_turn, read_session, turn_lock
 from the_loop.state.transcripts import transcripts
 from the_loop.text.sanitize_incoming import printable
 
@@ -52,12 +52,9 @@ def follow(config: Config, ref: Ref) -> Iterator[str]:
     """The agent's output as readable text, until its turns end. If none is running, the last turn's."""
     root, done = config.root, set(transcripts(config.root, ref)[:-1])
 
-    def is_running() -> bool:
-        return is_locked(turn_lock(root, ref)) and not is_locked(attach_lock(root, ref))
-
-    if not (transcripts(root, ref) or is_running()):
+    if not (transcripts(root, ref) or is_in_turn(root, ref)):
         raise LoopError(f"{ref} has had no turn on this machine")
-    while is_running() or set(transcripts(root, ref)) - done:
+    while is_in_turn(root, ref) or set(transcripts(root, ref)) - done:
         path = next((path for path in transcripts(root, ref) if path not in done), None)
         if path is None:
             time.sleep(0.1)
@@ -69,7 +66,7 @@ def follow(config: Config, ref: Ref) -> Iterator[str]:
         yield f"--- turn {int(path.name.partition('-')[0])}"
         with path.open("rb") as file:
             while True:
-                running = is_running() and transcripts(root, ref)[-1] == path
+                running = is_in_turn(root, ref) and transcripts(root, ref)[-1] == path
                 line = file.readline()
                 if line.endswith(b"\n"):
                     if words := agent.narrate(line.decode(errors="replace").rstrip("\n")):

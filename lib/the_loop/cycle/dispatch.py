@@ -26,6 +26,7 @@ from the_loop.state.paths import CHECKOUT, CRASH_LOG, SESSION, WAKE
 from the_loop.state.sessions import (
     attach_lock,
     back_off,
+    is_in_turn,
     note_wait,
     open_session,
     read_session,
@@ -153,8 +154,11 @@ class Dispatcher:
                 cwd="/",
                 start_new_session=True,
             )
-        # `serve` and `watch` outlive the turn, and must not leave it a zombie.
-        threading.Thread(target=self._children[ref].wait, daemon=True).start()
+
+    def reap_in_background(self) -> None:
+        """In place of `wait`, so that a process which outlives the turns is left no zombies."""
+        for child in self._children.values():
+            threading.Thread(target=child.wait, daemon=True).start()
 
     def wait(self) -> list[Action]:
         """Until no turn runs and none can start. An item whose turn has failed is left to a later cycle."""
@@ -165,27 +169,20 @@ class Dispatcher:
             while running and running >= seen:
                 time.sleep(0.02)
                 running = self._running()
+            ended = [ref for ref, child in self._children.items() if child.returncode is not None]
             actions += self.released()
-            for ref, child in list(self._children.items()):
-                if child.returncode is not None and self._children.pop(ref).returncode:
+            for ref in ended:
+                if status := self._children.pop(ref).returncode:
                     failed.add(ref)
-                    wake = WAKE.read(self._root, ref.slug)
-                    why = wake and wake.detail
-                    self.errors.append(
-                        f"{ref}: {why or f'the turn failed; see {CRASH_LOG.path(self._root).parent}'}"
-                    )
-            started = [
-                each
-                for each in self.dispatch(frozenset(failed | running))
-                if each.action not in ("waiting", "releasing")
-            ]
-            actions += started
+                    wake, logs = WAKE.read(self._root, ref.slug), CRASH_LOG.path(self._root).parent
+                    why = (wake and wake.detail) or f"the turn failed with exit status {status}; see {logs}"
+                    self.errors.append(f"{ref}: {why}")
+            latest = self.dispatch(frozenset(failed | running))
+            actions += [each for each in latest if each.action not in ("waiting", "releasing")]
             if not (self._children or self._running()):
                 return actions
 
     def _running(self) -> set[Ref]:
-        root = self._root
         ours = {ref for ref, child in self._children.items() if child.poll() is None}
-        noted = Ref.from_slugs(WAKE.keys(root))
-        held = (ref for ref in noted if is_locked(turn_lock(root, ref)))
-        return ours | {ref for ref in held if not is_locked(attach_lock(root, ref))}
+        noted = Ref.from_slugs(WAKE.keys(self._root))
+        return ours | {ref for ref in noted if is_in_turn(self._root, ref)}

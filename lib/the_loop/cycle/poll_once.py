@@ -42,6 +42,8 @@ def poll_once(config: Config, *, wait: bool = False, progress: Progress = lambda
         actions = [each for each in actions if each.action != "releasing"] + dispatcher.wait()
         deliveries = [each for each in deliveries if each.result != "delayed"]
         deliveries += flush(config, clients, patient=True)
+    else:
+        dispatcher.reap_in_background()
     undelivered = [each.error for each in deliveries if each.reason]
     return Summary(
         events=router.events,

@@ -11,7 +11,7 @@ from the_loop.model.outcomes import Log, Wait
 from the_loop.model.refs import Ref
 from the_loop.model.session import DispatchNote, Session
 from the_loop.state import log
-from the_loop.state.files import now
+from the_loop.state.files import is_locked, now
 from the_loop.state.items import item_lock
 from the_loop.state.path_kind import Unreadable
 from the_loop.state.paths import CHECKOUT, LOCK, SESSION, WAKE
@@ -32,6 +32,10 @@ def turn_lock(root: Path, ref: Ref) -> Path:
 def attach_lock(root: Path, ref: Ref) -> Path:
     """Held, beside the turn lock, while a person is in the conversation."""
     return LOCK.path(root, f"{ref.slug}.attach")
+
+
+def is_in_turn(root: Path, ref: Ref) -> bool:
+    return is_locked(turn_lock(root, ref)) and not is_locked(attach_lock(root, ref))
 
 
 def slot_locks(config: Config) -> list[Path]:

@@ -204,7 +204,9 @@ def control(config: Config, params: schemas.Steering) -> RecordView:
     record = run_command(
         config, _watched_ref(config, params.ref), Command(params.command), API_ACTOR, params.budget
     )
-    Dispatcher(config).dispatch()
+    dispatcher = Dispatcher(config)
+    dispatcher.dispatch()
+    dispatcher.reap_in_background()
     return record
 
 
