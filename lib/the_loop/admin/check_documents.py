@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from the_loop.model.workflow_position import Position
 from the_loop.workflow.gates import LONGEST_ARTIFACT, Read, document_faults
 from the_loop.workflow.graph import Graph
+from the_loop.workflow.interpreter import start_position
 
 
 def folder_reader(tree: Path, spec: str) -> Read:
@@ -26,10 +27,7 @@ def inspect(graph: Graph, position: Position | None, read: Read) -> dict[str, li
     if position:
         names = [fact.node for fact in position.log if fact.kind == "entered" and fact.node in graph.nodes]
     else:
-        names = [
-            name
-            for name, node in graph.nodes.items()
-            if any(read(file) is not None for file in node.artifacts)
-        ]
-    position = position or Position(graph.name, graph.start, "working")
+        nodes = graph.nodes.items()
+        names = [name for name, node in nodes if any(read(file) is not None for file in node.artifacts)]
+    position = position or start_position(graph)
     return {name: document_faults(graph, replace(position, node=name), read) for name in dict.fromkeys(names)}

@@ -109,10 +109,8 @@ def comment_outcomes(update: ItemUpdate, events: Sequence[Decision]) -> list[Com
 
 def _comment_outcome(update: ItemUpdate, id: str, lines: Sequence[Decision]) -> CommentOutcome:
     reason = lines[-1].reason if lines else None
-    fate = (
-        "pending" if id in update.pending else "gave-up" if id in update.gave_up else update.outcomes.get(id)
-    )
-    fate = fate or (reason if reason in _REASONS else None) or "resolved"
+    unresolved = "pending" if id in update.pending else "gave-up" if id in update.gave_up else None
+    fate = unresolved or update.outcomes.get(id) or (reason if reason in _REASONS else None) or "resolved"
     why = _OUTCOME_TEXT.get(fate, "")
     if fate == Outcome.CONTROL_REJECTED and reason:
         why = _REJECTIONS.get(reason, f"{why} The reply in the thread says why.")

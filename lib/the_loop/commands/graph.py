@@ -82,9 +82,8 @@ def _item(config: Config, arguments: Namespace) -> tuple[Record, Graph]:
 
 
 def _show(arguments: Namespace) -> int:
-    graph = graph_of(
-        optional_config(arguments), Command.CONTRIBUTE if arguments.contribute else Command.START
-    )
+    mode = Command.CONTRIBUTE if arguments.contribute else Command.START
+    graph = graph_of(optional_config(arguments), mode)
     if arguments.mermaid:
         print(mermaid(graph), end="")
     elif wants_json(arguments):
@@ -120,9 +119,8 @@ def _context(arguments: Namespace) -> int:
 
 
 def _advance(arguments: Namespace) -> int:
-    from the_loop.admin.advance_gate import (
-        advance,  # the other actions need neither the forge nor the sandbox
-    )
+    # Late, since the other actions need neither the forge nor the sandbox.
+    from the_loop.admin.advance_gate import advance
 
     config = config_of(arguments)
     ref = _item(config, arguments)[0].ref
@@ -144,9 +142,8 @@ def _check(arguments: Namespace) -> int:
         tree = arguments.dir or Path()
         if not tree.is_dir():
             raise InputError(f"--dir: {tree} is not a folder")
-        harness = parse_repo_config(
-            (tree / HARNESS_FILE).read_bytes() if (tree / HARNESS_FILE).is_file() else None
-        )
+        file = tree / HARNESS_FILE
+        harness = parse_repo_config(file.read_bytes() if file.is_file() else None)
     spec = spec_folder(harness, record.ref)
     faults = inspect(graph, record.graph, folder_reader(tree, spec))
     if not (faults or config):

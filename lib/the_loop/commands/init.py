@@ -65,9 +65,7 @@ def run(arguments: Namespace) -> int:
     given = {"kind": arguments.forge, "apiUrl": arguments.api_url, "tokenFile": token_file}
     forge = {key: value for key, value in given.items() if value}
     created = not os.path.lexists(path)
-    config = (
-        _create(path, arguments.repository, forge) if created else _keep(path, arguments.repository, forge)
-    )
+    config = (_create if created else _keep)(path, arguments.repository, forge)
     client, label = connect(config), config.routing.label
     labelled = [
         client.create_label(repo, label, "the-loop may be started here") for repo in config.repositories

@@ -65,9 +65,8 @@ def _check_state_file(path: Path, text: str, root: Path) -> None:
     if source := next(filter(Path.is_file, candidates), None):
         is_there = target.is_file() and target.read_bytes() == source.read_bytes()
     else:
-        is_there = (
-            target.is_file() or candidates[0].name == target.name
-        )  # as by default, before a first cycle
+        # The name alone matches by default, before a first cycle.
+        is_there = target.is_file() or candidates[0].name == target.name
     if not is_there:
         raise InputError(
             f"{path}: `polling.stateFile` says which comments were seen. Copy {source or text} to {target} "

@@ -98,11 +98,8 @@ def _when(time: datetime | None) -> str | None:
 
 def _print_list(config: Config, records: Sequence[RecordView]) -> None:
     if not records:
-        print(
-            policy_of(config).fill_in(
-                "No item has been started here. Add the label {label} to one, and comment {start}."
-            )
-        )
+        hint = policy_of(config).fill_in("Add the label {label} to one, and comment {start}.")
+        print(f"No item has been started here. {hint}")
         return
     rows = (
         (each.ref, _state(config, each), each.turns, f"{each.usage.usd:.2f}", _when(each.poll.last_polled_at))

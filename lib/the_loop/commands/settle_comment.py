@@ -29,9 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     config = config_of(arguments)
     if arguments.ref and arguments.comment:
-        requests = [
-            Settle(arguments.ref, arguments.comment, Outcome(arguments.outcome or Outcome.OPERATOR_SETTLED))
-        ]
+        outcome = Outcome(arguments.outcome or Outcome.OPERATOR_SETTLED)
+        requests = [Settle(arguments.ref, arguments.comment, outcome)]
     elif arguments.ref or arguments.comment or arguments.outcome:
         raise InputError("give both --ref and --comment, or no option and JSON Lines on stdin")
     else:

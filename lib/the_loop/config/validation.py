@@ -163,9 +163,8 @@ def _choice(text: str, choices: dict[str, Any], key: str, wanted: str) -> object
 
 def _number(text: str, kind: types.IntType | types.FloatType, key: str) -> float:
     whole = isinstance(kind, types.IntType)
-    if not re.fullmatch(
-        r"[-+]?(?=\.?[0-9])[0-9]{0,15}" + (r"(\.0*)?" if whole else r"(\.[0-9]*)?"), text.strip()
-    ):
+    fraction = r"(\.0*)?" if whole else r"(\.[0-9]*)?"
+    if not re.fullmatch(r"[-+]?(?=\.?[0-9])[0-9]{0,15}" + fraction, text.strip()):
         wanted = "a whole number, such as 3" if whole else "a number with no unit, such as 20 or 2.5"
         raise BadValue(key, f"cannot be {text[:80]!r}. Write {wanted}.")
     number = float(text)

@@ -48,9 +48,8 @@ def _longest_untried_first(config: Config, refs: list[Ref]) -> list[Ref]:
 
     def tried_at(ref: Ref) -> float:
         with suppress(Unreadable):  # sending reports it
-            return max(
-                (each.retry.at.timestamp() for each in entries(config.root, ref) if each.retry), default=0
-            )
+            retries = (each.retry for each in entries(config.root, ref) if each.retry)
+            return max((retry.at.timestamp() for retry in retries), default=0)
         return 0
 
     return sorted(refs, key=tried_at)
@@ -59,9 +58,8 @@ def _longest_untried_first(config: Config, refs: list[Ref]) -> list[Ref]:
 def _queue_notices(config: Config) -> None:
     """Queue a comment for each fault that has held an item up for long."""
     root = config.root
-    for ref in filter(
-        config.owns, {*Ref.from_slugs(WAKE.keys(root)), *waiting_items(root), *_unread(config)}
-    ):
+    waiting = {*Ref.from_slugs(WAKE.keys(root)), *waiting_items(root), *_unread(config)}
+    for ref in filter(config.owns, waiting):
         with suppress(Unreadable):  # the other stages report it
             fault = long_fault(root, ref)
             if fault and fault.key not in (SENT.read(root, ref.slug) or Sent()).keys:

@@ -98,13 +98,11 @@ def _reconcile(config: Config, ref: Ref) -> None:
         if (update.is_active and unread) or (update.is_running and carried):
             ask_reread(root, ref)
         if update.is_running:
-            update.rearm(
-                [id for id, version in update.gave_up.items() if version != __version__], "new-version"
-            )
+            by_older_version = [id for id, version in update.gave_up.items() if version != __version__]
+            update.rearm(by_older_version, "new-version")
             if not (record.turns or record.graph or update.pending or update.gave_up or session):
-                update.queue(
-                    Trigger.START.id(record.run.id)
-                )  # started on another machine, and never worked on
+                # It was started on another machine, and never worked on.
+                update.queue(Trigger.START.id(record.run.id))
         if record.control:
             wake(root, ref)
 

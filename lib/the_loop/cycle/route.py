@@ -91,10 +91,8 @@ class Router:
                 yield self._failed(f"{ref}: {error}", ref)
 
     def _route_item(self, ref: Ref, events: list[Event]) -> list[Decision]:
-        from the_loop.cycle.transferred_issues import (  # late, to keep a quiet cycle fast
-            follow_transfer,
-            take_transfer,
-        )
+        # Late, to keep a quiet cycle fast.
+        from the_loop.cycle.transferred_issues import follow_transfer, take_transfer
         from the_loop.rules.route_events import route
         from the_loop.state.login_pins import check_accounts
 

@@ -54,10 +54,8 @@ def _likely(config: Config, ref: Ref, item: Item, thread: Sequence[Message]) -> 
     for other in Ref.from_slugs(RECORD.keys(config.root)):
         with suppress(Unreadable):
             if other.system == ref.system and other.path != ref.path:
-                record, was = (
-                    read_record(config.root, other),
-                    read_thread_summary(config.root, other.slug).item,
-                )
+                record = read_record(config.root, other)
+                was = read_thread_summary(config.root, other.slug).item
                 if record and (record.run.since in times or (was and was.title == item.title)):
                     found.append(record)
     return sorted(found, key=lambda each: each.ended.at.timestamp() if each.ended else math.inf, reverse=True)

@@ -39,9 +39,8 @@ class Denied(Refused):
     def __init__(self, message: str, status: int, reason: str) -> None:
         super().__init__(message)
         self.status, self.reason = status, reason
-        self.is_certain = status in (409, 413, 422, 423) or (
-            status == 403 and bool(_FORBIDDEN.search(reason))
-        )
+        is_forbidden = status == 403 and bool(_FORBIDDEN.search(reason))
+        self.is_certain = is_forbidden or status in (409, 413, 422, 423)
 
 
 class TooLarge(Unavailable):
@@ -97,9 +96,8 @@ class Http:
         self._environment = _environment(self.base)
 
     def url(self, path: str, /, **query: str | int) -> str:
-        return (
-            f"{self.base}{path}{'&' if '?' in path else '?'}{urlencode(query)}" if query else self.base + path
-        )
+        joint = "&" if "?" in path else "?"
+        return self.base + path + (joint + urlencode(query) if query else "")
 
     def get(self, url: str, etag: str = "") -> Answer:
         usable = re.fullmatch(r'(W/)?"[!#-~]{1,200}"', etag)

@@ -50,9 +50,8 @@ class Branch:
         self._config, self._record = config, record
         self._repository, self._pull = repository, pull
         self.web_url = repository.clone_url.removesuffix(".git")
-        self._published_ref = (
-            f"refs/pull/{record.ref.number}/head" if self.is_fork else f"refs/heads/{self.name}"
-        )
+        in_fork = f"refs/pull/{record.ref.number}/head"
+        self._published_ref = in_fork if self.is_fork else f"refs/heads/{self.name}"
 
     @cached_property
     def harness(self) -> RepoConfig:
@@ -61,10 +60,8 @@ class Branch:
 
     @cached_property
     def _submodules_and_lfs(self) -> SubmodulesAndLfs:
-        remote, fork = (
-            remote_of(self._config, self._repository.clone_url),
-            self._pull and self._pull.clone_url,
-        )
+        remote = remote_of(self._config, self._repository.clone_url)
+        fork = self._pull and self._pull.clone_url
         return SubmodulesAndLfs(self.checkout, remote, remote_of(self._config, fork) if fork else None)
 
     @property
@@ -125,9 +122,8 @@ class Branch:
         self.checkout.drop_notes(Reason.INCOMPLETE)
         for error in self._submodules_and_lfs.missing:
             self.checkout.note(Reason.INCOMPLETE, " ".join(error.split())[:300])
-        if self.checkout.state.unfinished and (
-            commits.is_busy or commits.rewritten or not commits.is_current
-        ):
+        is_midway = commits.is_busy or commits.rewritten or not commits.is_current
+        if self.checkout.state.unfinished and is_midway:
             return None  # the agent goes on from where it was interrupted
         if not self._sync(commits, tips, sign=False):
             return "branch"
@@ -270,7 +266,6 @@ class Branch:
         return not self.mirror.contains(f"refs/heads/{self.base}", head)
 
     def first_subject(self, head: str) -> str | None:
-        subjects = self.mirror.git(
-            "log", "--reverse", "--no-merges", "--format=%s", f"refs/heads/{self.base}..{head}"
-        )
+        own = f"refs/heads/{self.base}..{head}"
+        subjects = self.mirror.git("log", "--reverse", "--no-merges", "--format=%s", own)
         return next(filter(None, subjects.split("\n")), None)

@@ -171,12 +171,8 @@ class Checkout:
             self.mirror.discard_if_damaged()
             raise GitError(f"git could not make the checkout: {done.stderr.strip()[-2000:]}")
         self._untouched.touch()
-        old = self.state
-        self.save(
-            CheckoutState(
-                branch, setup_ignored=frozenset(), for_agent=old.for_agent, for_thread=old.for_thread
-            )
-        )
+        old, new = self.state, CheckoutState(branch, setup_ignored=frozenset())
+        self.save(replace(new, for_agent=old.for_agent, for_thread=old.for_thread))
         self._staging.rename(self.space.checkout)
 
     def _set_aside_whole(self) -> None:

@@ -44,9 +44,8 @@ def fetch(folder: str, base: str, tips: Mapping[str, MirroredRepo]) -> LfsFiles 
         if (done := _run_lfs(origin, base, "fetch", "origin", commit)).returncode:
             raise transfer_error(f"the LFS files of {origin.url} could not be fetched", done)
     lfsconfig = read_config(mirror, base, ".lfsconfig")
-    return LfsFiles(
-        folder, [*tips], mirror.clone_config | {key: lfsconfig.get(key, "") for key in _FETCH_FILTERS}
-    )
+    filters = {key: lfsconfig.get(key, "") for key in _FETCH_FILTERS}
+    return LfsFiles(folder, [*tips], mirror.clone_config | filters)
 
 
 def check_out(checkout: Checkout, repositories: Sequence[LfsFiles]) -> None:
@@ -82,9 +81,8 @@ def collect(origin: MirroredRepo, head: str, tips: ForgeTips, checkout: Path) ->
 
 def upload(origin: MirroredRepo, base: str, ids: Sequence[str]) -> None:
     for start in range(0, len(ids), 1000):  # git-lfs 3.3 takes them as arguments only
-        if (
-            done := _run_lfs(origin, base, "push", "--object-id", "origin", *ids[start : start + 1000])
-        ).returncode:
+        done = _run_lfs(origin, base, "push", "--object-id", "origin", *ids[start : start + 1000])
+        if done.returncode:
             raise transfer_error("the new LFS objects could not be uploaded", done)
 
 
@@ -131,11 +129,9 @@ def _cache_object(origin: MirroredRepo, base: str, id: str, pointer: bytes, chec
                 if hashlib.file_digest(file, "sha256").hexdigest() == id:
                     copy.replace(target)
             copy.unlink(missing_ok=True)
-    if (
-        not target.exists()
-        and (done := _run_lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))).returncode
-    ):
-        error = transfer_error("an LFS object could not be fetched", done)
+    if not target.exists():
+        done = _run_lfs(origin, base, "smudge", stdin=os.fsdecode(pointer))
+        error = transfer_error("an LFS object could not be fetched", done) if done.returncode else None
         if isinstance(error, Offline):
             raise error
     return target.exists()
@@ -148,12 +144,8 @@ def _run_lfs(
         raise GitError(f"{origin.url} uses Git LFS, but git-lfs is not installed on the toolkit's machine.")
     lfsconfig = read_config(origin.mirror, base, ".lfsconfig")
     default_url = f"{origin.url.removesuffix('/').removesuffix('.git')}.git/info/lfs"
-    named = (
-        (lfsconfig.get("lfs.pushurl") if args[0] == "push" else None)
-        or lfsconfig.get("lfs.url")
-        or default_url
-    )
-    server = origin.remote_at(named)
+    push_url = lfsconfig.get("lfs.pushurl") if args[0] == "push" else None
+    server = origin.remote_at(push_url or lfsconfig.get("lfs.url") or default_url)
     # These override the `.lfsconfig` that git-lfs would read from the cache's HEAD.
     options = {
         "remote.origin.url": origin.url,

@@ -101,11 +101,8 @@ class RepoMirror:
     def env(self, remote: Remote | None = None) -> dict[str, str]:
         # Settings go through the environment, since the header holds the token and argv is public.
         settings = _SETTINGS | ({f"http.{remote.url}.extraHeader": remote.header} if remote else {})
-        env = {
-            name: os.environ[name]
-            for name in (*PROXIES, *CERTIFICATES, "SSH_AUTH_SOCK")
-            if name in os.environ
-        }
+        passed = (*PROXIES, *CERTIFICATES, "SSH_AUTH_SOCK")
+        env = {name: os.environ[name] for name in passed if name in os.environ}
         env |= {"PATH": search_path(), "LC_ALL": "C", "GIT_DIR": str(self.path), "GIT_TERMINAL_PROMPT": "0"}
         env |= {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}  # nobody is there for a passphrase
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_COUNT": str(len(settings))}
@@ -199,9 +196,8 @@ class RepoMirror:
         """On a disk that ignores case: refspecs that keep one of the branches that differ only in case."""
         if not (self.path / "head").exists():
             return []
-        names = (
-            self.run("ls-remote", "--heads", "--", remote.url, remote=remote).stdout.decode().split()[1::2]
-        )
+        listing = self.run("ls-remote", "--heads", "--", remote.url, remote=remote).stdout
+        names = listing.decode().split()[1::2]
         kept = {name.lower(): name for name in sorted(names, key=lambda name: name in needed)}
         return [f"^{name}" for name in names if kept[name.lower()] != name]
 
@@ -239,10 +235,8 @@ class RepoMirror:
         verdict = next((line.split("\t")[-1] for line in lines if line.startswith("!\t")), "")
         if verdict.startswith("[rejected]") or re.search("cannot lock ref|failed to update ref", output):
             raise StalePush(output)
-        refused = verdict.startswith("[remote rejected]") or re.search(
-            r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", output
-        )
-        if refused and not _SERVER_FAULT.search(output):
+        is_client_error = re.search(r"(error:|HTTP) 4(?!01|03|04|08|29)\d\d", output)
+        if (verdict.startswith("[remote rejected]") or is_client_error) and not _SERVER_FAULT.search(output):
             raise PushRefused(output)
         self.discard_if_damaged()
         raise Offline(f"git push failed: {output}")

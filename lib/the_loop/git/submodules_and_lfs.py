@@ -16,9 +16,8 @@ class SubmodulesAndLfs:
 
     def __init__(self, checkout: Checkout, remote: Remote, fork: Remote | None) -> None:
         self._checkout = checkout
-        self._origin = MirroredRepo(
-            checkout.mirror, remote.url, Remote(remote.url.rsplit("/", 2)[0], remote.header)
-        )
+        site = Remote(remote.url.rsplit("/", 2)[0], remote.header)
+        self._origin = MirroredRepo(checkout.mirror, remote.url, site)
         # A fork has its own LFS objects, but shares the submodules.
         self._pushed_to = replace(self._origin, url=(fork or remote).url)
         self.missing: list[str] = []  # an error for each thing that `fetch` could not get

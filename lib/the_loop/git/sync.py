@@ -33,11 +33,9 @@ def synced_head(
     own = {sha: parents for sha, parents in new.items() if sha in commits.own}
     if own != new:  # the rest came from the forge, and a person has removed them there
         moved = None if commits.rewritten else writer.replay(own, tips.newest)
-        return (
-            SyncResult(moved, (Reason.FOLLOWED,))
-            if moved
-            else SyncResult(tips.newest, set_aside=Reason.CONFLICT)
-        )
+        if not moved:
+            return SyncResult(tips.newest, set_aside=Reason.CONFLICT)
+        return SyncResult(moved, (Reason.FOLLOWED,))
     if commits.rewritten:
         reasons.append(Reason.REWRITE_MERGED)
         message = "Replace earlier commits with their rewritten version"

@@ -63,9 +63,8 @@ class Worktree:
         attributes = [f"{_pattern(path).replace(' ', '[[:space:]]')} -text" for path in verbatim_files]
         for name, lines in (("exclude", excluded), ("attributes", attributes)):
             self._checkout.script_with_data("write_info", name, data=os.fsencode("\n".join([*lines, ""])))
-        self._checkout.save(
-            replace(self._checkout.state, setup_files=setup_files, verbatim_files=verbatim_files)
-        )
+        state = self._checkout.state
+        self._checkout.save(replace(state, setup_files=setup_files, verbatim_files=verbatim_files))
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -81,9 +80,8 @@ class Worktree:
         if edited := [f.path for f in made if f.tracked and not (f.only_line_ends or f.is_submodule)]:
             self._checkout.script_with("revert", paths=edited)
         converted = {*self._checkout.state.verbatim_files, *(f.path for f in made if f.only_line_ends)}
-        self._write_git_info(
-            state.setup_files | {f.path: f.version for f in made if not f.tracked}, tuple(sorted(converted))
-        )
+        untracked = {f.path: f.version for f in made if not f.tracked}
+        self._write_git_info(state.setup_files | untracked, tuple(sorted(converted)))
         if is_new:
             submodules.ignore_untracked(self._checkout)
         self._checkout.mark_touched()
@@ -157,9 +155,8 @@ class Worktree:
             state = checkout.state
             # The commit may have another .gitignore, under which an ignored file looks new.
             older = {*state.setup_files, *state.ignored_before_checks}
-            made = [
-                f.path for f in self._changed() if not (f.tracked or ignored_files.is_within(f.path, older))
-            ]
+            untracked = (file.path for file in self._changed() if not file.tracked)
+            made = [path for path in untracked if not ignored_files.is_within(path, older)]
             checkout.script_with("unhide", paths=made)
             # A check may write to a file of `setup`, which does not make it the agent's.
             versions = {path: quick_version(self._folder / path) for path in state.setup_files}
@@ -169,15 +166,12 @@ class Worktree:
 
     def is_saved(self) -> bool:
         """Whether the forge has, or had, all the work in the checkout. In doubt, no."""
+        checkout = self._checkout
+        if not checkout.exists:
+            return True
         try:
-            if not self._checkout.exists:
-                return True
             self.recover()
-            return (
-                not self.uncommitted()
-                and self._checkout.commits_are_saved()
-                and submodules.are_saved(self._checkout)
-            )
+            return not self.uncommitted() and checkout.commits_are_saved() and submodules.are_saved(checkout)
         except GitError:
             return False
 

@@ -131,15 +131,11 @@ class _Migration(Draft):
         )
         for name in (name for name in hosts if hosts[name] != host):
             self._drop("repositories", f"{name} is not on {host}. Give each host a config of its own.")
-        if url or host != "github.com":
-            old = (
-                "integrations.github.api.baseUrl"
-                if url
-                else "integrations.github.host"
-                if named
-                else "repositories"
-            )
-            self._put(old, "forge.apiUrl", url or f"https://{host}/api/v3")
+        if url:
+            self._put("integrations.github.api.baseUrl", "forge.apiUrl", url)
+        elif host != "github.com":
+            old = "integrations.github.host" if named else "repositories"
+            self._put(old, "forge.apiUrl", f"https://{host}/api/v3")
         if named and (url or host == "github.com"):
             self._drop("integrations.github.host", "`forge.apiUrl` says which host it is.")
         if variables := _listed(self._take("integrations.github.api.tokenEnv")):
@@ -162,19 +158,15 @@ class _Migration(Draft):
         self._put(name, name, logins, why)
 
     def _label(self, sources: list[Json]) -> None:
-        names = [
-            name
-            for name in ("routing.autoExecuteLabels", "routing.autoExecuteLabel")
-            if tuple(name.split(".")) in self._left
-        ]
+        keys = ("routing.autoExecuteLabels", "routing.autoExecuteLabel")
+        names = [name for name in keys if tuple(name.split(".")) in self._left]
         given = [_listed(self._take(name)) for name in names]
         filters = [
             label for source in sources for label in _listed(source.get("labels", source.get("label")))
         ]
         name = names[0] if names else "polling.sources[].labels"
-        labels = list(
-            dict.fromkeys(str(label).strip() for label in (*(given[0] if given else [_LABEL]), *filters))
-        )
+        needed = given[0] if given else [_LABEL]
+        labels = list(dict.fromkeys(str(label).strip() for label in (*needed, *filters)))
         if given or filters:
             self._put(name, "routing.label", next((label for label in labels if label != _LABEL), _LABEL))
         for other in names[1:]:

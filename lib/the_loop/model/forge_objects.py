@@ -1,5 +1,6 @@
 """What a forge holds, in terms that no one forge owns."""
 
+from datetime import datetime
 from typing import Literal
 
 from the_loop.base.structs import JsonStruct, Time
@@ -80,6 +81,10 @@ class Message(JsonStruct, frozen=True):
     verdict: Literal["approved", "changes-requested", "commented"] | None = None  # None: not a review
     commit: str | None = None  # the head that was reviewed
     notes: tuple[ReviewComment, ...] = ()
+
+    def order(self) -> tuple[datetime, int]:
+        """Sorts a thread, oldest first."""
+        return self.created_at, self.number
 
 
 class Check(JsonStruct, frozen=True):

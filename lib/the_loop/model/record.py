@@ -161,6 +161,10 @@ class Record(JsonStruct, frozen=True):
         return self.poll.pending if self.poll else ()
 
     @property
+    def seen(self) -> tuple[str, ...]:
+        return self.poll.seen_comments if self.poll else ()
+
+    @property
     def gave_up(self) -> bool:
         return bool(self.poll and self.poll.gave_up)
 

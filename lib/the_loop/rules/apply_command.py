@@ -89,23 +89,15 @@ def apply_command(update: ItemUpdate, request: CommandRequest) -> Rejection | No
     if request.budget is not None:
         update.record = replace(update.record, budget_usd=request.budget)
     comment = request.id if request.source == "comment" else None
-    update.log(
-        Log.COMMAND_RUN,
-        reason=request.command,
-        comment_id=comment,
-        actor=request.actor,
-        detail=request.source,
-    )
+    command, actor = request.command, request.actor
+    update.log(Log.COMMAND_RUN, reason=command, comment_id=comment, actor=actor, detail=request.source)
     return None
 
 
 def _record_command(update: ItemUpdate, request: CommandRequest) -> None:
     name = update.policy.instance.name
-    update.record = replace(
-        update.record,
-        control=Control(request.command, request.source, request.actor, request.at, name),
-        notice=None,
-    )
+    control = Control(request.command, request.source, request.actor, request.at, name)
+    update.record = replace(update.record, control=control, notice=None)
     if request.command in STARTS:  # only a start takes an item from another instance
         update.elsewhere = None
         withdraw_claim(update)
@@ -147,15 +139,13 @@ def _start(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
         update.settle_pending(Outcome.ADDRESSED_ELSEWHERE)
     if not goes_on:
         update.settle_pending(Outcome.AWAITING_START)  # as after a stop, the next prompt has it as history
-    id, since = (
-        (before.run.id, before.run.since) if update.is_active and goes_on else (request.id, request.at)
-    )
+    is_same_run = update.is_active and goes_on
     # `base:` and `closes:no` apply until the pull request is merged.
     merged = next((link.number for link in before.pull_requests[-1:] if link.state == "merged"), None)
     kept = before.run if merged in (None, before.run.after_merge) else Run(after_merge=merged)
     run = Run(
-        id=id,
-        since=since,
+        id=before.run.id if is_same_run else request.id,
+        since=before.run.since if is_same_run else request.at,
         mode=mode,
         agent=request.agent or before.run.agent,
         after_closure=closure if closure and closure <= request.at else None,
@@ -164,9 +154,8 @@ def _start(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
         after_merge=kept.after_merge,
     )
     _record_command(update, request)
-    update.record = replace(
-        update.record, run=run, graph=before.graph if goes_on else None, ended=None, fixes=()
-    )
+    position = before.graph if goes_on else None
+    update.record = replace(update.record, run=run, graph=position, ended=None, fixes=())
     take_snapshot(update, request.at)
     update.rearm(list(update.gave_up), "new-start")
     if not goes_on:
@@ -209,9 +198,8 @@ def _resume(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
 
 def _stop(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
     # A first control record would make the item a managed one, and so widen the scope.
-    if update.belongs_to_other or (
-        update.record.control is None and update.policy.instance.mode is not Mode.OPEN
-    ):
+    widens = update.record.control is None and update.policy.instance.mode is not Mode.OPEN
+    if update.belongs_to_other or widens:
         return Rejection.NOT_RUNNING
     _record_command(update, request)
     update.settle_pending(Outcome.AWAITING_START)
@@ -232,9 +220,8 @@ def _execute(update: ItemUpdate, request: CommandRequest) -> Rejection | None:
 
 
 def _add_collaborators(update: ItemUpdate, request: CommandRequest) -> None:
-    update.record = replace(
-        update.record, collaborators=dict.fromkeys(request.logins, request.at) | update.record.collaborators
-    )
+    added = dict.fromkeys(request.logins, request.at)
+    update.record = replace(update.record, collaborators=added | update.record.collaborators)
 
 
 def _remove_collaborators(update: ItemUpdate, request: CommandRequest) -> None:

@@ -28,9 +28,8 @@ def inherit(update: ItemUpdate, source: ItemUpdate | None, at: datetime, message
 
 def hand_over(source: ItemUpdate, at: datetime) -> None:
     close(source, gone=at)
-    source.record = replace(
-        source.record, usage=Usage(), last_usage=Usage()
-    )  # or totals would count it twice
+    # Or totals would count its cost twice.
+    source.record = replace(source.record, usage=Usage(), last_usage=Usage())
 
 
 def _take_record(update: ItemUpdate, source: ItemUpdate, copies: Sequence[Message]) -> None:

@@ -148,9 +148,8 @@ def budget_used(record: Record, policy: Policy) -> str:
     money = f"{usage.usd:.2f} of {budget:.2f} USD"
     if not usage.unpriced_tokens:
         return money
-    tokens = (
-        f"{usage.unpriced_tokens / policy.tokens_for(budget):.0%} of {policy.tokens_for(budget):,} tokens"
-    )
+    allowed = policy.tokens_for(budget)
+    tokens = f"{usage.unpriced_tokens / allowed:.0%} of {allowed:,} tokens"
     return f"{money}, {tokens}" if usage.usd else tokens
 
 

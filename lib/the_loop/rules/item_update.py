@@ -148,9 +148,8 @@ class ItemUpdate:
 
     def deliver(self, ids: Collection[str], turn: str) -> None:
         if self.record.set_aside:  # a turn that runs at the pause goes on, and may leave nothing to resume
-            self.record = replace(
-                self.record, set_aside=tuple(id for id in self.record.set_aside if id not in ids)
-            )
+            left = tuple(id for id in self.record.set_aside if id not in ids)
+            self.record = replace(self.record, set_aside=left)
             if not self.record.has_work_left:
                 self.withdraw(Trigger.RESUME)
         for id in ids:
@@ -224,8 +223,7 @@ class ItemUpdate:
         """Pause or stop a running item in the toolkit's own name, and tell the thread why."""
         assert self.record.control
         # The time is kept, so that a command that was posted since, and is not read yet, still counts.
-        self.record = replace(
-            self.record, control=replace(self.record.control, command=command, source="cli", actor="the-loop")
-        )
+        control = replace(self.record.control, command=command, source="cli", actor="the-loop")
+        self.record = replace(self.record, control=control)
         self.settle_pending(outcome)
         self.notify(notice, key)

@@ -33,12 +33,8 @@ def note_pull(update: ItemUpdate, pull: Item) -> None:
         link = replace(link, state="merged" if pull.pull.merged else "closed", last_sha=pull.pull.sha)
     was_open = update.record.open_pull
     bind(update, link)
-    if (
-        was_open
-        and was_open.number == link.number
-        and link.state == "merged"
-        and _merge_ends(update, was_open)
-    ):
+    is_merged = link.state == "merged"
+    if is_merged and was_open and was_open.number == link.number and _merge_ends(update, was_open):
         _end(update, Ended("merged", pull.closed_at or update.now))
 
 
@@ -87,14 +83,10 @@ def _complete(update: ItemUpdate) -> None:
     """A merge at the last gate passes it."""
     position = update.record.graph
     if position and position.ends_at and position.request:
-        facts = (
-            *position.log,
-            WorkflowLogEntry(update.now, position.node, "approved", "the pull request was merged"),
-        )
+        entry = WorkflowLogEntry(update.now, position.node, "approved", "the pull request was merged")
         approvals = position.approvals | {position.node: position.request.digest}
-        done = Position(
-            position.workflow, position.ends_at, "done", position.skipped, approvals=approvals, log=facts
-        )
+        done = Position(position.workflow, position.ends_at, "done", position.skipped)
+        done = replace(done, approvals=approvals, log=(*position.log, entry))
         update.record = replace(update.record, graph=done)
         update.withdraw(Trigger.EXECUTE, Trigger.PHASE)
         update.log(Log.PHASE, reason=done.status, detail=done.node)

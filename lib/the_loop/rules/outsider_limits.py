@@ -36,7 +36,7 @@ class Outsiders:
     def __init__(self, record: Record, policy: Policy, whoami: Callable[[Message], str]) -> None:
         self.emptied: dict[str, str] = {}  # a message's id to its author
         self._record, self._policy, self._whoami = record, policy, whoami
-        self._handled = {*record.pending, *(record.poll.seen_comments if record.poll else ())}
+        self._handled = {*record.pending, *record.seen}
         self._speakers = {*policy.authorized, *policy.review_bots, *record.collaborators}
 
     def abridge(self, messages: Iterable[Message]) -> list[Message]:

@@ -50,9 +50,6 @@ class Policy(JsonStruct, frozen=True):
         if name == "label":
             return self.label
         # Without the address, an open instance would take the start as well.
-        address = (
-            f" instance:{self.instance.name}"
-            if name in (*STARTS, Command.HELP) and self.instance.name
-            else ""
-        )
+        is_addressed = name in (*STARTS, Command.HELP) and self.instance.name
+        address = f" instance:{self.instance.name}" if is_addressed else ""
         return keyword(Command(name), self.keywords) + address

@@ -162,7 +162,7 @@ def _newest_that_fit(thread: Iterable[StoredComment], room: int) -> tuple[Stored
         if size_of(comment.message) <= room and (size := _size_in_prompt(comment)) <= room:
             kept.append(comment)
             room -= size
-    return tuple(sorted(kept, key=lambda comment: (comment.message.created_at, comment.message.number)))
+    return tuple(sorted(kept, key=lambda comment: comment.message.order()))
 
 
 def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
@@ -172,11 +172,9 @@ def _oldest_that_fit(inputs: Sequence[Input], room: int) -> Iterator[Input]:
         if each.comment is None:
             yield each
             continue
-        comment = (
-            _with_short_hunks(each.comment)
-            if is_first and _size_in_prompt(each.comment) > room
-            else each.comment
-        )
+        comment = each.comment
+        if is_first and _size_in_prompt(comment) > room:
+            comment = _with_short_hunks(comment)
         room -= _size_in_prompt(comment)
         if is_first or room >= 0:
             yield replace(each, comment=comment)

@@ -121,9 +121,8 @@ def _issue_line(issue: Key, closes: bool) -> str:
 def _split(body: str, issue: Key) -> tuple[str, str]:
     """The text, and the line after it that names the issue."""
     text, _, line = body.rpartition("\n")
-    return (
-        (text.strip(), line) if line in (_issue_line(issue, True), _issue_line(issue, False)) else (body, "")
-    )
+    names_issue = line in (_issue_line(issue, True), _issue_line(issue, False))
+    return (text.strip(), line) if names_issue else (body, "")
 
 
 def _section(report: str) -> str:

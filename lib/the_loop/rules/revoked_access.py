@@ -17,14 +17,11 @@ def revoke_access(update: ItemUpdate, in_turn: Collection[str] = ()) -> None:
     if not update.is_mine:
         return
     for id, comment in update.comments.items():
-        if (
-            comment.role in (AuthorRole.MAINTAINER, AuthorRole.BOT)
-            and role_of(update, comment.message) is AuthorRole.OUTSIDER
-        ):
+        was_heard = comment.role in (AuthorRole.MAINTAINER, AuthorRole.BOT)
+        if was_heard and role_of(update, comment.message) is AuthorRole.OUTSIDER:
             update.comments[id] = replace(comment, role=AuthorRole.OUTSIDER)
-    revoked = [
-        id for id in [*update.pending, *update.gave_up] if _role_behind(update, id) is AuthorRole.OUTSIDER
-    ]
+    waiting = [*update.pending, *update.gave_up]
+    revoked = [id for id in waiting if _role_behind(update, id) is AuthorRole.OUTSIDER]
     for id in revoked:
         update.settle(id, Outcome.ACCESS_REVOKED)
     if any(id in in_turn for id in revoked):
@@ -42,9 +39,7 @@ def _role_behind(update: ItemUpdate, id: str) -> AuthorRole | None:
 def _stop_if_unwanted(update: ItemUpdate) -> None:
     """Phases and fixes run automatically, so stop if whoever started them is no longer authorized."""
     control = update.record.control
-    if not (control and update.is_running and control.source == "comment") or update.policy.admits(
-        control.actor
-    ):
+    if not (control and update.is_running) or control.source == "cli" or update.policy.admits(control.actor):
         return
     if not any(_role_behind(update, id) in TRUSTED for id in update.pending):
         key = f"{control.requested_at:%Y%m%dT%H%M%S}"

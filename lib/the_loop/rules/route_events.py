@@ -52,15 +52,14 @@ def route(
     """Apply the events in the order in which they happened. False if the item is not watched."""
     first_sight = update.item is None
     messages = [event.comment for event in events if isinstance(event, MessageEvent)]
-    messages.sort(key=lambda message: (message.created_at, message.number))
+    messages.sort(key=Message.order)
     items = [event for event in events if isinstance(event, ItemEvent)]
     own = [event for event in items if event.item.key == update.ref.key]
     gone = next((event.at for event in events if isinstance(event, GoneEvent)), None)
 
     is_stored = update.record != Record(update.ref)
-    if first_sight and not any(
-        is_watched(update.policy, each.item, messages, is_stored=is_stored) for each in own
-    ):
+    watched = (is_watched(update.policy, each.item, messages, is_stored=is_stored) for each in own)
+    if first_sight and not any(watched):
         close(update, gone=gone)
         _drop_unwatched(update, messages)
         return False
@@ -104,9 +103,8 @@ def _route_comment(update: ItemUpdate, message: Message, too_old_before: datetim
         note_edit(update, message)
     if parsed:
         typed = message.body[:200] if parsed.commands else ""
-        remember(
-            update, StoredComment(replace(message, body=parsed.message), role, typed, text_digests(message))
-        )
+        without_command = replace(message, body=parsed.message)
+        remember(update, StoredComment(without_command, role, typed, text_digests(message)))
     elif not is_status(message):
         remember(update, StoredComment(message, role))
     _lift_early_refusal(update, message)
@@ -128,17 +126,12 @@ def _route_comment(update: ItemUpdate, message: Message, too_old_before: datetim
     else:
         _route_plain_comment(update, message, role)
         if parsed.has_prose and not update.is_active and message.created_at >= too_old_before:
-            _reply(
-                update,
-                message,
-                f"That reads as a sentence, not a command. {reply_to(update, Rejection.NOT_RUNNING)}",
-            )
+            advice = reply_to(update, Rejection.NOT_RUNNING)
+            _reply(update, message, f"That reads as a sentence, not a command. {advice}")
 
 
 def _route_description(update: ItemUpdate, too_old_before: datetime, has_session: bool) -> None:
-    is_untouched = not update.record.control and not any(
-        comment.typed for comment in update.comments.values()
-    )
+    is_untouched = not (update.record.control or any(each.typed for each in update.comments.values()))
     if is_untouched and update.item and update.item.updated_at >= too_old_before:
         parsed = in_description(update.item, update.policy)
         if parsed and not _judge_scope(update, parsed, has_session):
@@ -202,17 +195,14 @@ def _command(update: ItemUpdate, message: Message, parsed: ParsedComment, too_ol
 
     fill_in, is_recent = update.fill_in, message.created_at >= too_old_before
     if not parsed.commands:
-        return settle(
-            Outcome.CONTROL_REJECTED, "near-miss", fill_in(parsed.problem or "") if is_recent else None
-        )
+        reply = fill_in(parsed.problem or "") if is_recent else None
+        return settle(Outcome.CONTROL_REJECTED, "near-miss", reply)
     if parsed.commands == (Command.HELP,):
         return settle(Outcome.CONTROL_EXECUTED, Command.HELP, help_comment(update) if is_recent else None)
     command = parsed.commands[0]
     # A stop or a pause of a running item is obeyed however old it is: that is the safer mistake.
     if not (is_recent or (command in STOP_COMMANDS and update.is_active)):
-        update.record = replace(
-            update.record, notice=Notice.TOO_OLD if command not in STOP_COMMANDS else None
-        )
+        update.record = replace(update.record, notice=None if command in STOP_COMMANDS else Notice.TOO_OLD)
         return settle(Outcome.CONTROL_REJECTED, Notice.TOO_OLD, None)
     if len(parsed.commands) > 1:
         both = " and ".join(fill_in(f"{{{each}}}") for each in parsed.commands)

@@ -18,14 +18,11 @@ def stop_commands_among(messages: Sequence[Message], policy: Policy) -> list[Mes
     within the same second.
     """
     stops, last_command_at = [], None
-    for message in sorted(messages, key=lambda message: (message.created_at, message.number)):
+    for message in sorted(messages, key=Message.order):
         if is_command(message, policy) and (commands := parse(message.body, policy.keywords).commands):
             is_in_order = message.created_at != last_command_at
-            if (
-                is_in_order
-                and message.updated_at == message.created_at
-                and set(commands) <= set(STOP_COMMANDS)
-            ):
+            is_unedited = message.updated_at == message.created_at
+            if is_in_order and is_unedited and set(commands) <= set(STOP_COMMANDS):
                 stops.append(message)
             last_command_at = message.created_at
     return stops

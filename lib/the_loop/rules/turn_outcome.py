@@ -92,7 +92,6 @@ def asked_on(update: ItemUpdate, turn: Turn) -> Key:
     checks = [update.failed_checks[id].on for id in turn.inputs if id in update.failed_checks]
     resumes = any(trigger_of(id) is Trigger.RESUME for id in turn.inputs)
     during_pause = (update.record.set_aside or ()) if resumes else ()
-    comments = [
-        update.comments[id].message.on for id in (*during_pause, *turn.inputs) if id in update.comments
-    ]
+    ids = (*during_pause, *turn.inputs)
+    comments = [update.comments[id].message.on for id in ids if id in update.comments]
     return [update.ref.key, *checks, *comments][-1]

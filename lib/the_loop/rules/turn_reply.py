@@ -72,11 +72,8 @@ def post_reply(update: ItemUpdate, turn: Turn, reply: Reply, remarks: str) -> No
         review, note = notes[number]
         body = f"{safe_to_post(update, _quoted(review, note))}\n\n{safe_to_post(update, text)}"
         update.writes.append(Post(f"answer-{turn.id}-{number}", review.on, body, in_reply_to=number))
-    text = (
-        reply.text
-        or reply.description
-        or ("" if reply.answers else "The agent ended its turn without a word.")
-    )
+    if_silent = "" if reply.answers else "The agent ended its turn without a word."
+    text = reply.text or reply.description or if_silent
     if text := "\n\n---\n\n".join(filter(None, [safe_to_post(update, text), remarks])):
         is_review = update.record.run.mode is Command.REVIEW and bool(Trigger.START.among(turn.inputs))
         update.writes.append(Post(REPLY_PREFIX + turn.id, asked_on(update, turn), text, is_review))

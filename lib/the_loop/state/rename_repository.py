@@ -11,7 +11,6 @@ from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
 from the_loop.model.refs import Ref, RepoRef
 from the_loop.model.session import Session
-from the_loop.model.usage import Usage
 from the_loop.state.files import lock, sync_folder
 from the_loop.state.path_kind import JsonStatePath, StatePath, Unreadable
 from the_loop.state.paths import ALL_PATHS, CACHE, CLOCKS, CURSOR, LOCK, OUTBOX, RECORD
@@ -43,9 +42,7 @@ def rename_repository(config: Config, old: str, new: str) -> None:
 
     def updated(value: Any) -> Any:
         if isinstance(value, Session):  # agents and installed programs know a checkout by its path
-            value = replace(
-                value, conversation=None, sent_to_agent=(), spent=Usage(), set_up=False, repository=None
-            )
+            value = replace(value.without_conversation(), set_up=False, repository=None)
         if isinstance(value, Ref):
             return renamed(value)
         return replace(value, ref=renamed(value.ref)) if hasattr(value, "ref") else value

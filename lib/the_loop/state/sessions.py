@@ -89,9 +89,8 @@ def back_off(config: Config, ref: Ref, why: Wait, detail: str, until: datetime |
         pause = timedelta(seconds=config.polling.retry_seconds * 3 ** min(wake.delays, 10))
         at = now()
         until = until or at + min(pause, LONGEST_BACKOFF)
-        since = (
-            (wake.failing_since or at) if why in (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE) else None
-        )
+        is_outage = why in (Wait.AGENT_UNAVAILABLE, Wait.FORGE_UNAVAILABLE)
+        since = (wake.failing_since or at) if is_outage else None
         WAKE.write(root, DispatchNote(wake.since, why, detail, until, wake.delays + 1, at, since), ref.slug)
         log.note(root, Log.TURN_WAITING, "warning", ref=ref, reason=why, detail=detail)
 
@@ -104,10 +103,8 @@ def end_wait(root: Path, ref: Ref, *, for_good: bool = False) -> None:
             return
         # Starting the agent again does not prove that it is available.
         since = wake.failing_since if wake.waiting is Wait.AGENT_UNAVAILABLE else None
-        calm = (
-            DispatchNote(wake.since)
-            if for_good
-            else DispatchNote(wake.since, delays=wake.delays, failing_since=since)
-        )
+        calm = DispatchNote(wake.since)
+        if not for_good:
+            calm = replace(calm, delays=wake.delays, failing_since=since)
         if wake != calm:
             WAKE.write(root, calm, ref.slug)

@@ -29,10 +29,8 @@ class GateEvidence:
     @cached_property
     def changed_files(self) -> list[str]:
         mirror = self._branch.mirror
-        return [
-            file.path
-            for file in mirror.changes(mirror.fork_point(self._branch.tips().base, self.sha), self.sha)
-        ]
+        base = mirror.fork_point(self._branch.tips().base, self.sha)
+        return [file.path for file in mirror.changes(base, self.sha)]
 
     def has_changes(self) -> bool:
         return any(not name.startswith(f"{self.spec}/") for name in self.changed_files)

@@ -51,9 +51,8 @@ def next_context(config: Config, update: ItemUpdate, session: Session | None) ->
     ids = [id for id in update.pending if trigger_of(id) is not Trigger.EXECUTE]
     unfinished = [id for id in turn.inputs if id in update.pending] if turn else []
     # Without a conversation to continue, the agent needs the whole thread.
-    sent_to_agent = (
-        session.sent_to_agent if session and session.conversation and session.continues(update.record) else ()
-    )
+    can_continue = session and session.conversation and session.continues(update.record)
+    sent_to_agent = session.sent_to_agent if session and can_continue else ()
     if phase and phase.critic:
         ids, sent_to_agent = Trigger.PHASE.among(ids), ()
     is_pull = update.item is not None and update.item.is_pull
@@ -162,10 +161,8 @@ class Prompts:
             task = self._task(replace(context, history=answered, inputs=(), interrupted=False))
             before = [task, self.fill("earlier-answer", text=block(reminder.earlier_answer))]
         items = as_list(reminder.left_out or ["The work that was set aside, as said above"])
-        return (
-            _joined([*before, changed, self.fill("reminder", branch=code(reminder.branch), items=items)])
-            + "\n"
-        )
+        request = self.fill("reminder", branch=code(reminder.branch), items=items)
+        return _joined([*before, changed, request]) + "\n"
 
     def _task(self, context: Context) -> str:
         starts = context.fresh or Trigger.START.among(each.id for each in context.inputs)
@@ -212,7 +209,7 @@ class Prompts:
     def phase(self, phase: Phase) -> str:
         if phase.status in ("pending", "done") or not phase.assignment:
             return self.fill("phase-done" if phase.status == "done" else "phase-pending", node=phase.node)
-        gate = "\n".join(f"- {line}" for line in phase.gate)
+        gate = as_list(phase.gate)
         return _joined(
             [
                 self.fill("phase", node=phase.node, spec=phase.spec, assignment=phase.assignment),
@@ -232,9 +229,8 @@ class Prompts:
         message = comment.message
         text = _joined([message.body, *map(self._inline_comment, message.notes)])
         if comment.role not in TRUSTED:
-            text = quote(
-                text, "an earlier reply of the agent" if comment.role is AuthorRole.OWN else message.author
-            )
+            source = "an earlier reply of the agent" if comment.role is AuthorRole.OWN else message.author
+            text = quote(text, source)
         kind = f"review ({message.verdict})" if message.verdict else "comment"
         time = f"{message.created_at:%Y-%m-%d %H:%M}"
         return self.fill(
@@ -258,9 +254,8 @@ class Prompts:
         failures = [each.failure for each in inputs if each.failure]
         if not failures:
             return ""
-        text = self.fill(
-            "check", commit=failures[-1].check.sha[:12], log=quote(block(report(failures)), "CI")
-        )
+        log = quote(block(report(failures)), "CI")
+        text = self.fill("check", commit=failures[-1].check.sha[:12], log=log)
         return self.fill("again", input=text) if any(each.failure and each.again for each in inputs) else text
 
     def _input(self, each: Input) -> str:

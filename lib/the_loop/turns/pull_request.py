@@ -28,15 +28,8 @@ def queue_pull_write(update: ItemUpdate, branch: Branch, push: Push, reply: Repl
     body = safe_to_post(update, reply.description or reply.text)
     if not link:
         subject = reply.title or branch.first_subject(head) or (update.ticket.title if update.ticket else "")
-        write = OpenPull(
-            f"propose-{key}",
-            branch.name,
-            branch.base,
-            _title(subject, branch),
-            body,
-            replaces_text=bool(reply.title),
-        )
-        update.writes.insert(0, write)
+        parts = branch.name, branch.base, _title(subject, branch), body
+        update.writes.insert(0, OpenPull(f"propose-{key}", *parts, replaces_text=bool(reply.title)))
     elif reply.title:
         update.writes.append(EditPull(f"describe-{key}", link.number, _title(reply.title, branch), body))
 

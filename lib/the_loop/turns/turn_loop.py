@@ -162,12 +162,8 @@ class TurnLoop:
 
     def _close_journal(self, turn: Turn) -> None:
         checkout = Checkout(self._ctx.config, self._ctx.ref)
-        if (
-            turn.ending == Ending.ANSWERED
-            and checkout.state.unfinished
-            and not turn.critic
-            and checkout.exists
-        ):
+        has_answered = turn.ending == Ending.ANSWERED and not turn.critic
+        if has_answered and checkout.state.unfinished and checkout.exists:
             checkout.save(replace(checkout.state, for_thread=()))
             Worktree(checkout).finish_work()
         self._ctx.save(self._ctx.session.after(turn))

@@ -12,6 +12,7 @@ from the_loop.config.settings import Config
 from the_loop.git.branch import Branch
 from the_loop.model.ending import Ending
 from the_loop.model.forge_objects import Message
+from the_loop.model.left_out import as_list
 from the_loop.model.outcomes import Log
 from the_loop.model.push import Push
 from the_loop.model.record import WORKFLOWS
@@ -50,9 +51,8 @@ class WorkflowStep:
         self._before, self._run = update.record.graph, update.record.run
         graph = graph_of(ctx.config, self._run.mode)
         _check_hooks(ctx.config, branch.harness)
-        self.interpreter = Interpreter(
-            graph, self._before or start_position(graph), _settings(ctx.config, update, branch.harness)
-        )
+        settings = _settings(ctx.config, update, branch.harness)
+        self.interpreter = Interpreter(graph, self._before or start_position(graph), settings)
         # The operator may have changed the graph since the item entered it.
         self._is_placed = self._before is not None and graph.holds(self._before)
         self.notes = ""  # for the agent's next turn
@@ -151,12 +151,7 @@ class WorkflowStep:
             return
         if reply.question:
             interpreter.escalate("The agent has a question.")
-        elif problem := (
-            gate_problem(
-                interpreter.graph, position, evidence, reply.findings, lambda: self._run_checks(evidence)
-            )
-            or (node.actor == "agent" and self._exit_hooks(evidence))
-        ):
+        elif problem := self._gate_problem(evidence, reply):
             self._fail(problem)
         else:
             own = "\n\n".join(evidence.read(file) or "" for file in node.artifacts)
@@ -173,7 +168,7 @@ class WorkflowStep:
         findings = reply.findings if answered else None
         interpreter.take_critic_review(findings, "it listed no findings" if answered else ending)
         if findings and interpreter.position.node == node:
-            self.notes = "\n".join([reply.text, "", *(f"- {finding}" for finding in findings)]).strip()
+            self.notes = "\n".join([reply.text, "", as_list(findings)]).strip()
         self._arrive(self._published())
 
     def _run_checks(self, evidence: GateEvidence) -> Problem | None:
@@ -187,6 +182,11 @@ class WorkflowStep:
         if caveat := checks_caveat(commands, evidence.changed_files):
             interpreter.note_once("deviation", caveat)
         return None
+
+    def _gate_problem(self, evidence: GateEvidence, reply: Reply) -> Problem | None:
+        graph, position = self.interpreter.graph, self.interpreter.position
+        problem = gate_problem(graph, position, evidence, reply.findings, lambda: self._run_checks(evidence))
+        return problem or (self._exit_hooks(evidence) if self.interpreter.node.actor == "agent" else None)
 
     def _exit_hooks(self, evidence: GateEvidence) -> Problem | None:
         return evidence.run_hooks(self.interpreter.position.node, "exit")[0]

@@ -69,7 +69,7 @@ def _route(method: str, name: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def _watched_ref(config: Config, text: str) -> Ref:
+def _configured_ref(config: Config, text: str) -> Ref:
     if not config.owns(ref := parse_ref(config, text)):
         raise HttpError(404, f"{ref} is not in one of this instance's repositories")
     return ref
@@ -119,7 +119,7 @@ def _mentions(row: Row, words: list[str]) -> bool:
 @_route("GET", "work-item")
 def work_item(config: Config, params: schemas.One) -> schemas.Detail:
     """One item: what `status REF` shows, its place on the graph, and the agent's latest output."""
-    status = explain(config, _watched_ref(config, params.ref))
+    status = explain(config, _configured_ref(config, params.ref))
     update = load_item(config, status.item.ref)
     return schemas.Detail(
         status=status,
@@ -166,9 +166,8 @@ def _output(config: Config, record: Record) -> str:
     with files[-1].open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - OUTPUT_BYTES))
         lines = file.read(OUTPUT_BYTES).decode(errors="replace").split("\n")
-    return Redactor(()).redact(printable("\n".join(filter(None, map(agent.narrate, lines)))))[
-        -OUTPUT_CHARACTERS:
-    ]
+    text = printable("\n".join(filter(None, map(agent.narrate, lines))))
+    return Redactor(()).redact(text)[-OUTPUT_CHARACTERS:]
 
 
 @_route("GET", "events")
@@ -191,18 +190,15 @@ def spend(config: Config, params: schemas.Period) -> schemas.Spend:
     for line in log_search.search(config.root, event=Log.TURN_ENDED, since=since):
         turns.get(line.ts.astimezone().date(), []).append(line.usage or Usage())
     totals = ((day, sum(each, Usage()), len(each)) for day, each in turns.items())
-    return schemas.Spend(
-        tuple(
-            schemas.Day(day, it.usd, it.input_tokens + it.output_tokens, count) for day, it, count in totals
-        )
-    )
+    rows = (schemas.Day(day, it.usd, it.input_tokens + it.output_tokens, count) for day, it, count in totals)
+    return schemas.Spend(tuple(rows))
 
 
 @_route("POST", "control")
 def control(config: Config, params: schemas.Steering) -> RecordView:
     """Give a command, as `sessions` does."""
     record = run_command(
-        config, _watched_ref(config, params.ref), Command(params.command), API_ACTOR, params.budget
+        config, _configured_ref(config, params.ref), Command(params.command), API_ACTOR, params.budget
     )
     dispatcher = Dispatcher(config)
     dispatcher.dispatch()
@@ -213,10 +209,8 @@ def control(config: Config, params: schemas.Steering) -> RecordView:
 @_route("PATCH", "scope")
 def scope(config: Config, params: schemas.ScopeChange) -> InstanceView:
     """Change `instance.scope` in the config file, which keeps its comments and layout."""
-    add, remove = (
-        [_watched_ref(config, ref) for ref in params.add],
-        [parse_ref(config, ref) for ref in params.remove],
-    )
+    add = [_configured_ref(config, ref) for ref in params.add]
+    remove = [parse_ref(config, ref) for ref in params.remove]
     file = Path(os.path.realpath(config.file))
     with lock(LOCK.path(config.root, "config")):
         old, permissions = file.read_bytes(), file.stat().st_mode

@@ -37,9 +37,8 @@ class RemoteInstance:
             status, body = self._send(route, params)
             if status == 200:
                 return decode(body, route.answer)
-            why = (
-                "it redirects, which is never followed" if status // 100 == 3 else decode(body, Failure).error
-            )
+            is_redirect = status // 100 == 3
+            why = "it redirects, which is never followed" if is_redirect else decode(body, Failure).error
         except (OSError, HTTPException) as error:
             raise HttpError(502, f"{self.url} cannot be reached: {error}") from None
         except (ValueError, RecursionError) as error:

@@ -36,9 +36,8 @@ def boxes(text: str) -> Iterator[tuple[bool, str]]:
 
     for part in blocks(text):
         if part.kind == "paragraph":
-            yield from (
-                (tick != " ", label.strip()) for tick, label in _BOX.findall(text[part.start : part.end])
-            )
+            for tick, label in _BOX.findall(text[part.start : part.end]):
+                yield tick != " ", label.strip()
 
 
 def unticked(text: str) -> str:

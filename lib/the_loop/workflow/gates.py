@@ -39,9 +39,8 @@ class Evidence(Protocol):
 def artifacts_of(graph: Graph, name: str, skipped: Collection[str]) -> list[Mapping[str, Sequence[str]]]:
     """A node's own, and at a human gate those that it shows. Of each mapping, one file is needed."""
     names = [name, *graph.nodes[name].approves]
-    return [
-        graph.nodes[each].artifacts for each in names if each not in skipped and graph.nodes[each].artifacts
-    ]
+    nodes = (graph.nodes[each] for each in names if each not in skipped)
+    return [node.artifacts for node in nodes if node.artifacts]
 
 
 def shown_digest(graph: Graph, name: str, skipped: Collection[str], evidence: Evidence) -> str:
@@ -57,11 +56,9 @@ def _artifact_faults(choices: Mapping[str, Sequence[str]], read: Read) -> Iterat
     if not texts:
         yield f"{' or '.join(choices)} is missing"
     for file, text in texts.items():
-        yield from (
-            f'{file} has nothing under a heading "{title}"'
-            for title in choices[file]
-            if not section(text, title)
-        )
+        for title in choices[file]:
+            if not section(text, title):
+                yield f'{file} has nothing under a heading "{title}"'
 
 
 def _task_faults(graph: Graph, position: Position, read: Read) -> Iterator[str]:
@@ -69,12 +66,10 @@ def _task_faults(graph: Graph, position: Position, read: Read) -> Iterator[str]:
         for file in (file for file, titles in node.artifacts.items() if "Tasks" in titles):
             if name not in position.skipped:
                 ticks = [ticked for ticked, _ in boxes(section(read(file) or "", "Tasks"))]
-                if not (ticks and all(ticks)):
-                    yield (
-                        f"{file} has {ticks.count(False)} tasks left to tick"
-                        if ticks
-                        else f"{file} lists no task"
-                    )
+                if not ticks:
+                    yield f"{file} lists no task"
+                elif not all(ticks):
+                    yield f"{file} has {ticks.count(False)} tasks left to tick"
 
 
 def document_faults(graph: Graph, position: Position, read: Read) -> list[str]:
@@ -88,10 +83,9 @@ def document_faults(graph: Graph, position: Position, read: Read) -> list[str]:
         faults += _task_faults(graph, position, read)
     if "criteria-verified" in node.exit:
         ticks = [ticked for ticked, _ in boxes(section(own, "Results"))]
-        if not all(ticks) or len(ticks) < max(position.criteria, 1):
-            faults.append(
-                f"{ticks.count(True)} of {max(position.criteria, len(ticks), 1)} criteria are verified"
-            )
+        needed = max(position.criteria, len(ticks), 1)
+        if ticks.count(True) < needed:
+            faults.append(f"{ticks.count(True)} of {needed} criteria are verified")
     if "risk-tier" in node.exit and own.strip() and risk_tier(own) is None:
         faults.append('the section "Risk tier" does not begin with a digit from 1 to 5')
     return faults

@@ -67,10 +67,9 @@ def graph_fault(graph: Graph) -> str | None:
             return f"nodes.{name} needs an assignment: the agent's work there, or what it does with feedback"
         if node.optional and not any("checklist" in each.entry for each in nodes.values()):
             return f"nodes.{name} is optional, but no node has the entry hook checklist"
-        if wrong := [
-            hook for hook in node.entry if node.actor != ("agent" if hook == "critics" else "human")
-        ]:
-            return f"nodes.{name}: the entry hook {wrong[0]} is not for the actor {node.actor}"
+        for hook in node.entry:
+            if node.actor != ("agent" if hook == "critics" else "human"):
+                return f"nodes.{name}: the entry hook {hook} is not for the actor {node.actor}"
     for name in nodes:
         trail = [name]
         while following := nodes[trail[-1]].edges.passed:
@@ -81,6 +80,5 @@ def graph_fault(graph: Graph) -> str | None:
     for name in reached:
         edges = nodes[name].edges
         reached += [each for each in {edges.passed, edges.changed} if each and each not in reached]
-    return next(
-        (f"nodes.{name} is unreachable: no edge leads to it" for name in nodes if name not in reached), None
-    )
+    unreached = [name for name in nodes if name not in reached]
+    return f"nodes.{unreached[0]} is unreachable: no edge leads to it" if unreached else None

@@ -41,9 +41,8 @@ class Interpreter:
         return self.graph.nodes[self.position.node]
 
     def note(self, kind: WorkflowLogKind, text: str) -> None:
-        entry = WorkflowLogEntry(
-            self._settings.now, self.position.node, kind, " ".join(text.split())[:_LONGEST_LOG_ENTRY]
-        )
+        line = " ".join(text.split())[:_LONGEST_LOG_ENTRY]
+        entry = WorkflowLogEntry(self._settings.now, self.position.node, kind, line)
         self.position = replace(self.position, log=(*self.position.log, entry))
 
     def note_once(self, kind: WorkflowLogKind, text: str) -> None:
@@ -151,9 +150,8 @@ class Interpreter:
     def lapse_changed(self, digest_of: Callable[[str], str]) -> None:
         """`digest_of` gives, for a gate, the digest of what it shows now."""
         approved = self.position.approvals
-        if gates := [
-            gate for gate in self.graph.nodes if gate in approved and digest_of(gate) != approved[gate]
-        ]:
+        passed = (gate for gate in self.graph.nodes if gate in approved)
+        if gates := [gate for gate in passed if digest_of(gate) != approved[gate]]:
             self.lapse(gates)
 
     def lapse(self, gates: Sequence[str]) -> None:
@@ -203,12 +201,11 @@ class Interpreter:
     def count_findings(self, findings: Sequence[str], reviewer: str) -> bool:
         """Count a round of review; True if it found something new."""
         known, digests = self.position.findings, [digest(" ".join(each.lower().split())) for each in findings]
+        rounds = self.position.rounds + 1
         self.position = replace(
-            self.position, rounds=self.position.rounds + 1, findings=tuple(dict.fromkeys([*known, *digests]))
+            self.position, rounds=rounds, findings=tuple(dict.fromkeys([*known, *digests]))
         )
-        self.note(
-            "review", f"round {self.position.rounds} by {reviewer}: {'; '.join(findings) or 'no findings'}"
-        )
+        self.note("review", f"round {rounds} by {reviewer}: {'; '.join(findings) or 'no findings'}")
         if self._settings.reviews.escalate_on_repeat_finding and not set(digests).isdisjoint(known):
             self.escalate("A finding has come up again after it was to be fixed.")
         return not set(digests) <= set(known)

@@ -1,7 +1,8 @@
 """What the workflow says to people: the checklist, the gates, the briefing and the execution log."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
+from the_loop.model.left_out import as_list
 from the_loop.model.record import Record
 from the_loop.model.workflow_position import Position, WorkflowLogEntry, WorkflowLogKind
 from the_loop.text.sanitize_outgoing import block, code
@@ -66,7 +67,7 @@ def request(
         parts = [
             f"**`{position.node}` needs you.** {interpreter.why}",
             output and block(output[-3000:]),
-            _bullets(links),
+            as_list(links),
         ]
         parts.append(fill_in(f"Comment to guide the agent, or say {{execute}} {go_on}."))
     elif "checklist" in hooks:
@@ -75,22 +76,16 @@ def request(
         example = "Goal: what should be true afterwards\n\nSuccess criteria:\n- something that can be checked"
         parts = ["**What is the goal?** Reply in this form, and the work begins.", block(example)]
     elif "briefing" in hooks and known:
-        news = (
-            f"{entry.kind}: {_line(entry)}"
-            for entry in position.log[known:]
-            if entry.kind in ("checks", "approved")
-        )
-        parts = [f"**Ready for review again**, {as_of}. {interpreter.why}".strip(), _bullets(news)]
+        entries = (entry for entry in position.log[known:] if entry.kind in ("checks", "approved"))
+        news = (f"{entry.kind}: {_line(entry)}" for entry in entries)
+        parts = [f"**Ready for review again**, {as_of}. {interpreter.why}".strip(), as_list(news)]
     elif "briefing" in hooks:
         parts = [f"**Ready for review**, {as_of}. {interpreter.why}".strip(), _briefing(position, links)]
         parts.append(fill_in(f"To finish, merge it, approve it or comment {{execute}}. {feedback}"))
     else:
-        parts = [f"**Ready for your approval**, {as_of}. {interpreter.why}".strip(), _bullets(links)]
-        parts.append(
-            fill_in(
-                f"To go on, comment {{execute}} or approve the pull request; do not merge yet. {feedback}"
-            )
-        )
+        parts = [f"**Ready for your approval**, {as_of}. {interpreter.why}".strip(), as_list(links)]
+        how = "To go on, comment {execute} or approve the pull request; do not merge yet."
+        parts.append(fill_in(f"{how} {feedback}"))
     return "\n\n".join(filter(None, parts))
 
 
@@ -115,27 +110,21 @@ def _briefing(position: Position, links: Sequence[str]) -> str:
         "Deviations": listed("deviation"),
         "To read": f" {', '.join(links)}",
     }
-    return _bullets(f"**{title}:**{text}" for title, text in rows.items())
+    return as_list(f"**{title}:**{text}" for title, text in rows.items())
 
 
 def execution_log(record: Record, position: Position) -> str:
-    rows = (
-        f"| {entry.at:%Y-%m-%d %H:%M} | {entry.node} | {entry.kind} | {_cell(entry)} |"
-        for entry in position.log
-    )
+    rows = []
+    for entry in position.log:
+        detail = _line(entry).replace("|", "\\|")
+        rows.append(f"| {entry.at:%Y-%m-%d %H:%M} | {entry.node} | {entry.kind} | {detail} |\n")
     pulls = "".join(f"Pull request: {link.url} ({link.state})\n\n" for link in record.pull_requests)
-    last = (
-        "\nThe final approval may be a review or a merge, which the pull request shows.\n"
-        if position.ends_at
-        else ""
-    )
+    last = "\nThe final approval may be a review or a merge, which the pull request shows.\n"
     return (
         f"# Execution log of {record.ref}\n\n"
         "the-loop writes this file from its own record, and overwrites edits.\n\n"
         f"{pulls}| time (UTC) | phase | what | detail |\n| --- | --- | --- | --- |\n"
-        + "\n".join(rows)
-        + "\n"
-        + last
+        f"{''.join(rows)}{last if position.ends_at else ''}"
     )
 
 
@@ -144,11 +133,3 @@ def _line(entry: WorkflowLogEntry) -> str:
     lead, colon, rest = entry.text.partition(": ")
     quoted = colon and entry.kind in ("review", "checks", "deviation") and rest != "no findings"
     return f"{lead}: {code(rest)}" if quoted else code(entry.text) if entry.kind == "failed" else entry.text
-
-
-def _cell(entry: WorkflowLogEntry) -> str:
-    return _line(entry).replace("|", "\\|")
-
-
-def _bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)

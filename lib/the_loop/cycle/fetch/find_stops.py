@@ -31,7 +31,7 @@ def stop_events(config: Config, ref: Ref, comments: Sequence[Message]) -> list[E
     record = active_record(config, ref) if comments else None
     if record is None:
         return []
-    heard = {*record.poll.seen_comments, *record.pending} if record.poll else ()
+    heard = {*record.seen, *record.pending}
     unheard = [comment for comment in comments if comment.id not in heard]
     return [MessageEvent(ref, comment) for comment in stop_commands_among(unheard, policy_of(config))]
 
@@ -50,10 +50,8 @@ def ask_for_stops(config: Config, clients: Clients, ref: Ref) -> list[Event]:
 
     record, policy, comments = active_record(config, ref), policy_of(config), []
     if record:
-        for thread in [
-            ref,
-            *([config.repo_of(ref).change(record.open_pull.number)] if record.open_pull else []),
-        ]:
+        pulls = [config.thread_of(ref, record.open_pull.number)] if record.open_pull else []
+        for thread in [ref, *pulls]:
             with suppress(ForgeError):  # the failure of the lists is reported already
                 comments += clients.tracker(thread).comments(thread, commands)
     return stop_events(config, ref, comments)

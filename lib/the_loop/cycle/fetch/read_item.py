@@ -71,10 +71,8 @@ class ItemReader:
                 self._read_whole(changes)
         except Gone as gone:
             pulls = (self._repo.change(link.number) for link in self._record.pull_requests)
-            self.events, self.clocks = (
-                [GoneEvent(self.ref, self._now, gone.to)],
-                dict.fromkeys([self.ref, *pulls]),
-            )
+            self.events = [GoneEvent(self.ref, self._now, gone.to)]
+            self.clocks = dict.fromkeys([self.ref, *pulls])
             self.read_whole = True
         return self
 
@@ -108,9 +106,8 @@ class ItemReader:
     def _read_recent(self, changes: ItemChanges) -> bool:
         items, messages, pulls = dict(changes.items), list(changes.comments), set(changes.pulls)
         if changes.swept:
-            pulls |= {
-                n for n in [self.ref.key, *self._open_pulls()] if isinstance(n, int) and self._clock(n).head
-            }
+            keys = [self.ref.key, *self._open_pulls()]
+            pulls |= {key for key in keys if isinstance(key, int) and self._clock(key).head}
         for number in sorted(pulls):
             # The lists leave out the head, and a push within the same second changes nothing else.
             pull, tag = self._tracker(number).item(self._thread_of(number), self._clock(number).pull_tag)
@@ -154,19 +151,15 @@ class ItemReader:
         if self._outsiders.emptied_too_much:
             threads = {key: self._read_thread(key, changes) for key in threads}
         if self._record == Record(self.ref):
-            transfer = find_transfer(
-                self._config, self._clients.tracker(self.ref), self.ref, *threads[self.ref.key]
-            )
+            tracker = self._clients.tracker(self.ref)
+            transfer = find_transfer(self._config, tracker, self.ref, *threads[self.ref.key])
             self.events += [transfer] if transfer else []
         messages = [message for _, comments in threads.values() for message in comments]
         wanted = self._record.is_active or any(is_command(message, self._policy) for message in messages)
         for key, (item, comments) in threads.items():
             edits_known = wanted and key == self.ref.key and not item.is_closed
-            item = (
-                self._tracker(key).with_edits(self.ref, item, self._stored_item(item, comments))
-                if edits_known
-                else item
-            )
+            if edits_known:
+                item = self._tracker(key).with_edits(self.ref, item, self._stored_item(item, comments))
             self.events.append(ItemEvent(self.ref, item, len(comments) if is_complete else None, edits_known))
         self._add_messages(messages)
         for key, (item, _) in threads.items():
@@ -192,23 +185,19 @@ class ItemReader:
 
     def _note_head(self, item: Item, tag: str) -> Item:
         head, tag = (item.pull.sha, tag) if item.pull else ("", "")
-        self._set_clock(
-            item.key, replace(self._clock(item.key), closure_checked_at=self._now, head=head, pull_tag=tag)
-        )
+        clock = replace(self._clock(item.key), closure_checked_at=self._now, head=head, pull_tag=tag)
+        self._set_clock(item.key, clock)
         return item
 
     def _read_thread(self, key: Key, changes: ItemChanges) -> tuple[Item, list[Message]]:
         # Comments first, so that a label which was added before one of them is seen.
         listed = [message for message in changes.comments if message.on == key]
         ref = self._thread_of(key)
-        comments = {
-            message.id: message
-            for message in [*listed, *self._tracker(key).comments(ref, self._outsiders.abridge)]
-        }
+        thread = self._tracker(key).comments(ref, self._outsiders.abridge)
+        comments = {message.id: message for message in [*listed, *thread]}
         item, tag = self._read_item(key)
-        self._set_clock(
-            key, replace(self._clock(key), item_tag=tag if len(comments) >= item.comments else "")
-        )
+        is_whole = len(comments) >= item.comments
+        self._set_clock(key, replace(self._clock(key), item_tag=tag if is_whole else ""))
         if item.is_pull:
             reviews, tag = self._clients.code.reviews(self._repo.change(item.number))
             self._set_clock(key, replace(self._clock(key), reviews_tag=tag))
@@ -232,19 +221,18 @@ class ItemReader:
         by_project: dict[ProjectRef, list[Message]] = {}
         for message in messages:
             by_project.setdefault(self._thread_of(message.on).project, []).append(message)
-        attributed = [
-            each for project, group in by_project.items() for each in self._attributed(project, group)
-        ]
-        attributed.sort(key=lambda message: (message.created_at, message.number))
+        attributed = []
+        for project, group in by_project.items():
+            attributed += self._attributed(project, group)
+        attributed.sort(key=Message.order)
         self.events += [MessageEvent(self.ref, message) for message in attributed]
 
     def _attributed(self, project: ProjectRef, messages: list[Message]) -> list[Message]:
         """With all that the rules need to know of who wrote and edited each."""
         ours = [message for message in messages if is_plainly_ours(message)]
         rest, emptied = [each for each in messages if not is_plainly_ours(each)], self._outsiders.emptied
-        others = self._clients.tracker(project).with_editors(
-            project.path, [each for each in rest if each.id not in emptied]
-        )
+        with_text = [each for each in rest if each.id not in emptied]
+        others = self._clients.tracker(project).with_editors(project.path, with_text)
         others += [each for each in rest if each.id in emptied]
         ours = [replace(each, by_token=self._is_by_token(each)) for each in ours]
         writers = self._writers_among(project, others)
@@ -253,20 +241,17 @@ class ItemReader:
 
     def _writers_among(self, project: ProjectRef, messages: list[Message]) -> set[str]:
         """Those who may write but are not authorized, and so are to be told that they are not heard."""
+        tracker = self._clients.tracker(project)
+        logins = outsiders_to_look_up(self._record, self._policy, messages)
         try:
-            logins = outsiders_to_look_up(self._record, self._policy, messages)
-            return {
-                login for login in logins if self._clients.tracker(project).can_write(project.path, login)
-            }
+            return {login for login in logins if tracker.can_write(project.path, login)}
         except ForgeError:  # the item's comments matter more than this notice
             return set()
 
     def _is_by_token(self, message: Message) -> bool:
         """Anyone can type our marker. If the author is authorized, no request is needed to tell."""
-        return (
-            not self._policy.admits(message.author)
-            and message.author.lower() == self._whoami(message).lower()
-        )
+        author = message.author.lower()
+        return not self._policy.admits(author) and author == self._whoami(message).lower()
 
     def _add_checks(self, number: int, item: Item | None, tag: str, *, wanted: bool = False) -> None:
         head = self._clock(number).head
@@ -289,14 +274,13 @@ class ItemReader:
         self._set_clock(number, replace(self._clock(number), checks_running=running, checks_retry=retry))
         if retry is None or retry.since == self._now:  # a lasting failure is left to the sweep in the end
             self.active_pulls.add(self._thread_of(number))
-        seen = self._record.poll.seen_comments if self._record.poll else ()
+        seen = self._record.seen
         failed = [check for check in checks if check.state == "failed" and check_id(check) not in seen]
         logs = [self._log(check) if n < MOST_LOGS else "" for n, check in enumerate(failed)]
         # A missing log gets one more cycle, and no more: it comes from another host, which may be blocked.
         waits = None in logs and not self._clock(number).log_missed
-        self._set_clock(
-            number, replace(self._clock(number), log_missed=waits, checks_tag="" if waits else tag)
-        )
+        tag = "" if waits else tag
+        self._set_clock(number, replace(self._clock(number), log_missed=waits, checks_tag=tag))
         if not waits:
             pairs = zip(failed, logs, strict=True)
             self.events += [CheckEvent(self.ref, number, check, log or "") for check, log in pairs]

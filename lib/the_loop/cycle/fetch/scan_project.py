@@ -78,15 +78,15 @@ class ProjectScan:
     def _stops(self) -> list[Event]:
         by_item: dict[Ref, list[Message]] = {}
         for comment in self._scan.comments:
-            by_item.setdefault(owner_of(self._config.root, self.project.item(comment.on)), []).append(comment)
-        return [
-            event for ref, comments in by_item.items() for event in stop_events(self._config, ref, comments)
-        ]
+            by_item.setdefault(self._owner(comment), []).append(comment)
+        return [event for item in by_item.items() for event in stop_events(self._config, *item)]
+
+    def _owner(self, comment: Message) -> Ref:
+        return owner_of(self._config.root, self.project.item(comment.on))
 
     def _by_ref(self, stored: Mapping[Any, T]) -> dict[Ref, T]:
-        return {
-            ref: value for key, value in stored.items() if self._config.owns(ref := self.project.item(key))
-        }
+        values = {self.project.item(key): value for key, value in stored.items()}
+        return {ref: value for ref, value in values.items() if self._config.owns(ref)}
 
     def _by_key(self, values: Mapping[Ref, T]) -> dict[str, T]:
         return {str(self.project.key_of(ref)): value for ref, value in values.items()}
@@ -97,7 +97,7 @@ class ProjectScan:
             return True
         from the_loop.rules.outsider_limits import Outsiders
 
-        ref = owner_of(self._config.root, self.project.item(comment.on))
+        ref = self._owner(comment)
         record = active_record(self._config, ref) or Record(ref)
         return not Outsiders(record, self._policy, lambda _: tracker.whoami()).includes(comment)
 
@@ -135,14 +135,14 @@ class ProjectScan:
             of(project.item(item.key)).items[item.key] = item
         for number in [*self._scan.reviewed, *(item.number for item in self._scan.items if item.is_pull)]:
             of(project.item(number)).pulls.add(number)
-        watched: list[ItemChanges] = []
+        changed: set[Ref] = set()
         unwatched: list[ItemChanges] = []
         for ref, changes in found.items():
             own, stored = changes.items.get(ref.key), is_stored(root, ref)
             if changes.whole or is_watched(self._policy, own, changes.comments, is_stored=stored):
                 changes.whole = changes.whole or self._needs_whole_thread(changes)
                 self.active_pulls |= dict.fromkeys(map(project.item, changes.pulls), self.now)
-                watched.append(changes)
+                changed.add(ref)
             else:
                 unwatched.append(changes)
 
@@ -150,9 +150,7 @@ class ProjectScan:
         self.active_pulls = {pull: at for pull, at in self.active_pulls.items() if self._is_active(pull, at)}
         for pull in self.active_pulls:
             of(pull).pulls.add(pull.number)
-        watched += [changes for ref, changes in found.items() if ref not in heard]
-
-        changed = {changes.ref for changes in watched}
+        changed |= found.keys() - heard
         for ref in self.backlog:
             if ref not in backing_off or ref in changed:
                 of(ref).whole = True
@@ -167,9 +165,8 @@ class ProjectScan:
     def _priority(self, changes: ItemChanges, *, has_changed: bool) -> Priority:
         if any(is_command(comment, self._policy) for comment in changes.comments):
             return Priority.COMMAND
-        if changes.ref in self.urgent or (
-            (has_changed or changes.whole) and active_record(self._config, changes.ref)
-        ):
+        is_due = has_changed or changes.whole
+        if changes.ref in self.urgent or (is_due and active_record(self._config, changes.ref)):
             return Priority.LIVE
         return Priority.CHANGED if has_changed else Priority.BACKLOG
 

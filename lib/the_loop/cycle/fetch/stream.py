@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ from the_loop.state.paths import RATE_LIMIT
 if TYPE_CHECKING:
     from the_loop.cycle.fetch.read_item import ItemReader
 
-T = TypeVar("T")
+
 Progress = Callable[[str], None]
 
 THREADS = 8
@@ -40,13 +40,6 @@ RESERVE = 500
 READING_SECONDS = 45
 # How long a refused thread stays urgent because of a command in it, if its item is not running.
 LONGEST_REFUSAL = timedelta(days=1)
-
-
-def _attempt(work: Callable[[], T]) -> T | LoopError:
-    try:
-        return work()
-    except LoopError as error:
-        return error
 
 
 class Fetch:
@@ -85,14 +78,8 @@ class Fetch:
         self.backlog = sum(len(scan.backlog) for scan in scans)
         self._errors += [retry.error for scan in scans for retry in scan.urgent.values() if retry.error]
         cursors = {scan.project.path: update for scan in scans if (update := scan.cursor_update())}
-        yield Checkpoint(
-            count,
-            cursors,
-            self._new_clocks,
-            tuple(self._read_whole),
-            tuple(dict.fromkeys(self._errors)),
-            renamed,
-        )
+        errors = tuple(dict.fromkeys(self._errors))
+        yield Checkpoint(count, cursors, self._new_clocks, tuple(self._read_whole), errors, renamed)
 
     def _read_all(self, pool: ThreadPoolExecutor) -> Iterator[Event]:
         # One job for each item. What is left to do is noted in its own project's cursor, if that was scanned.
@@ -118,7 +105,10 @@ class Fetch:
                 self._progress(f"{done} of {len(jobs)} items this cycle; {left} threads are yet to be read")
 
     def _scan(self, project: ProjectRef) -> ProjectScan | LoopError:
-        return _attempt(lambda: ProjectScan(self._config, self._clients, project, self._clocks))
+        try:
+            return ProjectScan(self._config, self._clients, project, self._clocks)
+        except LoopError as error:
+            return error
 
     def _is_short_of_requests(self) -> bool:
         limit = RATE_LIMIT.read(self._config.root)
@@ -127,10 +117,8 @@ class Fetch:
         return limit.remaining < RESERVE and limit.resets_at > now()
 
     def _is_allowed_now(self, changes: ItemChanges, is_short: bool) -> bool:
-        can_wait = changes.priority is Priority.BACKLOG or (
-            changes.priority is Priority.CHANGED and changes.whole
-        )
-        if is_short and can_wait:
+        priority = changes.priority
+        if is_short and (priority is Priority.BACKLOG or (priority is Priority.CHANGED and changes.whole)):
             return False
         self._allowance -= changes.whole
         return not changes.whole or self._allowance >= 0
@@ -143,9 +131,10 @@ class Fetch:
         if time.monotonic() > self._deadline:
             return None
         clocks = self._clocks.all
-        return _attempt(
-            lambda: ItemReader(self._config, self._clients, changes.ref, clocks, scan.now).read(changes)
-        )
+        try:
+            return ItemReader(self._config, self._clients, changes.ref, clocks, scan.now).read(changes)
+        except LoopError as error:
+            return error
 
     def _postpone(self, scan: ProjectScan, changes: ItemChanges) -> list[Event]:
         """A later cycle reads it whole, so all its events are held back but for a `stop` or the like."""

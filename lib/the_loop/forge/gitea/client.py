@@ -225,9 +225,8 @@ class Gitea(Rest):
 
     def post(self, ref: Ref, body: str, *, review: bool = False, in_reply_to: int | None = None) -> Posted:
         if in_reply_to is None and not review:
-            return (
-                self._send("POST", f"{issue_path(ref)}/comments", {"body": body}).json(payloads.Said).posted()
-            )
+            answer = self._send("POST", f"{issue_path(ref)}/comments", {"body": body})
+            return answer.json(payloads.Said).posted()
         reviews = self._reviews(ref)
         if any(each.state == "PENDING" and self._is_mine(each) for each in reviews):
             raise Unavailable(
@@ -353,9 +352,8 @@ class Gitea(Rest):
 
     def _inline(self, ref: Ref, reviews: list[payloads.Review]) -> Inline:
         def of(review: payloads.Review) -> list[payloads.InlineComment]:
-            return self._get(f"{pull_path(ref)}/reviews/{review.id}/comments").json(
-                list[payloads.InlineComment]
-            )
+            path = f"{pull_path(ref)}/reviews/{review.id}/comments"
+            return self._get(path).json(list[payloads.InlineComment])
 
         return {review: of(review) if review.comments_count else [] for review in reviews}
 

@@ -1,11 +1,11 @@
 """Reading Gitea's lists, which have no ETags and no order by last change."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from the_loop.base.structs import JsonStruct, Time
-from the_loop.forge.github_like.payloads import Entry, digest
+from the_loop.forge.github_like.payloads import Entry, digest, stamp
 from the_loop.forge.http import MOST_PAGES, Answer, Http
 from the_loop.forge.protocol import Unavailable
 
@@ -19,10 +19,6 @@ MOST_DIGESTS = 300  # for each list; what does not fit may be returned again
 
 def is_null(answer: Answer) -> bool:
     return answer.body.strip() == b"null"  # Go's empty list
-
-
-def stamp(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def read_pages(

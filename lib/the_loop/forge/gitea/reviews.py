@@ -61,4 +61,4 @@ def messages(on: int, reviews: Inline, timeline: Iterable[Event]) -> list[Messag
                 notes=tuple(map(note, own)),
             )
         )
-    return sorted(found, key=lambda message: (message.created_at, message.number))
+    return sorted(found, key=Message.order)

@@ -69,7 +69,6 @@ class Checks:
         jobs = []
         for run in latest.values():
             # A run that is queued, or whose workflow file is broken, has no jobs to report.
-            jobs += self._list(f"{path}/{run.id}/jobs", lambda a: a.json(payloads.Jobs).jobs) or [
-                run.as_job()
-            ]
+            found = self._list(f"{path}/{run.id}/jobs", lambda a: a.json(payloads.Jobs).jobs)
+            jobs += found or [run.as_job()]
         return jobs

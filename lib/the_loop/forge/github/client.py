@@ -193,10 +193,8 @@ class GitHub(Rest):
         else:
             path = f"{pull_path(ref)}/reviews" if review else f"{issue_path(ref)}/comments"
         for post in self.pages(self.url(path, per_page=PAGE), list[payloads.Post]):
-            if (
-                opens_with(post.body, first_line)
-                and payloads.login(post.user).lower() == self.whoami().lower()
-            ):
+            author = payloads.login(post.user).lower()
+            if opens_with(post.body, first_line) and author == self.whoami().lower():
                 return post.posted()
         return None
 
@@ -292,15 +290,13 @@ class GitHub(Rest):
             homes = f"/repositories/{repo.id}/", f"/repos/{repo.full_name.lower()}/"
             path = urlsplit(target).path.removeprefix(urlsplit(self.base).path)
             if not path.lower().startswith(homes):
-                raise Gone(
-                    f"{item[1]}#{item[2]} has been transferred to another repository", self._ref_at(path)
-                )
+                message = f"{item[1]}#{item[2]} has been transferred to another repository"
+                raise Gone(message, self._ref_at(path))
 
     def _ref_at(self, path: str) -> Ref | None:
         """The issue that a redirect leads to, if the token may see its repository."""
         place = re.match(r"(/repositories/\d+|/repos/[^/]+/[^/]+)/issues/(\d+)", path)
-        found = place and self._find(place[1] + f"/issues/{place[2]}")
-        page = found and re.search(
-            rf"/({REPOSITORY_PATTERN})/issues/(\d+)$", found.json(payloads.Issue).html_url
-        )
+        found = self._find(place[0]) if place else None
+        url = found.json(payloads.Issue).html_url if found else ""
+        page = re.search(rf"/({REPOSITORY_PATTERN})/issues/(\d+)$", url)
         return Ref.of(self.kind, page[1], int(page[2])) if page else None

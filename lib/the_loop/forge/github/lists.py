@@ -1,12 +1,12 @@
 """Reading GitHub's lists: whole with their ETags, or from a given time while entries move."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from the_loop.base.structs import JsonStruct, Time
 from the_loop.forge.github.payloads import Event
-from the_loop.forge.github_like.payloads import Entry
+from the_loop.forge.github_like.payloads import Entry, stamp
 from the_loop.forge.http import MOST_PAGES, Answer, Http
 from the_loop.forge.protocol import Refused, Unavailable
 
@@ -60,7 +60,7 @@ def read_since(
     """
 
     def url_since(time: datetime | None) -> str:
-        since = {"since": f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"} if time else {}
+        since = {"since": stamp(time)} if time else {}
         return http.url(path, **query, sort="updated", direction="asc", per_page=PAGE, **since)
 
     found: dict[int, E] = {}

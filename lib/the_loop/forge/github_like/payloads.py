@@ -2,6 +2,7 @@
 
 import hashlib
 from base64 import b64encode
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -15,6 +16,10 @@ class Lenient(msgspec.Struct, frozen=True):
 
 def parent(url: str) -> int:
     return int(url.rpartition("/")[2])
+
+
+def stamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def digest(value: object) -> str:
