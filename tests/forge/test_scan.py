@@ -62,9 +62,9 @@ def test_a_quiet_scan_right_after_a_thousand_items_in_one_second_is_three_304s(h
     assert len(poller.scan().items) == 1000
     files = {path: path.stat().st_ino for path in world.root.rglob("*")}
     poller.assert_quiet()
+    assert {path: path.stat().st_ino for path in world.root.rglob("*")} == files
     hub.advance(10 * MINUTE)
     poller.assert_quiet()
-    assert {path: path.stat().st_ino for path in world.root.rglob("*")} == files
     oldest.comment("the-loop start")
     assert poller.bodies() == ["the-loop start"]
     poller.assert_quiet()
