@@ -129,3 +129,11 @@ def test_what_setup_made_does_not_keep_a_checkout_from_being_released(old, loop,
     old("poll-once --wait")
     issue.comment("the-loop cleanup")
     assert [each["action"] for each in loop.poll()["actions"]] == ["released"]
+
+
+def test_the_empty_files_that_claude_codes_own_sandbox_left_are_no_work(old, loop, repo, issue):
+    issue.comment("the-loop do\n$ sleep 0.1; mkdir .claude; touch first .mcp.json .bashrc .claude/skills")
+    old("poll-once --wait")
+    issue.comment("$ touch second")
+    loop.poll()
+    assert files(repo) == {"first", "second"}

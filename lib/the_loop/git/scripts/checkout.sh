@@ -115,11 +115,14 @@ files() {
 # Lists what .gitignore covers, and a folder as a whole.
 ignored() { git ls-files -z --others --ignored --directory --exclude-per-directory=.gitignore >"$LIST"; }
 
-# Lists the files that git's exclude file covers, and that have not changed since it was written.
+# Lists the files that git's exclude file covers, and that have not changed since it was written. Also empty
+# dotfiles, which Claude Code's own sandbox left as placeholders under 0.1.0.
 excluded_since_setup() {
     if [ -f .git/info/exclude ]; then
         git ls-files -z --others --ignored --exclude-from=.git/info/exclude |
-            xargs -0 sh -c 'for path; do [ "$path" -nt .git/info/exclude ] || printf "%s\0" "$path"; done' sh
+            xargs -0 sh -c 'for path; do
+                case $path in .*) [ -s "$path" ] ;; esac && [ "$path" -nt .git/info/exclude ] || printf "%s\0" "$path"
+            done' sh
     fi >"$LIST"
 }
 
