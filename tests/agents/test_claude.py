@@ -16,7 +16,7 @@ RESULT = {"type": "result", "subtype": "success", "is_error": False, "result": "
 
 
 def heard(*events, **request):
-    listener = AGENT.listener(Request("", **request), None)
+    listener = AGENT.listener(Request("", **request))
     for event in events:
         listener.read_line(event if isinstance(event, str) else json.dumps(event))
     return listener

@@ -24,9 +24,9 @@ def failed(text):
 
 
 @pytest.fixture
-def heard(tmp_path):
+def heard():
     def heard(*events, **request):
-        listener = CodexListener(Request("", **request), tmp_path)
+        listener = CodexListener(Request("", **request))
         for event in (STARTED, *events):
             listener.read_line(json.dumps(event))
         return listener

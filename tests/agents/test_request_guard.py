@@ -22,6 +22,7 @@ def message(*content):
         (message({"type": "text", "text": URL}), True),
         ({"tools": [{"type": "web_fetch_20250910"}]}, False),
         ({"input": [{"type": "additional_tools", "tools": [{"type": "mcp", "server_url": URL}]}]}, False),
+        ({"background": True}, False),
         ({"mcp_servers": [{"url": URL}]}, False),
         (message({"type": "image", "source": {"type": "url", "url": URL}}), False),
         (message({"type": "input_file", "file_url": URL}), False),

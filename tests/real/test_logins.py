@@ -4,6 +4,9 @@ import base64
 import json
 import ssl
 import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -25,6 +28,14 @@ AWS = {"AWS_REGION": "eu-west-1", "AWS_EC2_METADATA_DISABLED": "true"}
 def set_variables(monkeypatch, variables):
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
+
+
+def self_signed(folder, name):
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    subject = "-subj", "/CN=localhost", "-addext", f"subjectAltName={name}"
+    files = "-keyout", key, "-out", certificate
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files], check=True)
+    return key, certificate
 
 
 def works_and_hides(bench, secret=KEY):
@@ -208,10 +219,7 @@ def test_on_foundry_the_key_and_custom_headers_are_added_outside(bench, monkeypa
 
 @only_claude
 def test_a_companys_authority_and_client_certificate_are_used_outside(bench, monkeypatch):
-    key, certificate = bench.home / "key.pem", bench.home / "certificate.pem"
-    subject = "-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"
-    files = "-keyout", key, "-out", certificate
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files], check=True)
+    key, certificate = self_signed(bench.home, "IP:127.0.0.1")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     context.verify_mode = ssl.CERT_REQUIRED
     context.load_cert_chain(certificate, key)
@@ -241,3 +249,47 @@ def test_an_error_that_quotes_the_key_does_not_bring_it_into_the_sandbox(bench):
 def test_the_agents_commands_are_not_pointed_at_the_model(bench):
     bench.run(Run("env"), Say("Done."))
     assert "ANTHROPIC_" not in bench.model.results[0] and "CODEX_HOME" not in bench.model.results[0]
+
+
+@only_claude
+@pytest.mark.parametrize("expires_at", [1000, 4e12], ids=["before the turn", "during it"])
+def test_claude_code_renews_and_stores_its_own_subscription(bench, monkeypatch, expires_at):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    login = {"accessToken": "the-old-token", "refreshToken": "the-first-refresh", "expiresAt": expires_at}
+    stored = {"claudeAiOauth": login | {"scopes": ["user:inference"], "subscriptionType": "max"}}
+    file = put(bench.home / ".claude/.credentials.json", json.dumps(stored))
+    with token_service(bench.home) as (variables, used):
+        set_variables(monkeypatch, variables)
+        answer = bench.run(
+            lambda c: c.play(LOOK, Say("Done.")) if KEY in c.headers["authorization"] else EXPIRED
+        )
+    assert (answer.text, used) == ("Done.", ["the-first-refresh"])
+    kept = json.loads(file.read_text())["claudeAiOauth"]
+    assert (kept["accessToken"], kept["refreshToken"]) == (KEY, "the-second-refresh")
+    assert not [each for each in (KEY, "the-old-token", "-refresh") if each in bench.seen]
+
+
+@contextmanager
+def token_service(folder):
+    """A proxy that answers for Claude's token service itself. Yields the refresh tokens that it is sent."""
+    key, certificate = self_signed(folder, "DNS:platform.claude.com")
+    context, used = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), []
+    context.load_cert_chain(certificate, key)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            with suppress(OSError), context.wrap_socket(self.connection, server_side=True) as inner:
+                Handler(inner, self.client_address, self.server)
+
+        def do_POST(self):
+            used.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["refresh_token"])
+            tokens = {"access_token": KEY, "refresh_token": "the-second-refresh", "expires_in": 3600}
+            body = json.dumps(tokens | {"scope": "user:inference"}).encode()
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        proxy = f"http://127.0.0.1:{server.server_port}"
+        yield {"HTTPS_PROXY": proxy, "NODE_EXTRA_CA_CERTS": certificate}, used
+        server.shutdown()

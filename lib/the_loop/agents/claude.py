@@ -92,7 +92,7 @@ class ClaudeAgent:
     def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
         return {"CLAUDE_CONFIG_DIR": str(folder), "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
 
-    def listener(self, request: Request, home: Path | None) -> "ClaudeListener":
+    def listener(self, request: Request) -> "ClaudeListener":
         return ClaudeListener(request)
 
     def narrate(self, line: str) -> str | None:
@@ -122,8 +122,6 @@ def _describe(block: object) -> str:
 
 
 class ClaudeListener:
-    must_end = False
-
     def __init__(self, request: Request) -> None:
         self.conversation: str | None = None
         self._request = request

@@ -28,6 +28,8 @@ _SETTINGS = re.compile(
 # Settings that name a command which gets or renews a login.
 _HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 _PLACEHOLDER = "added-outside-the-sandbox"
+# USD for a million input tokens of each family's newest and cheapest model, as Claude Code 2.1 prices them.
+_LEAST_PRICES = {"haiku": 0.1, "sonnet": 2, "opus": 4}
 
 
 class _Service(NamedTuple):
@@ -47,7 +49,7 @@ _CLOUDS = {
     "VERTEX": _Service(
         "ANTHROPIC_VERTEX_BASE_URL",
         ("CLOUD_ML_REGION", "CLOUDSDK_", "GCLOUD_PROJECT", "GOOGLE_", "VERTEX_REGION_"),
-        r"/projects/[\w.:-]+/locations/[a-z0-9-]+/publishers/anthropic/models/[\w.@-]+:(streamR|r)awPredict",
+        r"/projects/PROJECT/locations/[a-z0-9-]+/publishers/anthropic/models/[\w.@-]+:(streamR|r)awPredict",
     ),
     "FOUNDRY": _Service("ANTHROPIC_FOUNDRY_BASE_URL", ("AZURE_",), _MESSAGES),
 }
@@ -74,13 +76,21 @@ class ClaudeLogin:
         self._service = _CLOUDS.get(self._cloud, _ANTHROPIC)
         starts = _LOGIN + self._service.variables
         self.variables = {k: value for k, value in env.items() if k.startswith(starts) or k in _NETWORK}
-        self.paths = self._service.paths
         custom = re.findall(r"(?m)^\s*([\w-]+)\s*:", env.get("ANTHROPIC_CUSTOM_HEADERS", ""))
         self.headers = ("authorization", "x-api-key", "api-key", "x-goog-user-project", *custom)
         self.authorities = tuple(filter(None, [env.get("NODE_EXTRA_CA_CERTS")]))
         parts = (env.get(f"CLAUDE_CODE_CLIENT_{part}") for part in ("KEY", "KEY_PASSPHRASE"))
         certificate = env.get("CLAUDE_CODE_CLIENT_CERT")
         self.client_certificate = (certificate, next(parts), next(parts)) if certificate else None
+
+    def paths(self, sample: ModelRequest) -> str:
+        # Another project's owner could read the requests.
+        return self._service.paths.replace("PROJECT", re.escape(sample.path.split("/")[2]))
+
+    def least_price(self, model: str) -> float:
+        return next(
+            (usd for family, usd in _LEAST_PRICES.items() if family in model), _LEAST_PRICES["sonnet"]
+        )
 
     def check(self) -> Invocation:
         env = self.variables | {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}

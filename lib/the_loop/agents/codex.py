@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from the_loop.agents.protocol import Answer, Invocation, Place, Request
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
-from the_loop.sandbox.process.pipes import LINE_LIMIT
 
 # Codex ends a command's process group with the command. With job control, what `&` starts has its own.
 _SHELL_START = "set -m; unset BASH_ENV\n"
@@ -87,8 +85,8 @@ class CodexAgent:
         (folder / "packages").symlink_to(operator_home(environ) / "packages")
         return {"CODEX_HOME": str(folder)}
 
-    def listener(self, request: Request, home: Path | None) -> "CodexListener":
-        return CodexListener(request, home)
+    def listener(self, request: Request) -> "CodexListener":
+        return CodexListener(request)
 
     def narrate(self, line: str) -> str | None:
         match event(line):
@@ -104,22 +102,13 @@ class CodexAgent:
 
 
 class CodexListener:
-    def __init__(self, request: Request, home: Path | None) -> None:
+    def __init__(self, request: Request) -> None:
         self.conversation: str | None = None
         self._request = request
-        self._home = home
         self._thread: str | None = None
         self._total: Usage | None = None  # told only by a turn that completes
         self._said = ""
         self._error = ""
-        self._is_over_budget = False
-        self._rollout: Path | None = None
-        self._rollout_read = 0  # bytes
-        self._recorded_total = Usage()
-
-    @property
-    def must_end(self) -> bool:
-        return self._is_over_budget
 
     def read_line(self, line: str) -> None:
         match event(line):
@@ -133,9 +122,7 @@ class CodexListener:
             case {"type": "turn.failed", "error": {"message": str(text)}}:
                 self._error = text
             case {"type": "item.started"}:
-                # Only before more work, so that a finished answer is never thrown away.
-                budget = self._request.budget_tokens
-                self._is_over_budget = budget is not None and self._used().unpriced_tokens >= budget
+                pass
             case _:
                 return
         self.conversation = self._thread  # it is on disk once the model has been asked
@@ -144,8 +131,6 @@ class CodexListener:
         usage = self._used()
         if self._total and not self._error and exit_code == 0:
             return Answer(Ending.ANSWERED, self._said, usage)
-        if self._is_over_budget:
-            return Answer(Ending.OVER_BUDGET, "the turn reached agent.budgetTokens", usage)
         stderr = re.sub(rf"(?m)^.*{_HEARTBEAT}.*\n", "", stderr)
         text = self._error or no_result("Codex", exit_code, stderr)
         if self._request.conversation and _WEDGED.search(text):
@@ -156,29 +141,8 @@ class CodexListener:
         return Answer(Ending.FAILED, text, usage)
 
     def _used(self) -> Usage:
-        used = since(self._total or self._recorded(), self._request.spent, at_least=Usage())
+        used = since(self._total or Usage(), self._request.spent, at_least=Usage())
         return replace(used, unpriced_tokens=used.input_tokens + used.output_tokens)
-
-    def _recorded(self) -> Usage:
-        """The running total from Codex's own record, since it prints none until a turn has completed."""
-        if self._home and not self._rollout and re.fullmatch(r"[\w-]+", self._thread or ""):
-            self._rollout = next(self._home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"), None)
-        if not self._rollout:
-            return self._recorded_total
-        # The sandbox can write there, so it may be anything, such as a pipe, on which we must not wait.
-        with suppress(OSError), open(os.open(self._rollout, os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-            file.seek(self._rollout_read)
-            while (line := file.readline(LINE_LIMIT)).endswith(b"\n"):
-                self._rollout_read += len(line)
-                match event(line.decode(errors="replace")):
-                    case {
-                        "type": "token_usage_record",
-                        "payload": {
-                            "thread_token_usage": {"input_tokens": int(), "output_tokens": int()} as usage
-                        },
-                    }:
-                        self._recorded_total = _usage(usage)
-        return self._recorded_total
 
 
 def _usage(told: Mapping[str, int]) -> Usage:

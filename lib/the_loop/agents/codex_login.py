@@ -1,5 +1,6 @@
 """How Codex reaches its model: OpenAI, by key or by plan, or the provider in the operator's config."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ _LOGIN = (
     "CODEX_CA_CERTIFICATE",
     "CODEX_OSS_",
 )
+SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _BEDROCK = "amazon-bedrock"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
 # What the program in the sandbox takes from the operator's config.
@@ -41,18 +43,26 @@ def options(config: Json) -> list[str]:
     return [f"--config={key}={toml(value)}" for key, value in config.items()]
 
 
+def _read_config(file: Path) -> Json:
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise LoopError(f"Cannot read {file}: {error}") from error
+
+
+def _merged(below: Json, above: Json) -> Json:
+    tables = (key for key in above if isinstance(above[key], dict) and isinstance(below.get(key), dict))
+    return below | above | {key: _merged(below[key], above[key]) for key in tables}
+
+
 class CodexLogin:
-    paths = r"/responses(/compact)?"
     client_certificate: tuple[str, str | None, str | None] | None = None
 
     def __init__(self, program: tuple[str, ...], environ: Mapping[str, str]) -> None:
-        self._program, file = program, operator_home(environ) / "config.toml"
-        try:
-            self._own = tomllib.loads(file.read_text("utf-8-sig"))
-        except FileNotFoundError:
-            self._own = {}
-        except ValueError as error:
-            raise LoopError(f"Cannot read {file}: {error}") from error
+        self._program = program
+        self._own = _merged(_read_config(SYSTEM_CONFIG), _read_config(operator_home(environ) / "config.toml"))
         self._chosen = self._own.get("model_provider", "openai")
         self._provider = self._own.get("model_providers", {}).get(self._chosen, {})
         from_variables = self._provider.get("env_http_headers", {})
@@ -65,6 +75,12 @@ class CodexLogin:
         )
         self.authorities = tuple(filter(None, [environ.get("CODEX_CA_CERTIFICATE")]))
 
+    def paths(self, sample: ModelRequest) -> str:
+        return r"/responses(/compact)?"
+
+    def least_price(self, model: str) -> None:
+        return None
+
     def check(self) -> Invocation:
         # `login status` knows only of a stored login to OpenAI.
         if key := self._provider.get("env_key"):
@@ -76,6 +92,9 @@ class CodexLogin:
         return Invocation((*self._program, *words), env=self.variables)
 
     def sample(self, url: str) -> Invocation:
+        # We would not know that address, and would send its key to another.
+        if any(re.search(r"base_url\s*=|model_provider|^--profile|^-p$", word) for word in self._program[1:]):
+            raise LoopError("agent.command names a profile or a provider: move it into Codex's config.toml")
         env, config = dict(self.variables), QUIET | {"features": dict.fromkeys(FEATURES_OFF, False)}
         config["mcp_servers"] = {name: {"enabled": False} for name in self._own.get("mcp_servers", {})}
         if self._chosen == "openai":

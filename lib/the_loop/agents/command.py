@@ -15,7 +15,6 @@ REPLY_LIMIT = 1_000_000
 
 class CommandListener:
     conversation: str | None = None
-    must_end = False
 
     def __init__(self) -> None:
         self.reply = TailBuffer(REPLY_LIMIT)
@@ -54,7 +53,7 @@ class CommandAgent:
     def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
         raise InputError("a `command` agent cannot be given a scripted model")
 
-    def listener(self, request: Request, home: Path | None) -> Listener:
+    def listener(self, request: Request) -> Listener:
         return CommandListener()
 
     def narrate(self, line: str) -> str | None:

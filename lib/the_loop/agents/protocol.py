@@ -84,9 +84,14 @@ class Login(Protocol):
 
     variables: dict[str, str]  # from our environment and the program's own settings
     headers: tuple[str, ...]  # those of a request that carry it
-    paths: str  # a pattern for those that ask the model
     authorities: tuple[str, ...]  # files of further certificates to trust
     client_certificate: tuple[str, str | None, str | None] | None  # its file, its key's, and the passphrase
+
+    def paths(self, sample: ModelRequest) -> str:
+        """A pattern for those that ask the model."""
+
+    def least_price(self, model: str) -> float | None:
+        """USD for a million input tokens. None if the agent is held to a budget of tokens."""
 
     def check(self) -> Invocation:
         """Exits 0 if there is a login, and asks no model."""
@@ -107,10 +112,6 @@ class Listener(Protocol):
     """Follows the output of one run."""
 
     conversation: str | None  # set as soon as the agent has a conversation that can be resumed
-
-    @property
-    def must_end(self) -> bool:
-        """The run is to be cut short, and `answer` says why."""
 
     def read_line(self, line: str) -> None: ...
 
@@ -133,7 +134,7 @@ class Agent(Protocol):
     def scripted_login(self, url: str, folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
         """An `environ` with no account, but the model at `url` and settings in `folder`."""
 
-    def listener(self, request: Request, home: Path | None) -> Listener: ...
+    def listener(self, request: Request) -> Listener: ...
 
     def narrate(self, line: str) -> str | None:
         """One line of output as a person would want to read it; None for noise."""

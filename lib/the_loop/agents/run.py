@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 import the_loop
+from the_loop.agents.gateway.meter import Budget, read_count
+from the_loop.agents.guarded_listener import GuardedListener
 from the_loop.agents.known_secrets import redactor
 from the_loop.agents.protocol import Agent, Answer, Invocation, Place, Request
 from the_loop.agents.registry import adapter
@@ -17,6 +19,7 @@ from the_loop.base.errors import LoopError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.config.settings import AgentSpec
 from the_loop.model.ending import Ending
+from the_loop.model.usage import Usage
 from the_loop.sandbox.policy.build import build_policy, own_folders, protect_git_settings
 from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES, Token, environment
 from the_loop.sandbox.process.job import Gateway, Job
@@ -30,6 +33,7 @@ GATEWAY = [
     *(sys.executable, "-I", "-c"),
     "import sys; sys.path += sys.argv[1:]; from the_loop.agents.gateway.server import main; main()",
     str(Path(the_loop.__file__).parent.parent),
+    *filter(os.path.isabs, sys.path),  # `-I` leaves out the user's own packages
 ]
 TRANSCRIPT_LIMIT = 20_000_000
 
@@ -50,14 +54,16 @@ def run_agent(
     The agent's login is picked from `environ`.
     """
     agent, limits = adapter(spec), space.config.agent
+    budget = Budget(_count_file(space), request.budget_usd, request.budget_tokens)
     try:
         place = _place(space, spec, agent, setup, request.read_only)
         notes = _about_services(space) + ("" if request.conversation else _about_problems(setup))
         request = replace(request, prompt=request.prompt + notes)
-        job = _job(space, spec, place, agent.headless(request, place, environ), environ, request.read_only)
+        invocation = agent.headless(request, place, environ)
+        job = _job(space, spec, place, invocation, environ, budget, request.read_only)
     except LoopError as error:  # the agent is set up wrongly
         return Answer(Ending.UNAVAILABLE, str(error))
-    listener, stderr, told = agent.listener(request, place.home), TailBuffer(100_000), None
+    listener, stderr, told = GuardedListener(agent.listener(request)), TailBuffer(100_000), None
     secrets = redactor(space.config)
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
@@ -82,7 +88,7 @@ def run_agent(
                 True,
                 read_line,
                 lambda lines: stderr.add(record(lines)),
-                lambda: listener.must_end or should_stop(),
+                should_stop,
                 limits.stall_minutes * 60,
             )
         except Missing as missing:
@@ -93,11 +99,11 @@ def run_agent(
             return Answer(Ending.UNAVAILABLE, str(error))
         except Lost as lost:
             # It spends an attempt, or a job that outgrows its limits would be paid for without end.
-            return Answer(Ending.FAILED, str(lost), listener.answer(1, "").usage)
-    answer = listener.answer(exit_code, str(stderr))
+            return Answer(Ending.FAILED, str(lost), _counted(listener.answer(1, ""), budget).usage)
+    answer = _counted(listener.answer(exit_code, str(stderr)), budget)
     if over_limit:
         return Answer(Ending.FAILED, f"the sandbox ended the turn: {over_limit}", answer.usage)
-    if cut_short is None or listener.must_end:
+    if cut_short is None:
         return answer
     why = {
         Ending.TIMED_OUT: f"the turn reached agent.turnMinutes ({limits.turn_minutes:g})",
@@ -112,7 +118,22 @@ def run_interactive(space: Workspace, spec: AgentSpec, conversation: str, setup:
     agent = adapter(spec)
     place = _place(space, spec, agent, setup, read_only=False)
     invocation = agent.interactive(conversation, place, os.environ)
-    return run_on_terminal(space, _job(space, spec, place, invocation, os.environ, read_only=False))
+    budget = Budget(_count_file(space))  # no limit; the next turn records the cost
+    return run_on_terminal(space, _job(space, spec, place, invocation, os.environ, budget, read_only=False))
+
+
+def _count_file(space: Workspace) -> str:
+    return str(space.scratch.resolve() / "model-usage.json")
+
+
+def _counted(answer: Answer, budget: Budget) -> Answer:
+    """The answer, at no less than the gateway has counted."""
+    count = read_count(budget)
+    Path(budget.file).unlink(missing_ok=True)
+    usage = Usage(*map(max, astuple(count.usage), astuple(answer.usage)))
+    if count.refused and answer.ending is not Ending.ANSWERED:
+        return Answer(Ending.OVER_BUDGET, "the turn reached the item's budget", usage)
+    return replace(answer, usage=usage)
 
 
 def _about_services(space: Workspace) -> str:
@@ -159,6 +180,7 @@ def _job(
     place: Place,
     invocation: Invocation,
     environ: Mapping[str, str],
+    budget: Budget,
     read_only: bool,
 ) -> Job:
     agent, token, policy = adapter(spec), Token(space.config), None
@@ -169,7 +191,9 @@ def _job(
             policy["writable"].append(str(place.home))
             protect_git_settings(policy)
     login = agent.login(environ)
-    withheld = login.variables.keys() - {*CERTIFICATES} if login else set()
+    # Also a variable that is set only past the launcher.
+    possible = agent.login({**dict.fromkeys(spec.env, ""), **environ})
+    withheld = possible.variables.keys() - {*CERTIFICATES} if possible else set()
     variables = [name for name in spec.env if name not in withheld]
     job = new_job(space, invocation.argv, invocation.stdin, policy, variables, with_services=True)
     job["env"] |= invocation.env
@@ -177,6 +201,7 @@ def _job(
     job["needs_services"] = False  # the agent may be able to mend one
     if login:
         env = token.without(environment(space, (*PROXIES, *spec.env)) | login.variables)
-        line = msgspec.json.encode((AgentSpec(spec.kind, spec.command), str(place.home))).decode()
-        job["gateway"] = Gateway(argv=GATEWAY, env=env, line=line)
+        line = msgspec.json.encode((AgentSpec(spec.kind, spec.command), str(place.home), budget)).decode()
+        inherit = [name for name in spec.env if name not in {*env, *token.names}]
+        job["gateway"] = Gateway(argv=GATEWAY, env=env, inherit=inherit, line=line)
     return job

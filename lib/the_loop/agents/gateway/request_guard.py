@@ -13,7 +13,10 @@ _DATA = ("input_schema", "parameters", "schema")
 def refusal(body: bytes) -> str | None:
     try:
         request = json.loads(body, object_pairs_hook=_without_repeats)
-        return _reaches_out(request) if isinstance(request, dict) else "it is not a JSON object"
+        if not isinstance(request, dict):
+            return "it is not a JSON object"
+        # Its answer would not tell its cost.
+        return "it asks to outlast the turn" if request.get("background") else _reaches_out(request)
     except (ValueError, RecursionError):
         return "it is not plain JSON"
 

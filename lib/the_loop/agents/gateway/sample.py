@@ -85,7 +85,7 @@ def take_sample(agent: Agent, login: Login, refused: Mapping[str, str] | None = 
 
 
 def _complaint(agent: Agent, exit_code: int, out: str, err: str) -> str:
-    listener = agent.listener(Request(""), None)
+    listener = agent.listener(Request(""))
     for line in out.split("\n"):
         listener.read_line(line)
     if (answer := listener.answer(exit_code, err)).ending is Ending.ANSWERED:

@@ -16,6 +16,8 @@ from urllib.parse import unquote
 import msgspec
 
 from the_loop.agents.account_faults import remedy
+from the_loop.agents.gateway.answers import pieces
+from the_loop.agents.gateway.meter import Budget, Meter
 from the_loop.agents.gateway.request_guard import refusal
 from the_loop.agents.gateway.upstream import Upstream
 from the_loop.agents.registry import adapter
@@ -32,7 +34,7 @@ _NOT_RETURNED = re.compile(r"connection|keep-alive|transfer-encoding|content-len
 
 
 def main() -> None:
-    spec, home = msgspec.json.decode(sys.stdin.readline(), type=tuple[AgentSpec, str])
+    spec, home, budget = msgspec.json.decode(sys.stdin.readline(), type=tuple[AgentSpec, str, Budget])
     threading.Thread(target=_end_with_stdin, daemon=True).start()
     agent, prefix = adapter(spec), f"/{secrets.token_hex(16)}"
     try:
@@ -42,7 +44,8 @@ def main() -> None:
     except LoopError as error:
         advice = remedy(str(error)) or ""
         sys.exit(f"{str(error).removesuffix(advice).strip()}\n{advice}")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(prefix, login.paths, upstream))
+    handler = _handler(prefix, login.paths(upstream.sample), upstream, Meter(budget, login.least_price))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     env = login.point_at(f"http://127.0.0.1:{server.server_port}{prefix}", upstream.sample, Path(home))
     print(json.dumps({"port": server.server_port, "env": env}), flush=True)
     server.serve_forever()
@@ -53,8 +56,9 @@ def _end_with_stdin() -> None:
     os.killpg(0, signal.SIGTERM)  # the watchdog gave us a group of our own
 
 
-def _handler(prefix: str, paths: str, upstream: Upstream) -> type[BaseHTTPRequestHandler]:
-    room = threading.Semaphore(32)  # each request is held in memory, outside the sandbox's limits
+def _handler(prefix: str, paths: str, upstream: Upstream, meter: Meter) -> type[BaseHTTPRequestHandler]:
+    # Each request is held in memory, outside the sandbox's limits, and takes many times its size to parse.
+    room, parsing = threading.Semaphore(16), threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -77,7 +81,10 @@ def _handler(prefix: str, paths: str, upstream: Upstream) -> type[BaseHTTPReques
             if not re.fullmatch(paths, path, re.ASCII) or ".." in unquote(path):
                 self._refuse(404, "only requests to the model are passed on")
                 return
-            if why := refusal(body):
+            with parsing:
+                why = refusal(body)
+            if why or not meter.admits():
+                why = why or "the item's budget is spent"
                 self._refuse(400, f"the request was not passed on, since {why}")
                 return
             headers = {k.lower(): v for k, v in self.headers.items() if not _NOT_SENT.fullmatch(k.lower())}
@@ -99,18 +106,18 @@ def _handler(prefix: str, paths: str, upstream: Upstream) -> type[BaseHTTPReques
                     self.send_header(name, value)
             self.send_header("Connection", "close")
             self.send_header("Transfer-Encoding", "chunked")  # so that an answer that breaks off is seen to
-            self.end_headers()
-            if response.status < 300:
-                while data := response.read1(65536):
-                    self._chunk(data)
-            elif data := response.read(1_000_000):
-                for secret in sent_secrets:  # an error may quote the request
-                    data = data.replace(secret.encode(), b"[redacted]")
-                self._chunk(data)
+            count = meter.follower()
+            # An answer is read to its end even if the client has left, since that is where its cost is told.
+            with suppress(OSError):
+                self.end_headers()
+            for piece, event in pieces(response, sent_secrets, is_error=response.status >= 300):
+                count(event)
+                self._chunk(piece)
             self._chunk(b"")
 
         def _chunk(self, data: bytes) -> None:
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+            with suppress(OSError):
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
         def _refuse(self, status: int, why: str) -> None:
             error = {"type": "api_error", "message": f"the-loop's gateway: {why}"}

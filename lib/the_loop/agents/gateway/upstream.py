@@ -58,7 +58,8 @@ class Upstream:
         kept = {name: value for name, value in headers.items() if name not in ours}
         response: HTTPResponse = self._opener.open(urllib.request.Request(url, body, kept | own))
         values = [*own.values(), *(pair.partition("=")[2] for pair in sample.query.split("&"))]
-        return response, [value.split()[-1] for value in values if len(value.strip()) >= 12]
+        # A key for a company's own gateway may be short. A shorter value would match inside ordinary words.
+        return response, [word for value in values for word in value.split()[-1:] if len(word) >= 6]
 
     def _renew(self, refused: ModelRequest) -> bool:
         with self._lock:

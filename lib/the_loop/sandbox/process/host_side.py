@@ -34,7 +34,7 @@ class HostSide:
         self._job, self._policy, self._env = job, job["policy"], inherited | job["env"]
         self._runtime = self._policy and runtime(self._policy["runtime"])
         self.has_namespaces = bool(self._runtime and self._runtime.has_namespaces)
-        self._gateway, self._gateway_says = _start_gateway(job["gateway"], inherited, lifeline)
+        self._gateway, self._gateway_says = _start_gateway(job["gateway"], lifeline)
         self._init: Process | None = None
         self._folder = ""
         self._channel = socket.socket(socket.AF_UNIX)
@@ -119,11 +119,12 @@ class HostSide:
 
 
 def _start_gateway(
-    gateway: Gateway | None, inherited: dict[str, str], lifeline: int
+    gateway: Gateway | None, lifeline: int
 ) -> tuple[subprocess.Popen[bytes] | None, dict[str, Any]]:
     if not gateway:
         return None, {}
-    pipe, env = subprocess.PIPE, inherited | gateway["env"] | {MARK: os.environ.get(MARK, "")}
+    inherited = {name: os.environ[name] for name in (*gateway["inherit"], MARK) if name in os.environ}
+    pipe, env = subprocess.PIPE, gateway["env"] | inherited
     process = subprocess.Popen(
         gateway["argv"], bufsize=0, stdin=pipe, stdout=pipe, env=env, cwd="/", start_new_session=True
     )

@@ -36,6 +36,7 @@ class Gateway(TypedDict):
 
     argv: list[str]
     env: dict[str, str]
+    inherit: list[str]  # as the job's, but with those that the job must not see
     line: str
 
 
