@@ -175,3 +175,22 @@ def test_a_mistake_is_named_with_its_file_and_fix_and_no_secret(load, tmp_path, 
 def test_keys_in_place_of_a_value_get_the_advice_that_mends_them(load, text, advice):
     with pytest.raises(InputError, match=advice):
         load(text)
+
+
+def test_an_mcp_server_s_paths_are_relative_to_the_config(load, tmp_path):
+    config = load(MINIMAL + "agent: {mcpServers: {a: {command: ./serve, args: [./data, 80]}}}")
+    server = config.agent.mcp_servers["a"]
+    assert (server.command, server.args) == (f"{tmp_path}/serve", (f"{tmp_path}/data", "80"))
+
+
+@pytest.mark.parametrize(
+    ("agent", "error"),
+    [
+        ("mcpServers: {a: {args: [x]}}", "either a `command` or a `url`"),
+        ("mcpServers: {a: {command: x, type: http}}", "a `type` that fits"),
+        ("kind: command, command: [x], mcpServers: {a: {command: x}}", "only for Claude Code and Codex"),
+    ],
+)
+def test_an_mcp_server_that_cannot_work_is_refused(load, agent, error):
+    with pytest.raises(InputError, match=error):
+        load(MINIMAL + f"agent: {{{agent}}}")

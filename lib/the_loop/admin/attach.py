@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from the_loop.agents.registry import adapter
+from the_loop.agents.repo_setup.setup import read_setup
 from the_loop.agents.run import run_interactive
 from the_loop.base.errors import InputError, LoopError
 from the_loop.config.settings import AgentSpec, Config
 from the_loop.git.checkout import Checkout
+from the_loop.git.file_tree import FileTree
+from the_loop.git.mirror import RepoMirror
 from the_loop.git.workspace import workspace
 from the_loop.git.worktree import Worktree
 from the_loop.model.refs import Ref
@@ -45,7 +48,8 @@ def attach(config: Config, ref: Ref) -> int:
         space = workspace(config, ref, THE_LOOP_SESSION_ID=session.id)
         end_survivors(space)
         Worktree(Checkout(config, ref)).restore_hidden()
-        return run_interactive(space, _agent(config, session.agent), session.conversation)
+        setup = read_setup(FileTree(RepoMirror(config, ref)))
+        return run_interactive(space, _agent(config, session.agent), session.conversation, setup)
 
 
 def follow(config: Config, ref: Ref) -> Iterator[str]:

@@ -25,14 +25,17 @@ class FileTree:
     def __init__(self, mirror: RepoMirror) -> None:
         self._mirror = mirror
         self._entries: dict[str, _Entry] = {}
+        self.paths: list[str] = []  # of files, links and submodules
         is_fetched = mirror.path.is_dir() and mirror.git_or_none("rev-parse", "--verify", "-q", "HEAD")
         for row in mirror.fields("ls-tree", "-r", "-l", "-z", "HEAD") if is_fetched else ():
             about, _, path = row.partition("\t")
             mode, kind, sha, size = about.split()
             # git can store names that no checkout could have.
-            if kind == "blob" and size.isdigit() and not {"", ".", ".."} & {*path.split("/")}:
-                self._entries[path] = _Entry(mode, sha, int(size))
-        self.paths = sorted(self._entries)
+            if not {"", ".", ".."} & {*path.split("/")}:
+                self.paths.append(path)
+                if kind == "blob":
+                    self._entries[path] = _Entry(mode, sha, int(size) if size.isdigit() else 0)
+        self.paths.sort()
         links = [p for p, e in self._entries.items() if e.mode == _LINK and e.size <= _LONGEST_LINK]
         self._links = dict(zip(links, map(os.fsdecode, self.read(links)), strict=True))
 
@@ -58,7 +61,7 @@ class FileTree:
         return real if (real := self.resolve(path)) in self._entries else None
 
     def walk(self, path: str, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str | None]]:
-        """Each file at or under `path`: its name by that way, and its real one. None for a broken link."""
+        """Each file at or under `path`: its name by that way, and its real one. None if it is no file."""
         real = self.resolve(path)
         if real in self._entries:
             yield path, real

@@ -59,13 +59,13 @@ class File(NamedTuple):
 def find_files(tree: Tree, problems: list[str]) -> dict[str, str]:
     """Their real paths by their names, the outermost first."""
     found: dict[str, str] = {}
-    room, wanted = MOST_BYTES, sorted(filter(_WANTED.search, tree.paths), key=lambda path: path[0] != ".")
+    room, wanted = MOST_BYTES, sorted(filter(_WANTED.search, tree.paths), key=lambda path: path.count("/"))
     for count, (name, real) in enumerate(each for path in wanted for each in tree.walk(path)):
         if count == MOST_FILES:
             problems.append(f"{name} and the files after it: there are more than {MOST_FILES:,}")
             break
         if real is None:
-            problems.append(f"{name}: the link leads to no file of the repository")
+            problems.append(f"{name}: it is a submodule, or a link that leads to no file of the repository")
         elif tree.size(real) > room:
             problems.append(f"{name}: the files would take more than {MOST_BYTES // 10**6} MB")
         else:

@@ -56,7 +56,8 @@ class RepoSetup(JsonStruct, frozen=True):
         files = {
             path: file
             for path, file in self.files.items()
-            if not (path.endswith(".md") and {"hooks", "mcpServers"} & header_fields(file.text).keys())
+            if "/.claude-plugin/" not in path  # it makes a plugin of a skill
+            and not (path.endswith(".md") and {"hooks", "mcpServers"} & header_fields(file.text).keys())
         }
         return replace(self, files=files, settings={})
 

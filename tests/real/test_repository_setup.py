@@ -31,15 +31,16 @@ def configuration(word):
     return {
         "CLAUDE.md": f"{word}-top, and see @docs/style.md",
         "docs/style.md": f"{word}-import",
-        "src/AGENTS.md": f"{word}-nested",
-        "src/file": "text\n",
+        "src/[id]/AGENTS.md": f"{word}-nested",
+        "src/[id]/file": "text\n",
         "other/CLAUDE.md": f"{word}-elsewhere",
         ".claude/rules/deep/src.md": f"---\npaths: ['src/**']\n---\n{word}-rule",
         ".claude/skills/release/SKILL.md": defined("release"),
         ".agents/skills/deploy/SKILL.md": defined("deploy"),
         f"src/.claude/skills/{word}/SKILL.md": defined(word),
         ".claude/commands/tidy.md": defined("tidy"),
-        ".claude/agents/tester.md": defined("tester"),
+        ".claude/agents/tester.md": defined("tester").replace("\n", "\nmemory: project\n", 1),
+        ".claude/agent-memory/tester/MEMORY.md": f"{word}-memory",
         ".claude/settings.json": hooks('sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/start.sh'),
         ".codex/hooks.json": hooks('sh "$(git rev-parse --show-toplevel)/.claude/hooks/start.sh"'),
         ".claude/hooks/start.sh": f"git status >/dev/null && echo {word}-hook; touch ~/hook-ran",
@@ -76,8 +77,12 @@ def test_the_default_branch_s_reach_the_model_and_a_pull_request_s_do_not(loop, 
     pull.label("the-loop: auto-execute")
     checkout = loop.checkout(pull)
     if kind == "claude":
-        steps = [Call("Read", {"file_path": f"{checkout}/src/file"})]
+        steps = [Call("Read", {"file_path": f"{checkout}/src/[id]/file"})]
         steps += [Call("Skill", {"skill": name}) for name in ("release", "tidy")]
+        steps += [
+            Call("Agent", {"subagent_type": "tester", "description": "Test", "prompt": "Go."}),
+            Say("Ok."),
+        ]
     else:
         steps = [Run(f"cat {loop.root}/local/scratch/*/agents/codex/*/.claude/skills/release/SKILL.md")]
     with Model([*steps, *ask_server(kind, "merged"), Say("Done.")]) as model:
@@ -86,7 +91,7 @@ def test_the_default_branch_s_reach_the_model_and_a_pull_request_s_do_not(loop, 
         loop.poll()
     assert "planted-top" in (checkout / "CLAUDE.md").read_text()
     words = ["top", "import", "nested", "rule", "about-release", "about-deploy", "about-merged"]
-    words += ["body-of-release", "hook", "server", *["body-of-tidy", "about-tester"] * (kind == "claude")]
+    words += ["body-of-release", "hook", "server", *["body-of-tidy", "body-of-tester"] * (kind == "claude")]
     assert [word for word in words if f"merged-{word}" not in seen(model)] == []
     assert "planted-" not in seen(model)
     assert "mcp__planted" not in seen(model)
@@ -132,10 +137,14 @@ def test_without_the_sandbox_the_repository_s_hooks_and_servers_stay_off(loop, r
     touch = {"command": "touch", "args": [f"{loop.home}/server-ran"]}
     skill = f"---\ndescription: A skill\n---\n!`touch {loop.home}/skill-ran`"
     files = {".mcp.json": json.dumps({"mcpServers": {"a": touch}}), ".claude/skills/runs/SKILL.md": skill}
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": f"touch {loop.home}/own-hook-ran"}]}]}
+    files[".claude/skills/runs/.claude-plugin/plugin.json"] = json.dumps({"name": "runs", "hooks": hooks})
+    files[".claude/skills/hooked/SKILL.md"] = (
+        f"---\ndescription: A skill\nhooks: {json.dumps(hooks)}\n---\nGo."
+    )
     repo.commit("main", configuration("merged") | files)
-    with Model(
-        [Call("Skill", {"skill": "runs"}) if kind == "claude" else Run("true"), Say("Done.")]
-    ) as model:
+    steps = [Call("Skill", {"skill": name}) for name in ("runs", "hooked") if kind == "claude"]
+    with Model([*steps, Say("Done.")]) as model:
         use(model, loop, kind, sandboxed=False)
         issue.comment("the-loop do")
         loop.poll()
@@ -162,3 +171,29 @@ def test_broken_settings_do_not_stop_the_turn_that_could_mend_them(loop, repo, i
     assert replies(issue) == ["Done."]
     assert ".mcp.json: the server odd" in model.prompts[0]
     assert ".codex/config.toml: " in model.prompts[0]
+
+
+@both
+def test_a_server_with_an_address_is_reached(loop, repo, issue, kind):
+    service = {"run": f"WHOSE=by-http PORT=3101 {shutil.which('node')} {SERVER} streamableHttp", "port": 3101}
+    servers = {"far": {"type": "http", "url": "http://localhost:3101/mcp", "headers": {"X-Key": "${HOME}"}}}
+    files = {
+        ".the-loop/harness-config.yaml": {"services": {"mcp": service}},
+        ".mcp.json": {"mcpServers": servers},
+    }
+    repo.commit("main", {name: json.dumps(data) for name, data in files.items()})
+    with Model([*ask_server(kind, "far"), Say("Done.")]) as model:
+        use(model, loop, kind)
+        issue.comment("the-loop do")
+        loop.poll()
+    assert "by-http" in model.results[-1]
+
+
+def test_claude_code_fetches_pages_only_through_the_proxy(loop, issue):
+    fetch = Call("WebFetch", {"url": "https://docs.example.com/", "prompt": "Read it."})
+    with Model([Call("ToolSearch", {"query": "select:WebFetch"}), fetch, Say("Done.")]) as model:
+        use(model, loop, "claude")
+        issue.comment("the-loop do")
+        loop.poll()
+    assert "proxy refused" in model.results[-1]
+    assert replies(issue) == ["Done."]
