@@ -72,6 +72,16 @@ $(TOOLS)/mcp/ready:
 	npm install --prefix $(TOOLS)/mcp --no-audit --no-fund --no-package-lock @modelcontextprotocol/server-everything@2026.8.31
 	@touch $@
 
+$(TOOLS)/tsx/node_modules/.bin/tsx:
+	npm install --prefix $(TOOLS)/tsx --no-audit --no-fund --no-package-lock tsx@4
+
+# For Podman, built here so that the tests need no image registry.
+$(TOOLS)/image.tar:
+	@mkdir -p $(TOOLS)
+	mmdebstrap --quiet --variant=essential --format=tar \
+		--include=curl,git,nodejs,postgresql,python3,python3-psycopg2 bookworm $@.part
+	mv $@.part $@
+
 $(TOOLS)/peer/ready:
 	$(PYTHON) -m venv $(TOOLS)/peer
 	$(TOOLS)/peer/bin/pip install --quiet --disable-pip-version-check the-loopy-one==20.10.2
@@ -84,7 +94,7 @@ $(TOOLS)/gitea/bin/gitea:
 $(TOOLS)/inflection-0.5.1.tar.gz: | setup
 	$(BIN)/pip download --quiet --disable-pip-version-check --no-deps --no-binary inflection --dest $(TOOLS) inflection==0.5.1
 
-test-real: setup $(SCHEMA) $(TOOLS)/inflection-0.5.1.tar.gz $(TOOLS)/npm-ready $(TOOLS)/mcp/ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
+test-real: setup $(TOOLS)/image.tar $(TOOLS)/tsx/node_modules/.bin/tsx $(SCHEMA) $(TOOLS)/inflection-0.5.1.tar.gz $(TOOLS)/npm-ready $(TOOLS)/mcp/ready $(TOOLS)/peer/ready $(TOOLS)/gitea/bin/gitea ## Real agents and servers, with no network but loopback
 	tests/real/isolated $(BIN)/pytest --quiet --numprocesses 2 tests/real
 
 test-live: setup ## The forge contract and the main job on your scratch repository: make test-live REPO=owner/name

@@ -2,6 +2,7 @@ import pytest
 
 from tests.real.agent_bench import bench, kind  # noqa: F401
 from tests.real.browser import page  # noqa: F401
+from tests.real.podman import podman  # noqa: F401
 from tests.web.serving import serve  # noqa: F401
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from the_loop.base.errors import InputError
 from the_loop.config.repo_config import RepoConfig, Service, parse_repo_config
 from the_loop.model.ending import Ending
-from the_loop.sandbox.process.limits import MOST_PROCESSES, Limits
+from the_loop.sandbox.policy.limits import MOST_PROCESSES, Limits
 
 from tests.support.workspaces import agent, new_home, put, running_in, shell, with_sandbox, workspace
 
@@ -130,3 +130,9 @@ def test_a_limit_is_also_reported_from_a_launchers_node():
 def test_too_many_processes_are_a_limit():
     assert "processes" in Limits(None, []).exceeded([psutil.Process()] * (MOST_PROCESSES + 1))
     assert Limits(None, []).exceeded([psutil.Process()]) is None
+
+
+@pytest.mark.parametrize("image", ["--privileged", "oci-archive:/home/me/a.tar", "dir:/etc", "a b"])
+def test_an_image_that_is_no_name_in_a_registry_is_refused(image):
+    with pytest.raises(InputError, match="image"):
+        parse_repo_config(f"image: '{image}'".encode())

@@ -83,6 +83,7 @@ class ClaudeAgent:
         if request.conversation:
             argv.append(f"--resume={request.conversation}")
         env = {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}
+        env |= {"CLAUDE_CODE_TMPDIR": "/tmp"} if place.is_confined else {}  # it ignores TMPDIR on macOS
         # As root, it asks for permissions unless it is told of a sandbox.
         return argv, env | {"CLAUDE_CONFIG_DIR": str(place.home), "IS_SANDBOX": "1"}
 

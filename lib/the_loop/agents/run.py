@@ -22,6 +22,7 @@ from the_loop.model.ending import Ending
 from the_loop.model.usage import Usage
 from the_loop.sandbox.policy.build import build_policy, own_folders, protect_git_settings
 from the_loop.sandbox.policy.environment import CERTIFICATES, PROXIES, Token, environment
+from the_loop.sandbox.policy.image import bring_program, image_of
 from the_loop.sandbox.process.job import Gateway, Job
 from the_loop.sandbox.process.supervise import Lost, Missing, NotStarted, run_on_terminal, supervise
 from the_loop.sandbox.run import new_job
@@ -185,8 +186,13 @@ def _job(
 ) -> Job:
     agent, token, policy = adapter(spec), Token(space.config), None
     if place.is_confined:
+        command = spec.command or (spec.kind,)
+        if image_of(space):
+            words, files = bring_program(command, search=spec.kind != "command")
+            invocation = replace(invocation, argv=(*words, *invocation.argv[len(command) :]))
+            space = replace(space, readable=(*space.readable, *map(Path, files)))
         shown = replace(space, readable=(*space.readable, *invocation.readable))
-        policy = build_policy(shown, spec.command or (spec.kind,), "allowed", read_only=read_only)
+        policy = build_policy(shown, command, "allowed", read_only=read_only)
         if agent.conversations:
             policy["writable"].append(str(place.home))
             protect_git_settings(policy)

@@ -10,6 +10,10 @@ from the_loop.config.yaml_file import parse_yaml
 
 HARNESS_FILE = ".the-loop/harness-config.yaml"
 _INNER_PATH = r"^(?!\.git(/|$))(?!(.*/)?\.\.?(/|$))[\w.][\w.-]*(/[\w.-]+)*/?$"
+_IMAGE = (
+    r"^(?!(dir|oci|oci-archive|docker-archive|docker-daemon|containers-storage|ostree|sif|tarball):)"
+    r"[A-Za-z0-9][A-Za-z0-9._/:@-]*$"
+)
 TEST_GLOBS = (
     *(f"**/{folder}/**" for folder in ("test", "tests", "__tests__", "spec", "testdata", "e2e")),
     *("**/test_*.*", "**/*_test.*", "**/*_spec.*", "**/*.test.*", "**/*.spec.*", "**/*Test.*", "**/*Tests.*"),
@@ -66,6 +70,11 @@ class RepoConfig(JsonStruct, frozen=True):
     setup: Annotated[
         str | None,
         Meta(description="A shell command, run once in each new checkout: sandboxed, with network."),
+    ] = None
+    image: Annotated[
+        # A name in a registry. With a prefix such as `oci-archive:`, Podman would read the machine's files.
+        Annotated[str, Meta(pattern=_IMAGE, max_length=300)] | None,
+        Meta(description="The container image to work in, if the operator has set `sandbox.runtime`."),
     ] = None
     services: Annotated[
         dict[Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")], Service],

@@ -146,6 +146,10 @@ class SandboxSettings(JsonStruct, frozen=True):
         tuple[Annotated[str, Meta(min_length=1)], ...],
         Meta(description="Files and folders that the agent may read, besides the system and the toolchains."),
     ] = ()
+    runtime: Annotated[
+        Literal["bubblewrap", "seatbelt", "podman", "docker"] | None,
+        Meta(description="`podman` or `docker` runs a repository's `image`. Else the system's own."),
+    ] = None
     local_ports: Annotated[
         tuple[Annotated[int, Meta(ge=1024, le=61000)], ...],
         Meta(max_length=100, description="Ports of this machine that agents and checks reach on localhost."),

@@ -10,6 +10,7 @@ from the_loop.base.tail_buffer import TailBuffer
 from the_loop.model.ending import Ending
 from the_loop.sandbox.policy.build import build_policy, own_folders
 from the_loop.sandbox.policy.environment import PROXIES, Token, environment, scratch_variables
+from the_loop.sandbox.policy.image import image_variables
 from the_loop.sandbox.policy.sandbox_policy import Network, SandboxPolicy
 from the_loop.sandbox.process.job import Job
 from the_loop.sandbox.process.supervise import Lost, Missing, NotStarted, supervise
@@ -88,6 +89,8 @@ def new_job(
     token = Token(space.config)
     proxies = PROXIES if policy is None or policy["network"] == "open" else ()
     env = {**scratch_variables(space), **environment(space, (*proxies, *variables))}
+    if policy and policy["image"]:
+        env = image_variables(env)
     services = space.repo.services if with_services else {}
     for service in services.values():
         env = service.env | env

@@ -179,9 +179,9 @@ SET_ASIDE = StatePath(
 )
 SCRATCH = StatePath(
     pattern="local/scratch/*/",
-    holds="An item's temp and cache folders.",
+    holds="An item's temp and cache folders, and its agent's conversations.",
     why="Programs in the sandbox write them.",
-    if_lost="Packages are downloaded again.",
+    if_lost="Packages are downloaded again, and the agent starts a new conversation from the thread.",
 )
 ATTACHMENTS = StatePath(
     pattern="local/attachments/*/",

@@ -26,6 +26,7 @@ from the_loop.forge.protocol import CodeHost
 from the_loop.git.mirror import RepoMirror, remote_of
 from the_loop.model.refs import Ref
 from the_loop.sandbox.policy.environment import PROXIES, Token, environment, search_path
+from the_loop.sandbox.policy.sandbox_policy import CONTAINERS
 from the_loop.sandbox.run import sandbox_problem
 from the_loop.sandbox.workspace import Workspace
 from the_loop.state.files import make_folder
@@ -164,6 +165,9 @@ def _machine(space: Workspace) -> Iterator[Finding]:
             elsewhere = agents.launcher and finding.result == "failed"  # it may be fine where it is launched
             yield replace(finding, result="warning") if elsewhere else finding
     yield _try("sandbox", partial(_sandbox, space))
+    if (runtime := space.config.sandbox.runtime) and runtime in CONTAINERS:
+        found = _try("runtime", partial(_found, runtime), "Install it, or remove sandbox.runtime.")
+        yield replace(found, result="warning") if agents.launcher and found.result == "failed" else found
 
 
 def _found(program: str) -> str:

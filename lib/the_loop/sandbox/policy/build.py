@@ -2,17 +2,18 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from the_loop.base.errors import LoopError
+from the_loop.sandbox.policy.image import IMAGE_HOME, image_of
 from the_loop.sandbox.policy.known_paths import entries
-from the_loop.sandbox.policy.sandbox_policy import PRIVATE, Network, SandboxPolicy, within
+from the_loop.sandbox.policy.sandbox_policy import NATIVE, PRIVATE, Network, SandboxPolicy, within
 from the_loop.sandbox.policy.secret_paths import private_areas, secrets, state
 from the_loop.sandbox.policy.toolchains import Toolchains
-from the_loop.sandbox.runtimes.protocol import NATIVE
-from the_loop.sandbox.workspace import Workspace
+from the_loop.sandbox.workspace import NoSandbox, Workspace
 from the_loop.state.files import make_folder
 
 LOCAL_ADDRESS = r"(?:localhost|127\.0\.0\.1):(\d+)"
@@ -66,7 +67,7 @@ def build_policy(
     if not (empty := space.scratch.resolve() / "empty").exists():
         empty.touch()
     local = (re.fullmatch(LOCAL_ADDRESS, entry, re.I) for entry in config.sandbox.allowed_domains)
-    return SandboxPolicy(
+    policy = SandboxPolicy(
         runtime=NATIVE,
         image="",
         checkout=checkout,
@@ -84,6 +85,15 @@ def build_policy(
         ],
         memory=config.sandbox.memory_bytes,
     )
+    if config.sandbox.runtime and (image := image_of(space)):
+        if sys.platform != "linux":
+            raise NoSandbox(
+                f"sandbox.runtime: {config.sandbox.runtime} works only on Linux. Remove that key."
+            )
+        aliases = [name for name, path in named.items() if path in opened]
+        policy["runtime"], policy["image"] = config.sandbox.runtime, image
+        policy["home"], policy["readable"] = IMAGE_HOME, [*opened, *aliases, *[checkout] * read_only]
+    return policy
 
 
 def protect_git_settings(policy: SandboxPolicy) -> None:

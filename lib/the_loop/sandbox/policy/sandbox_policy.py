@@ -1,12 +1,17 @@
 """What a sandbox must allow and deny, in plain types, since it is sent to the watchdog."""
 
+import sys
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
 Network = Literal["none", "allowed", "open"]
+NATIVE = "bubblewrap" if sys.platform == "linux" else "seatbelt"
+CONTAINERS = ("podman", "docker")
+MARK = "THE_LOOP_RUN"  # in the environment of all that a run starts
 
 # Where the machine's sockets and other people's files lie. The program gets empty ones of its own.
-PRIVATE = ("/tmp", "/var/tmp", "/run", "/var/run")
+TEMP = ("/tmp", "/var/tmp", "/run")
+PRIVATE = (*TEMP, "/var/run")
 
 
 class SandboxPolicy(TypedDict):

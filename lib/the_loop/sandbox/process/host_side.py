@@ -16,9 +16,9 @@ from typing import Any
 from psutil import Process
 
 from the_loop.sandbox.egress_proxy import serve_port, serve_proxy
-from the_loop.sandbox.policy.sandbox_policy import PRIVATE
-from the_loop.sandbox.process.job import ANNOUNCE, MARK, NO_GATEWAY, Gateway, Job
-from the_loop.sandbox.process.limits import MOST_TASKS, Limits
+from the_loop.sandbox.policy.limits import MOST_TASKS, Limits
+from the_loop.sandbox.policy.sandbox_policy import MARK, TEMP
+from the_loop.sandbox.process.job import ANNOUNCE, NO_GATEWAY, Gateway, Job
 from the_loop.sandbox.process.process_tree import family, with_descendants
 from the_loop.sandbox.runtimes.protocol import runtime
 
@@ -48,7 +48,9 @@ class HostSide:
         self._channel.listen(1)
         if not (self._policy and self._runtime):
             return [sys.executable, "-I", "-S", ENTRY, address], self._env
-        self._env["TMPDIR"] = "/tmp" if self.has_namespaces else self._folder
+        self._env["TMPDIR"] = "/tmp"
+        if not self.has_namespaces:  # the machine's /tmp is hidden, and this folder stands in for it
+            self._env |= {name: self._folder for name, value in self._env.items() if value == "/tmp"}
         self._policy["writable"].append(self._folder)
         self._policy["readable"].append(ENTRY)
         if self._policy["network"] == "allowed":
@@ -112,7 +114,7 @@ class HostSide:
             "services": job["services"],
             "needs_services": job["needs_services"],
             "ports": ports,
-            "temp": [*PRIVATE, "/dev/shm", policy["home"]] if policy else [],
+            "temp": [*TEMP, "/dev/shm", policy["home"]] if policy else [],
             "most_tasks": policy and MOST_TASKS,
             "shares_network": policy and policy["network"] == "open",
         }

@@ -4,7 +4,6 @@ from typing import TypedDict
 
 from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
 
-MARK = "THE_LOOP_RUN"  # in the environment of all that a run starts
 GRACE_SECONDS = 2
 NODE_SECONDS = 2 * GRACE_SECONDS + 1  # for a node's watchdog to notice, and to end its program
 

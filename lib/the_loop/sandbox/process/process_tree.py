@@ -8,7 +8,8 @@ from contextlib import suppress
 import psutil
 from psutil import Process
 
-from the_loop.sandbox.process.job import GRACE_SECONDS, MARK
+from the_loop.sandbox.policy.sandbox_policy import MARK
+from the_loop.sandbox.process.job import GRACE_SECONDS
 
 
 def descendants() -> list[Process]:

@@ -18,11 +18,11 @@ from the_loop.base.errors import LoopError
 from the_loop.base.tail_buffer import TailBuffer
 from the_loop.model.ending import Ending
 from the_loop.sandbox.policy.environment import PROXIES, Token, search_path
+from the_loop.sandbox.policy.sandbox_policy import MARK
 from the_loop.sandbox.process.job import (
     ANNOUNCE,
     ARRIVED,
     ENDED,
-    MARK,
     MISSING,
     NO_GATEWAY,
     NODE_SECONDS,

@@ -17,7 +17,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from the_loop.sandbox.process.job import ARRIVED, ENDED, GRACE_SECONDS, MARK, NODE_SECONDS, OVER_LIMIT, Job
+from the_loop.sandbox.policy.sandbox_policy import MARK
+from the_loop.sandbox.process.job import ARRIVED, ENDED, GRACE_SECONDS, NODE_SECONDS, OVER_LIMIT, Job
 
 if TYPE_CHECKING:
     from psutil import Process

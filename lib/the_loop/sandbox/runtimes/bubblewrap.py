@@ -3,8 +3,8 @@
 import os
 import sys
 
-from the_loop.sandbox.policy.sandbox_policy import PRIVATE, SandboxPolicy, within
-from the_loop.sandbox.process.job import MARK
+from the_loop.sandbox.policy.sandbox_policy import MARK, PRIVATE, SandboxPolicy
+from the_loop.sandbox.runtimes.sockets import machine_sockets
 
 
 class Bubblewrap:
@@ -64,15 +64,7 @@ def _rules(policy: SandboxPolicy) -> dict[str, str]:
     rules = dict.fromkeys(policy["readable"], "readable")
     if policy["network"] == "open":
         rules[os.path.realpath("/etc/resolv.conf")] = "readable"
-    rules |= dict.fromkeys((*policy["hidden"], *_sockets(policy["writable"])), "hidden")
+    rules |= dict.fromkeys((*policy["hidden"], *machine_sockets(policy["writable"])), "hidden")
     rules |= {os.path.realpath(path): "private" for path in (*PRIVATE, policy["home"]) if path}
     rules |= dict.fromkeys(policy["writable"], "writable")
     return rules
-
-
-def _sockets(but_in: list[str]) -> list[str]:
-    """A read-only mount does not keep a program from connecting to a socket on it."""
-    with open("/proc/net/unix", "rb") as table:
-        names = {os.fsdecode(row[row.index(b" /") + 1 : -1]) for row in table if b" /" in row}
-    paths = (os.path.realpath(name) for name in names if not name.startswith(("/run/", "/dev/")))
-    return [p for p in paths if not (within(p, but_in) or os.path.isfile(p) or os.path.isdir(p))]

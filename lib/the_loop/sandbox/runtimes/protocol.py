@@ -1,13 +1,9 @@
 """What the toolkit asks of a sandbox. A runtime builds argv; the watchdog runs it."""
 
-import sys
 from collections.abc import Sequence
 from typing import Protocol
 
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
-
-NATIVE = "bubblewrap" if sys.platform == "linux" else "seatbelt"
-CONTAINERS = ("podman", "docker")
+from the_loop.sandbox.policy.sandbox_policy import CONTAINERS, SandboxPolicy
 
 
 class Runtime(Protocol):
@@ -23,6 +19,10 @@ class Runtime(Protocol):
 
 
 def runtime(name: str) -> Runtime:
+    if name in CONTAINERS:
+        from the_loop.sandbox.runtimes.container import Container
+
+        return Container(name)
     if name == "bubblewrap":
         from the_loop.sandbox.runtimes.bubblewrap import Bubblewrap
 

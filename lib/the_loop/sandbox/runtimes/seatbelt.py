@@ -3,8 +3,7 @@
 import os
 import sys
 
-from the_loop.sandbox.policy.sandbox_policy import SandboxPolicy
-from the_loop.sandbox.process.job import MARK
+from the_loop.sandbox.policy.sandbox_policy import MARK, SandboxPolicy
 
 # The keychain, the pasteboard and the services that start programs are left out on purpose.
 BASE = """(version 1)
