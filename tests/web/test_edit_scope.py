@@ -82,9 +82,19 @@ def test_a_scope_edit_changes_no_other_byte(before, change, after, on_windows):
         ),
         # A blank scope runs as locked, and adding to it must not open it.
         ("instance:\n  scope:\n", {"add": [ONE]}, "cannot be changed safely"),
+        ("instance: {\n  # Mine\n  name: a\n}\n", {"mode": "locked"}, "cannot be changed safely"),
         ("instanse: {}\n", {"mode": "locked"}, "Did you mean `instance`"),
     ],
 )
 def test_an_edit_that_would_do_more_than_was_asked_is_refused(text, change, cause):
     with pytest.raises(InputError, match=cause):
         edited((HEAD + text).encode(), **change)
+
+
+def test_a_config_in_braces_keeps_the_comments_around_it():
+    def config(more):
+        return (
+            f'# Ours\n{{"repositories": [], "routing": {{"authorizedUsers": []}}{more}}}\n\n# End\n'.encode()
+        )
+
+    assert edited(config(""), "locked") == config(", instance: {scope: {mode: locked}}")

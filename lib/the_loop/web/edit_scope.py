@@ -1,6 +1,7 @@
 """Changing the scope in the config's text. Only the `instance` section is rewritten, and comments stay."""
 
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,18 @@ def edit_scope(data: bytes, path: Path, mode: str | None, add: Sequence[Ref], re
         result = config_from(parse_yaml(text.encode(), str(path)), path)
     except (UnicodeError, YAMLError, InputError):
         result = None
-    if result != replace(old, instance=replace(old.instance, scope=wanted)):
+    if result != replace(old, instance=replace(old.instance, scope=wanted)) or _loses_comment(
+        data, text, remove
+    ):
         raise InputError(f"{path}: instance.scope cannot be changed safely as it is written. Edit the file.")
     return text.encode()
+
+
+def _loses_comment(old: bytes, new: str, removed: Sequence[Ref]) -> bool:
+    """ruamel.yaml drops those between brackets. A removed entry may take its own along."""
+    lines = old.decode().splitlines()
+    kept = (line for line in lines if not any(ref.lower() in line.lower() for ref in removed))
+    return any(comment.strip() not in new for line in kept for comment in re.findall(r"(?<!\S)#.*", line))
 
 
 def _rewrite(text: str, old: ScopeSettings, new: ScopeSettings) -> str:
@@ -50,13 +60,14 @@ def _rewrite(text: str, old: ScopeSettings, new: ScopeSettings) -> str:
 def _split(text: str) -> tuple[str, str, str]:
     """The text before the `instance` section, the section up to its last value, and the rest."""
     document, lines = YAML().load(text), list(io.StringIO(text, newline=""))
-    if document.fa.flow_style():
-        return "", text, ""
     starts = {key: document.lc.key(key)[0] for key, _ in document.non_merged_items()}
-    if "instance" not in starts:
+    if document.fa.flow_style():  # in braces, as JSON is, so it cannot be taken apart by lines
+        start, end = document.lc.line, len(lines)
+    elif "instance" in starts:
+        start = starts["instance"]
+        end = min((line for line in starts.values() if line > start), default=len(lines))
+    else:
         return text + "\n" * (not text.endswith("\n")), "instance:\n", ""
-    start = starts["instance"]
-    end = min((line for line in starts.values() if line > start), default=len(lines))
     while lines[end - 1].strip()[:1] in ("", "#"):
         end -= 1
     return "".join(lines[:start]), "".join(lines[start:end]), "".join(lines[end:])
