@@ -17,7 +17,7 @@ from the_loop.commands.main import command_names, summary
 from the_loop.config.repo_config import RepoConfig
 from the_loop.config.settings import Settings
 from the_loop.model import outcomes
-from the_loop.model.refs import REF_PATTERN
+from the_loop.model.refs import ref_schema
 from the_loop.state import paths
 from the_loop.state.gitignore import ignore_block
 from the_loop.text.keywords import Command
@@ -38,9 +38,7 @@ def json_types() -> dict[str, Any]:
 
 
 def schema(json_type: Any) -> str:
-    body = msgspec.json.schema(
-        json_type, schema_hook=lambda _: {"type": "string", "pattern": f"^{REF_PATTERN}$"}
-    )
+    body = msgspec.json.schema(json_type, schema_hook=ref_schema)
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **body}, indent=2) + "\n"
 
 

@@ -4,8 +4,7 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from the_loop.text.branch_names import is_branch_name
-from the_loop.text.command_parser import ParsedComment, is_address, parse
+from the_loop.text.command_parser import ParsedComment, is_address, is_branch_name, parse
 from the_loop.text.keywords import Command, keyword
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)

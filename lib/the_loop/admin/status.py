@@ -25,7 +25,6 @@ GRACE_PERIOD = timedelta(minutes=5)
 LONGEST_CYCLE = timedelta(minutes=30)
 """The extra time allowed while a cycle holds the lock."""
 RECENT = 20
-HOW_TO_START = "Give an issue the label {label}, then comment {start}."
 _URGENCY = {"person": 0, "agent": 1, "nobody": 2}
 
 

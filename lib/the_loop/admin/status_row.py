@@ -96,7 +96,7 @@ def _ownership(record: Record, thread: ThreadSummary, policy: Policy) -> Ownersh
         return "here"
     if thread.item is None:
         return "unwatched"
-    is_barred = instance.mode is Mode.LOCKED and record.ref not in instance.work_items
+    is_barred = instance.mode is Mode.LOCKED and not instance.manages(record.ref, None, is_taken=False)
     return "out-of-scope" if is_barred else "none"
 
 

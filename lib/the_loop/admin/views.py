@@ -1,6 +1,6 @@
 """Views for `sessions` and the API: records with their poll times, and the instance with its items."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import asdict
 
@@ -75,10 +75,8 @@ def record_views(config: Config) -> tuple[list[RecordView], list[str]]:
     return records, errors
 
 
-def instance_view(config: Config, records: Sequence[RecordView] | None = None) -> InstanceView:
-    """Pass all the `records` if you have read them already."""
-    instance = policy_of(config).instance
-    records = record_views(config)[0] if records is None else records
+def instance_view(config: Config) -> InstanceView:
+    instance, (records, _) = policy_of(config).instance, record_views(config)
     taken = {*Ref.from_slugs(SESSION.keys(config.root)), *(each.ref for each in records if each.control)}
     owners = {each.ref: each.elsewhere for each in records}
     known = instance.work_items | taken

@@ -12,12 +12,13 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from the_loop.admin.log_text import ago, timeline
-from the_loop.admin.status import HOW_TO_START, Explanation, Overview, explain, overview
+from the_loop.admin.status import Explanation, Overview, explain, overview
 from the_loop.admin.status_row import Row
 from the_loop.commands._io import add_config, config_of, emit, ref_of
 from the_loop.commands._table import add_json, print_table, print_text, wants_json
 from the_loop.config.policy import policy_of
 from the_loop.config.settings import Config
+from the_loop.rules.item_status import HOW_TO_START
 from the_loop.state.files import now
 
 SCHEMAS = {"overview": Overview, "explanation": Explanation}

@@ -22,6 +22,7 @@ from the_loop.commands._table import add_json, wants_json
 from the_loop.config.policy import policy_of
 from the_loop.cycle.poll_once import poll_once
 from the_loop.model.log_entry import Decision
+from the_loop.rules.item_status import HOW_TO_START
 from the_loop.state.log import Tail
 
 # Of GitHub's 900 points a minute; the rest is left for the turns.
@@ -52,7 +53,7 @@ def run(arguments: Namespace) -> int:
     config = config_of(arguments)
     find_token(config)
     as_json = wants_json(arguments)
-    hint = policy_of(config).fill_in("Give an issue the label {label}, then comment {start}.")
+    hint = policy_of(config).fill_in(HOW_TO_START)
     print(f"Watching {', '.join(config.repositories)}. {hint}", file=sys.stderr)
     tail, cycles = Tail(config.root), 0
     errors: tuple[str, ...] = ()

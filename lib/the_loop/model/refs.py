@@ -146,3 +146,8 @@ def _slug(system: str, path: str) -> str:
     # No name holds `+` or `@`, so this keeps a-b/c, a/b-c and a/b/c apart.
     groups, _, name = path.lower().rpartition("/")
     return "-".join(filter(None, (system, groups.replace("-", "+").replace("/", "@"), name)))
+
+
+def ref_schema(_: type) -> dict[str, str]:
+    """The JSON schema of a ref, as msgspec's `schema_hook`."""
+    return {"type": "string", "pattern": f"^{REF_PATTERN}$"}

@@ -15,6 +15,7 @@ from the_loop.rules.policy import Policy
 from the_loop.text.keywords import Command
 
 GAVE_UP = "Failed"
+HOW_TO_START = "Give an issue the label {label}, then comment {start}."
 _REMARKS = (Notice.TOO_OLD, Notice.WORK_KEPT)
 """These notices are shown before the advice. The others replace it."""
 

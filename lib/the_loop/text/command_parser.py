@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from the_loop.base.structs import JsonStruct
-from the_loop.text.branch_names import is_branch_name
 from the_loop.text.keywords import (
     LOGIN_PATTERN,
     NAME_PATTERN,
@@ -44,6 +43,12 @@ class ParsedComment(JsonStruct, frozen=True):
 
 def is_address(name: str) -> bool:
     return re.fullmatch(NAME_PATTERN, name) is not None
+
+
+def is_branch_name(name: str) -> bool:
+    """By the rules of `git check-ref-format --branch`, and short enough to be a file's name."""
+    forbidden = r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|[./]$|(?:^|/)\.|\.lock(?:/|$)|^(?:@|HEAD)$"
+    return 0 < len(name) <= 255 and not re.search(forbidden, name)
 
 
 class Keywords:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from the_loop.admin.log_text import API_ACTOR, timeline
 from the_loop.admin.run_command import run_command
-from the_loop.admin.status import HOW_TO_START, explain, overview
+from the_loop.admin.status import explain, overview
 from the_loop.admin.status_row import Row, row_of
 from the_loop.admin.views import InstanceView, RecordView, instance_view, record_view, record_views
 from the_loop.agents.registry import adapter
@@ -25,6 +25,7 @@ from the_loop.model.outcomes import Log
 from the_loop.model.record import STARTS, Record
 from the_loop.model.refs import Ref
 from the_loop.model.usage import Usage
+from the_loop.rules.item_status import HOW_TO_START
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.state import log_search
 from the_loop.state.files import lock, write_whole

@@ -6,7 +6,7 @@ import msgspec
 
 from the_loop import __version__
 from the_loop.base.structs import Json
-from the_loop.model.refs import REF_PATTERN
+from the_loop.model.refs import ref_schema
 from the_loop.web.api import PREFIX, ROUTES
 from the_loop.web.schemas import Failure, Others, WebhookAck
 
@@ -19,9 +19,7 @@ def description() -> Json:
         *(shape for route in ROUTES for shape in (route.params, route.answer)),
     ]
     references, schemas = msgspec.json.schema_components(
-        shapes,
-        schema_hook=lambda _: {"type": "string", "pattern": f"^{REF_PATTERN}$"},
-        ref_template="#/components/schemas/{name}",
+        shapes, schema_hook=ref_schema, ref_template="#/components/schemas/{name}"
     )
     known = dict(zip(shapes, references, strict=True))
 

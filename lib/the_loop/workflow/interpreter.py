@@ -148,15 +148,12 @@ class Interpreter:
         self.asks, self.why = True, "That approval did not count: the work has changed since it was shown."
 
     def lapse_changed(self, digest_of: Callable[[str], str]) -> None:
-        """`digest_of` gives, for a gate, the digest of what it shows now."""
-        approved = self.position.approvals
-        passed = (gate for gate in self.graph.nodes if gate in approved)
-        if gates := [gate for gate in passed if digest_of(gate) != approved[gate]]:
-            self.lapse(gates)
-
-    def lapse(self, gates: Sequence[str]) -> None:
-        """What was approved at these gates has changed. The item goes back to the first."""
+        """Go back to the first gate whose approved work has changed. `digest_of` gives what it shows now."""
         here, position = self.position.node, self.position
+        passed = (gate for gate in self.graph.nodes if gate in position.approvals)
+        gates = [gate for gate in passed if digest_of(gate) != position.approvals[gate]]
+        if not gates:
+            return
         approvals = {name: approved for name, approved in position.approvals.items() if name not in gates}
         # With several, the work between them is done again, so that none is jumped over.
         back_to = (position.back_to or here) if len(gates) == 1 else None

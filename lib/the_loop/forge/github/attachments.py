@@ -1,7 +1,6 @@
 """GitHub's uploads, which its API does not serve. Only older addresses name their repository."""
 
 import re
-from html import unescape
 from urllib.parse import urlsplit
 
 from the_loop.forge.github_like.rest import Rest, file_of
@@ -38,6 +37,8 @@ def download(forge: Rest, repo: str, url: str, most: int, *, is_private: bool) -
         html = forge.send("POST", forge.url("/markdown"), data).body.decode(errors="replace")
         signed = re.search(rf'src="([^"]+{url[-36:]}[^"]*\?[^"]+)"', html)
         if signed:
+            from html import unescape  # late, to keep a quiet cycle fast
+
             url, with_token = unescape(signed[1]), False
     if file := file_of(forge.download(url, most, with_token=with_token)):
         return file
