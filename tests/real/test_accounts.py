@@ -72,3 +72,17 @@ def test_while_the_sandbox_is_broken_the_input_waits_and_nothing_is_paid(loop, i
     bwrap.unlink()
     loop.poll(code=None)
     assert replies(issue)[-1].startswith("It works.")
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_a_conversation_that_is_not_in_the_items_folder_is_replaced_with_the_thread(loop, issue, use, kind):
+    """As after an upgrade from 0.1.0, which kept conversations in the operator's home."""
+    model = use(kind, Say("Noted."))
+    issue.comment("the-loop do\nThe colour is teal.")
+    loop.poll()
+    shutil.rmtree(loop.root / f"local/scratch/{loop.slug(issue)}/agents")
+    issue.comment("Which colour?")
+    loop.poll()
+    (prompt,) = model.requests[-1].prompts
+    assert "The colour is teal." in prompt and "Which colour?" in prompt
+    assert replies(issue) == ["Noted.", "Noted."]
