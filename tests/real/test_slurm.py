@@ -127,8 +127,8 @@ def test_the_sandbox_holds_on_the_node_and_the_token_never_goes_there(loop, hub,
     tries = (
         f"cat {loop.config}",
         f"cat {loop.record_path(issue)}",
-        f"touch {loop.home}/escaped",
         "touch made",
+        f"touch {loop.home}/escaped",  # in a home that is the sandbox's own
     )
     script = "".join(f"$ {each} 2>/dev/null >&2 && echo could || echo could not\n" for each in tries)
     _, node = begin(
@@ -140,7 +140,8 @@ def test_the_sandbox_holds_on_the_node_and_the_token_never_goes_there(loop, hub,
     assert "bwrap" in at_work(slurm)
     (loop.checkout(issue) / "go").touch()
     loop.poll()
-    assert replies(issue)[0].split("\n") == ["could not"] * 3 + ["could"]
+    assert replies(issue)[0].split("\n") == ["could not"] * 2 + ["could"] * 2
+    assert not (loop.home / "escaped").exists()
 
 
 def test_stop_and_a_time_limit_end_the_job_whether_it_runs_or_waits(loop, issue, slurm):
