@@ -7,10 +7,13 @@ us. So it reads its keychain, runs its helpers and renews its tokens as it alway
 import os
 import queue
 import secrets
+import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from the_loop.agents.common import event
 from the_loop.agents.protocol import Agent, Login, ModelRequest, Request
@@ -35,7 +38,7 @@ def take_sample(agent: Agent, login: Login, refused: Mapping[str, str] | None = 
             self.send_error(426 if "Upgrade" in self.headers else 404)  # so Codex gives up on WebSockets
 
         def do_POST(self) -> None:
-            if not self.path.startswith(f"{prefix}/"):
+            if not (self.path.startswith(f"{prefix}/") and _is_ours(self.connection)):
                 self.send_error(404)
                 return
             body = event(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace"))
@@ -82,6 +85,19 @@ def take_sample(agent: Agent, login: Login, refused: Mapping[str, str] | None = 
     if isinstance(result, str):
         raise LoopError(result)
     return result
+
+
+def _is_ours(connection: socket.socket) -> bool:
+    """Other users can see the address in Codex's arguments, and could send their own login."""
+    if sys.platform != "linux":
+        return True
+    ends = [
+        f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}"
+        for host, port in (connection.getpeername(), connection.getsockname())
+    ]
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+    established = "01"  # a closed socket is listed as root's
+    return any(row[1:4] == [*ends, established] and row[7] == str(os.geteuid()) for row in rows)
 
 
 def _complaint(agent: Agent, exit_code: int, out: str, err: str) -> str:
