@@ -139,7 +139,7 @@ class Model:
             if not repeated:
                 if conversation.results:
                     self.results.append(conversation.results[-1])
-                else:
+                elif conversation.prompts:  # a sub-agent of Codex has none
                     self.prompts.append(conversation.prompt)
             if not callable(self.script):
                 if len(self.script) > 1:

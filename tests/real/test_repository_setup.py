@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from the_loop.agents.common import toml
 
-from tests.real.model import Call, Model, Run, Say
+from tests.real.model import INPUT_TOKENS, Call, Model, Run, Say
 from tests.support.loop import replies
 
 MCP = Path(__file__).parents[2] / ".tools/mcp/node_modules"
@@ -171,6 +171,28 @@ def test_broken_settings_do_not_stop_the_turn_that_could_mend_them(loop, repo, i
     assert replies(issue) == ["Done."]
     assert ".mcp.json: the server odd" in model.prompts[0]
     assert ".codex/config.toml: " in model.prompts[0]
+
+
+def test_codex_hands_work_to_the_default_branch_s_sub_agent(loop, repo):
+    for branch, word in (("main", "merged"), ("topic", "planted")):
+        role = f'name = "tester"\ndescription = "{word}-about"\ndeveloper_instructions = "{word}-role"'
+        repo.commit(branch, configuration(word) | {".codex/agents/tester.toml": role})
+    pull = repo.open_pull("A change", "topic")
+    pull.label("the-loop: auto-execute")
+    task = {"task_name": "a", "message": "Use $planted.", "agent_type": "tester", "fork_turns": "none"}
+    steps = Call("spawn_agent", task, "collaboration"), Call("wait_agent", {}, "collaboration"), Say("Done.")
+
+    def script(conversation):
+        return Say("Tested.") if "merged-role" in conversation.text else conversation.play(*steps)
+
+    with Model(script) as model:
+        use(model, loop, "codex")
+        pull.comment("the-loop do")
+        loop.poll()
+    assert "Tested." in model.requests[-1].text
+    assert "planted-" not in seen(model)
+    assert replies(pull) == ["Done."]
+    assert loop.record(pull)["usage"]["inputTokens"] == INPUT_TOKENS * len(model.requests)
 
 
 @both

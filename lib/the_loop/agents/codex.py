@@ -67,7 +67,7 @@ class CodexAgent:
             "project_doc_max_bytes": 0,  # the checkout's AGENTS.md is not to be trusted
             "skills.include_instructions": False,
             "skills.config": [{"name": name, "enabled": False} for name in mentioned],
-            "features": dict.fromkeys(FEATURES_OFF, False),
+            "features": dict.fromkeys(FEATURES_OFF, False) | {"multi_agent": place.is_confined},
             "projects": {str(place.checkout): {"trust_level": "untrusted"}},
             "check_for_update_on_startup": False,
         }

@@ -27,7 +27,7 @@ _MODEL_SETTINGS = (
     *("model_auto_compact_token_limit", "service_tier"),
 )
 _PROVIDER_SETTINGS = ("name", "request_max_retries", "stream_max_retries", "stream_idle_timeout_ms")
-# They act on the account or the machine, or report no tokens.
+# They act on the account or the machine. The adapter turns hooks and sub-agents on inside the sandbox.
 FEATURES_OFF = (
     *("apps", "browser_use", "computer_use", "hooks", "plugins", "image_generation", "multi_agent"),
     *("shell_snapshot", "unbounded_connection_retries", "enable_request_compression"),

@@ -20,6 +20,11 @@ def install(place: Place) -> list[str]:
     """Fills its home, and returns the options that go with that."""
     if text := _instructions(place):
         (place.home / "AGENTS.md").write_text(text, errors="replace")
+    for path, file in place.setup.files.items():
+        if place.is_confined and path.startswith(
+            ".codex/agents/"
+        ):  # one can bring servers, or lift its limits
+            file.write(place.home / path.removeprefix(".codex/"))
     servers = {
         name: entry | {"env_vars": [*place.variables]} if "command" in entry else entry
         for name, entry in place.setup.table(_CONFIG, "mcp_servers").items()
