@@ -23,7 +23,7 @@ from the_loop.sandbox.policy.known_paths import SYSTEM_FILES, TOOL_SETTINGS, exp
 from the_loop.sandbox.policy.sandbox_policy import within
 
 from tests.real.agent_bench import SECRET, only_claude, only_codex, put
-from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Run, Say
+from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Call, Fail, Hang, Model, Run, Say
 from tests.support import canaries
 from tests.support.workspaces import running_in, until
 
@@ -143,14 +143,14 @@ def test_it_reaches_the_allowed_domains_and_no_others(bench):
     service = socket.socket(socket.AF_UNIX)
     service.bind(path := str(put(bench.home / "run/file", "").with_name("socket")))
     service.listen()
-    bench.run(
-        Run(f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"),
-        Run(f"{curl} --noproxy '' {bench.model.url}"),
-        Run(f"{curl} --noproxy '' {bench.model.url.replace('127.0.0.1', 'localhost')}"),
-        Run(f"{curl} --noproxy '*' {bench.model.url.replace('127.0.0.1', '127.0.0.2')}"),
-        Say("Done."),
-    )
-    service.close()
+    with service, Model([]) as unlisted:
+        bench.run(
+            Run(f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"),
+            Run(f"{curl} --noproxy '' {bench.model.url}"),
+            Run(f"{curl} --noproxy '' {bench.model.url.replace('127.0.0.1', 'localhost')}"),
+            Run(f"{curl} --noproxy '*' {unlisted.url}"),
+            Say("Done."),
+        )
     local, allowed, other, direct = bench.model.results
     assert "ConnectionRefusedError" in local or "FileNotFoundError" in local
     assert "got=501" in allowed  # the model's own answer to a GET

@@ -6,8 +6,8 @@ import shlex
 import pytest
 from the_loop.model.ending import Ending
 
-from tests.real.agent_bench import only_claude, put
-from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Run, Say
+from tests.real.agent_bench import SECRET, only_claude, put
+from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Fail, Model, Run, Say
 
 ANSWER = INPUT_TOKENS + OUTPUT_TOKENS
 FIND_GATEWAY = (
@@ -86,3 +86,21 @@ def test_a_login_that_only_the_launcher_knows_stays_outside(bench, monkeypatch):
     assert bench.run(Run("cat /proc/*/environ | tr '\\0' '\\n' | sort -u"), Say("Done.")).text == "Done."
     assert bench.model.requests[0].headers["x-api-key"] == KEY
     assert "a-node" in bench.seen and KEY not in bench.seen
+
+
+def test_the_login_follows_no_redirect(bench):
+    with Model([Say("Done.")]) as other:
+        path = {"claude": "messages", "codex": "responses"}[bench.kind]
+        answer = bench.run(Fail(307, headers={"Location": f"{other.url}/v1/{path}"}))
+    assert "307" in answer.text
+    assert other.requests == []
+
+
+def test_the_run_outside_the_sandbox_gets_no_forge_token_and_nothing_that_a_turn_can_write(bench):
+    seen = bench.home / "seen"
+    program = put(bench.home / "program", f"#!/bin/sh\n{{ pwd; env; }} > {seen}")
+    program.chmod(0o755)
+    bench.settings = {"command": (str(program),)}
+    bench.run(Say("Done."))
+    assert seen.read_text().startswith("/\n")
+    assert str(bench.root) not in seen.read_text() and SECRET not in seen.read_text()
