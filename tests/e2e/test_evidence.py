@@ -8,7 +8,7 @@ from the_loop.rules.evidence import LARGEST_FILE
 from the_loop.rules.prompt_context import PROMPT_CHARACTERS
 
 from tests.support.images import PNG
-from tests.support.loop import LABEL, replies
+from tests.support.loop import LABEL, eventually, replies
 
 
 def files(prompt):
@@ -22,12 +22,13 @@ def not_given(issue):
 @pytest.mark.parametrize("private", [True, False])
 def test_attachments_are_downloaded_once_never_published_and_cleaned_up(loop, hub, repo, private):
     repo.settings["private"] = private
-    shot, log = hub.upload(repo, "shot.png", PNG), hub.upload(repo, "run.log", b"It broke.")
+    shot, log = hub.upload(repo, "shot.png", PNG, "mallory"), hub.upload(repo, "run.log", b"It broke.")
     issue = repo.open_issue("A bug", f'<img src="{shot}">', author="mallory", labels=[LABEL])
     issue.comment(f"the-loop do\n[run.log]({log})\n$ touch a.txt; echo \"$PROMPT\" | grep -o '/.*/run.log`,'")
     loop.poll()
     (prompt,) = loop.prompts()
-    assert files(prompt) == {"run.log": b"It broke.", f"{shot[-36:]}.png": PNG}
+    (image,) = (name for name in files(prompt) if name.endswith(f"{shot[-36:]}.png"))
+    assert files(prompt) == {"run.log": b"It broke.", image: PNG}
     assert ".png` (image)" in prompt
     assert repo.git("diff", "--name-only", "main", repo.pulls[0].branch).split() == ["a.txt"]
     assert "run.log" in replies(issue)[0] and str(loop.root) not in replies(issue)[0]
@@ -38,7 +39,7 @@ def test_attachments_are_downloaded_once_never_published_and_cleaned_up(loop, hu
     issue.comment("Go on.")
     loop.poll()
     assert files(loop.prompts()[-1]) == files(prompt)
-    assert not [each for each in hub.requests if re.search("attachments|uploads|markdown", each.path)]
+    assert not [each for each in hub.requests if re.search("attachments|-file-|png|markdown", each.path)]
 
     issue.comment("the-loop cleanup")
     loop.poll()
@@ -78,7 +79,7 @@ def test_references_are_quoted_under_the_rules_for_outsiders(loop, hub, repo, is
     old.comment("EARLY", author="mallory")
     hub.advance(5)
     issue.comment(f"the-loop do\nSee #1, #{old.number}, #{edited.number}, #4 and other/public#1.")
-    hub.advance(5)
+    hub.advance(1)
     old.comment("LATE", author="mallory")
     old.comment("MAINTAINER")
     edited.edit(body="CHANGED", editor="mallory")
@@ -94,10 +95,19 @@ def test_references_are_quoted_under_the_rules_for_outsiders(loop, hub, repo, is
     assert re.findall(r"#(\d)`: someone who is not authorized", not_given(issue)) == ["3", "4"]
 
     hub.requests.clear()
-    issue.comment(f"I have read #{edited.number}.")
+    issue.comment(f"Is this like #{edited.number} or #{old.number}?")
     loop.poll()
-    assert "CHANGED" in loop.prompts()[-1] and "LATE" not in loop.prompts()[-1]
-    assert not [each for each in hub.requests if re.search(r"/issues/[24]|other/public", each.path)]
+    assert [word for word in words if word in loop.prompts()[-1]] == [
+        "UPSTREAM",
+        "OLD",
+        "EARLY",
+        "MAINTAINER",
+    ]
+    assert not [each for each in hub.requests if re.search(r"/issues/4|other/public", each.path)]
+
+    issue.comment("the-loop do\nI have read #2, #3 and #4.")
+    loop.poll()
+    assert [word for word in words if word not in loop.prompts()[-1]] == ["HIDDEN"]
 
 
 def test_the_prompt_keeps_its_limit_and_the_counts_hold(loop, hub, repo, issue):
@@ -114,10 +124,25 @@ def test_the_prompt_keeps_its_limit_and_the_counts_hold(loop, hub, repo, issue):
     assert "the prompt has no room" in not_given(issue)
 
 
-def test_an_address_that_names_another_repository_gets_no_token(loop, hub, issue):
-    issue.comment(f"the-loop do\n{hub.origin}/octo/secret/files/1/a.log {hub.origin}/octo/repo/files/2/b.log")
+def test_a_private_repository_gets_no_other_private_repositorys_uploads(loop, hub, repo, issue):
+    secret, public = hub.add_repo("octo/secret"), hub.add_repo("other/public")
+    public.settings["private"] = False
+    refused = [hub.upload(secret, "secret.log", b"SECRET"), hub.upload(secret, "secret.png", PNG, "bob")]
+    given = [hub.upload(repo, "own.log", b"own", "bob"), hub.upload(public, "public.log", b"public", "bob")]
+    issue.comment("the-loop do\n" + " ".join(refused + given))
     loop.poll()
-    sent = {
-        each.path[-5:]: "Authorization" in each.headers for each in hub.requests if "/files/" in each.path
-    }
-    assert sent == {"a.log": False, "b.log": True}
+    assert files(loop.prompts()[0]) == {"own.log": b"own", "public.log": b"public"}
+    assert re.findall("`(.*)`: .* not attached here", not_given(issue)) == refused
+    assert len([*loop.root.glob("local/attachments/*/*/*")]) == 2
+
+
+def test_a_stop_does_not_wait_for_an_endless_download(loop, hub, repo, issue):
+    issue.comment(f"the-loop do\n{hub.upload(repo, 'slow.log', b'')}")
+    hub.fail("GET", "-file-", 200, drip="body")
+    loop.poll(wait=False)
+    eventually(lambda: any("-file-" in each.path for each in hub.requests))
+    hub.advance(5)
+    issue.comment("the-loop stop")
+    loop.poll()
+    assert loop.log("turn.ended")[-1]["reason"] == "stopped"
+    assert not loop.log("turn.started") and not not_given(issue)

@@ -28,7 +28,7 @@ def _repository(hub, repo, forge):
     assert forge.whoami() == "alice"
     assert forge.repository(NAME).clone_url == repo.clone_url
     assert forge.is_attachment(url := hub.upload(repo, "a.png", b"image"))
-    assert forge.attachment(NAME, url, 100).data == b"image"
+    assert forge.attachment(NAME, url, 100, ["alice"]).data == b"image"
     assert not forge.has_label(NAME, LABEL)
     assert forge.create_label(NAME, LABEL, "Lets the-loop work on this")
     assert forge.has_label(NAME, LABEL)

@@ -59,11 +59,11 @@ def test_only_the_repositorys_own_attachments_are_served(gitea, tmp_path, privat
 
     assert forge.repository("octo/repo").is_public is not private
     assert forge.item(world.ref(1))[0].body == f"Attached: [журнал 1.log]({url})"
-    assert forge.attachment("octo/repo", url, 5) == ("журнал 1.log", b"12345")
+    assert forge.attachment("octo/repo", url, 5, []) == ("журнал 1.log", b"12345")
     with pytest.raises(Oversized):
-        forge.attachment("octo/repo", url, 4)
+        forge.attachment("octo/repo", url, 4, [])
     with pytest.raises(Refused):
-        forge.attachment("octo/repo", other["browser_download_url"], 5)
+        forge.attachment("octo/repo", other["browser_download_url"], 5, [])
 
 
 def test_outsiders_files_and_issues_are_admitted_as_their_text_is(gitea, tmp_path):

@@ -1,4 +1,7 @@
+import threading
+
 import pytest
+from the_loop.turns.waiter import Waiter
 from the_loop.forge.github.attachments import is_attachment
 from the_loop.rules.evidence import stored_name
 
@@ -28,6 +31,8 @@ def test_an_image_is_known_by_its_bytes(name, data, stored):
         ("https://api.github.com", f"https://github.com/octo/repo/assets/1/{ID}", True),
         ("https://api.github.com", f"https://user-images.githubusercontent.com/1/2-{ID}.png", True),
         ("https://ghe.test/api/v3", f"https://ghe.test/storage/user/5/files/{ID}", True),
+        ("https://api.octo.ghe.com", "https://octo.ghe.com/user-attachments/files/1/a.log", True),
+        ("https://api.corp.test", "https://corp.test/user-attachments/files/1/a.log", False),
         ("https://ghe.test/api/v3", "https://github.com/user-attachments/files/1/a.log", False),
         ("https://api.github.com", "https://github.com.test/user-attachments/files/1/a.log", False),
         ("https://api.github.com", "https://github.com/user-attachments/files/1/%2E%2E", False),
@@ -36,3 +41,12 @@ def test_an_image_is_known_by_its_bytes(name, data, stored):
 )
 def test_only_githubs_own_uploads_are_attachments(api, url, is_one):
     assert is_attachment(api, url) is is_one
+
+
+def test_the_time_limit_ends_the_wait_and_nothing_is_asked_after_it():
+    waiter, release, asked = Waiter(lambda: False, 0.1), threading.Event(), []
+    for ask in (release.wait, lambda: asked.append("late")):
+        with pytest.raises(TimeoutError):
+            waiter.wait_for(ask)
+    release.set()
+    assert not asked

@@ -31,6 +31,8 @@ def test_only_what_a_reader_sees_as_a_link_is_one(text, found):
         ("../../x", "_.._x"),
         ("a,b`$\n<quoted>.txt", "a_b____quoted_.txt"),
         ("..", "attachment"),
+        ("a\U000e0100.txt", "a_.txt"),
+        ("नमस्ते cafe\u0301.txt", "नमस्ते cafe\u0301.txt"),
         ("é" * 200 + "x.log", "é" * 72 + "x.log"),
     ],
 )

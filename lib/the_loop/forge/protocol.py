@@ -136,8 +136,11 @@ class Tracker(Protocol):
         An attachment that its text does not link to is given as a link at the end of that text.
         """
 
-    def attachment(self, project: str, /, url: str, most: int) -> Download:
-        """Raises `Oversized` beyond `most` bytes. What only other projects' readers may see is `Refused`."""
+    def attachment(self, project: str, /, url: str, most: int, linked_by: Sequence[str]) -> Download:
+        """Raises `Oversized` beyond `most` bytes. What only other projects' readers may see is `Refused`.
+
+        `linked_by` are the authors of the texts that link to it.
+        """
 
     def post(self, ref: Ref, body: str) -> Posted: ...
 

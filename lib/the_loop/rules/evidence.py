@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from the_loop.model.evidence import Evidence
 from the_loop.model.forge_objects import Item, Message
-from the_loop.model.record import Record
+from the_loop.model.record import STARTS, Record
 from the_loop.model.refs import Ref, RepoRef
 from the_loop.model.thread import TRUSTED, AuthorRole
 from the_loop.model.triggers import Trigger, trigger_of
@@ -23,12 +23,13 @@ LARGEST_FILE = 25 << 20  # as on GitHub
 BYTES_PER_ITEM = 100 << 20
 MOST_FILES = 20  # in one prompt
 MOST_REFERENCES = 10
+MOST_SECONDS = 300  # for all that one prompt needs
 MOST_COMMENTS = 50  # read of one referenced item
 MOST_PROBLEMS = 10  # named; the rest are counted
 QUOTATION_CHARACTERS = 20_000
 
-# Gitea records a mention as a change to the item that is mentioned, a moment after the comment.
-_MENTION_DELAY = timedelta(seconds=2)
+# Gitea records a start's own mention as a change to the item that is mentioned, a moment after the comment.
+MENTION_DELAY = timedelta(seconds=1)
 _IMAGES = {
     rb"\x89PNG\r\n": (".png",),
     rb"\xff\xd8\xff": (".jpg", ".jpeg"),
@@ -39,14 +40,15 @@ _IMAGES = {
 
 class Problem(StrEnum):
     ELSEWHERE = "it is not attached on the forge, and no other site is asked"
-    REFUSED = "the forge does not have it, or does not give it to the-loop"
+    REFUSED = "the forge does not have it, or it was not attached here; attach it to a new comment"
     FAILED = "the forge failed to send it; mention it again for another try"
+    TOO_SLOW = f"fetching took over {MOST_SECONDS // 60} minutes in all; mention it again for another try"
     TOO_LARGE = f"it is over {LARGEST_FILE >> 20} MB"
     NO_SPACE = f"this item's attachments would be over {BYTES_PER_ITEM >> 20} MB"
     TOO_MANY = f"one turn gets {MOST_FILES} files and {MOST_REFERENCES} references"
     # One answer for both, so that nobody learns which private repositories exist.
     NOT_PUBLIC = "it was not found in this repository or in a public one"
-    CHANGED = "someone who is not authorized may have changed it; a maintainer can mention it again"
+    CHANGED = "someone who is not authorized may have changed it; to admit it, mention it in a new start"
     NO_ROOM = "the prompt has no room for it"
 
 
@@ -54,21 +56,20 @@ class Mention(NamedTuple):
     name: str  # an address, or the ref of an item
     is_image: bool
     is_new: bool  # so an earlier answer from the forge is not reused
-    admitted_at: datetime  # what outsiders had written there until then may be read
+    authors: tuple[str, ...] = ()  # of the texts that hold it
 
 
 def mentions(context: Context, record: Record, repo: RepoRef, site: str) -> list[Mention]:
     """Each once. New input comes first, and outsiders' comments last, so that they crowd nothing out."""
-    if record.run.since is None:
-        return []
     own = {record.ref, *(repo.item(link.number) for link in record.pull_requests)}
     found: dict[str, Mention] = {}
-    for text, is_new, at in _texts(context, record.run.since):
+    for text, is_new, author in _texts(context):
         for kind, target in links(text, site):
             name = _ref(target, repo) if kind == "item" else target
             if name and name not in own:
-                first = found.setdefault(name, Mention(name, kind == "image", is_new, at))
-                found[name] = first._replace(admitted_at=max(first.admitted_at, at))
+                first = found.setdefault(name, Mention(name, kind == "image", is_new))
+                if author not in first.authors:
+                    found[name] = first._replace(authors=(*first.authors, author))
     return list(found.values())
 
 
@@ -79,7 +80,7 @@ def _ref(target: str, repo: RepoRef) -> Ref | None:
         return None
 
 
-def _texts(context: Context, started_at: datetime) -> Iterator[tuple[str, bool, datetime]]:
+def _texts(context: Context) -> Iterator[tuple[str, bool, str]]:
     starts = any(trigger_of(each.id) is Trigger.START for each in context.inputs)
     inputs = [each.comment for each in context.inputs if each.comment]
     history = sorted(
@@ -88,12 +89,11 @@ def _texts(context: Context, started_at: datetime) -> Iterator[tuple[str, bool, 
     for index, comment in enumerate([*inputs, None, *history]):
         if comment is None:
             if context.ticket:
-                yield f"{context.ticket.title}\n\n{context.ticket.body}", starts, started_at
+                yield f"{context.ticket.title}\n\n{context.ticket.body}", starts, context.ticket.author
         elif comment.role not in (AuthorRole.OWN, AuthorRole.BOT):
             message = comment.message
-            at = max(started_at, message.created_at) if comment.role is AuthorRole.MAINTAINER else started_at
             for text in (message.body, *(note.body for note in message.notes)):
-                yield text, starts or index < len(inputs), at
+                yield text, starts or index < len(inputs), message.author
 
 
 def stored_name(name: str, data: bytes) -> tuple[str, bool]:
@@ -104,16 +104,17 @@ def stored_name(name: str, data: bytes) -> tuple[str, bool]:
     )
 
 
-def is_unchanged(item: Item, admitted_at: datetime) -> bool:
-    """If so, its edits need not be looked up."""
-    return item.updated_at <= admitted_at + _MENTION_DELAY
+def last_start(record: Record) -> datetime | None:
+    """What outsiders had written until then may be read. A mention alone vouches for nothing."""
+    control = record.control
+    return control.requested_at if control and control.command in STARTS else record.run.since
 
 
-def is_readable(item: Item, admitted_at: datetime, policy: Policy) -> bool:
-    """`item` has its edits filled in."""
+def is_readable(item: Item, admitted_at: datetime, policy: Policy, delay: timedelta) -> bool:
+    """`item` has its edits filled in. Those within `delay` are taken for the start's own mention."""
     was_there = item.created_at is not None and item.created_at <= admitted_at
     is_admitted = was_there or policy.admits(item.author)
-    return is_admitted and not edited_by_outsider_since(item, admitted_at, policy)
+    return is_admitted and not edited_by_outsider_since(item, admitted_at + delay, policy)
 
 
 def quotation(ref: Ref, item: Item, thread: Sequence[Message], admitted_at: datetime, policy: Policy) -> str:

@@ -1,10 +1,11 @@
 """Finds the links and the issue references that a reader of some Markdown would see."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from the_loop.text.sanitize_incoming import visible
+from the_loop.text.sanitize_incoming import printable, visible
 
 _REPO = r"[\w.-]{1,100}+/[\w.-]{1,100}+"
 _NUMBER = r"(?P<number>[1-9][0-9]{0,8})(?!\w)"
@@ -53,5 +54,10 @@ def _prose(text: str) -> str:
 
 def file_name(name: str) -> str:
     """The name, with `_` for what has a meaning in a path, in Markdown or to a shell. Its end is kept."""
-    plain = re.sub(r"[^\w .+-]", "_", name)
+    plain = re.sub(r"[^\w .+-]", lambda found: found[0] if _is_accent(found[0]) else "_", name)
     return plain.encode()[-_LONGEST_NAME:].decode(errors="ignore").lstrip(" .-").rstrip() or "attachment"
+
+
+def _is_accent(character: str) -> bool:
+    """Or a vowel sign. In Hindi, and in names from a Mac, they are characters of their own."""
+    return unicodedata.category(character) in ("Mn", "Mc") and bool(printable(character))

@@ -1,37 +1,46 @@
 """Downloads the attachments of a prompt's texts, and reads the items that they refer to."""
 
+import threading
+import time
 from collections import Counter
-from datetime import datetime
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
-from the_loop.forge.protocol import ForgeError, Oversized, Refused, Tracker
+from the_loop.forge.protocol import Download, ForgeError, Oversized, Refused
 from the_loop.model.evidence import Evidence
-from the_loop.model.refs import Ref
+from the_loop.model.refs import ProjectRef, Ref, RepoRef
 from the_loop.model.session import Turn
 from the_loop.rules import evidence as rules
 from the_loop.rules.evidence import Mention, Problem
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.prompt_context import Context
+from the_loop.rules.trust import system_prefix
 from the_loop.rules.turn_outcome import asked_on
 from the_loop.state.files import remove_tree, write_whole
 from the_loop.state.items import change
 from the_loop.state.paths import ATTACHMENTS, EVIDENCE
 from the_loop.text.sanitize_incoming import digest
 from the_loop.turns.context import TurnContext
+from the_loop.turns.waiter import Stopped, Waiter
 from the_loop.turns.prompt import mentioned_in, with_evidence
 
-
-def fetch_evidence(ctx: TurnContext, update: ItemUpdate, context: Context, turn: Turn) -> Context:
-    """The context with its evidence. What cannot be had holds up no turn: the thread is told."""
+def fetch_evidence(ctx: TurnContext, update: ItemUpdate, context: Context, turn: Turn) -> Context | None:
+    """None if the run is stopped meanwhile. What cannot be had holds up no turn: the thread is told."""
     mentioned = mentioned_in(ctx.config, update, ctx.session, context)
-    if not mentioned:
+    if not mentioned or (started_at := rules.last_start(update.record)) is None:
         return context
     before = EVIDENCE.read(ctx.config.root, ctx.ref.slug) or {}
-    known, fetcher, should_stop = dict(before), _Fetcher(ctx, update), ctx.stop_check(turn.run)
-    for mention in mentioned:
-        if not should_stop() and (found := fetcher.get(mention, before.get(mention.name))):
-            known[found.name] = found
+    known, fetcher = dict(before), _Fetcher(ctx, update, started_at, ctx.stop_check(turn.run))
+    try:
+        for mention in mentioned:
+            if found := fetcher.get(mention, before.get(mention.name)):
+                known[found.name] = found
+    except Stopped:
+        return None
     context = with_evidence(ctx.config, context, mentioned, known)
     if problems := rules.problem_list(each for each in context.evidence if each != before.get(each.name)):
         with change(ctx.config, ctx.ref) as update:
@@ -43,8 +52,11 @@ def fetch_evidence(ctx: TurnContext, update: ItemUpdate, context: Context, turn:
 
 
 class _Fetcher:
-    def __init__(self, ctx: TurnContext, update: ItemUpdate) -> None:
-        self._ctx, self._policy = ctx, update.policy
+    def __init__(
+        self, ctx: TurnContext, update: ItemUpdate, started_at: datetime, should_stop: Callable[[], bool]
+    ) -> None:
+        self._ctx, self._policy, self._started_at = ctx, update.policy, started_at
+        self._wait_for = Waiter(should_stop, rules.MOST_SECONDS).wait_for
         self._folder = ATTACHMENTS.path(ctx.config.root, ctx.ref.slug)
         self._taken: Counter[bool] = Counter()  # by whether it is a reference
 
@@ -61,7 +73,9 @@ class _Fetcher:
         if old and ((old.quotation and not mention.is_new) or (self._folder / old.path).is_file()):
             return old
         try:
-            return self._read(Ref(name), mention.admitted_at) if is_reference else self._download(name)
+            return self._wait_for(lambda: self._read(Ref(name))) if is_reference else self._download(mention)
+        except TimeoutError:
+            return Evidence(name, problem=Problem.TOO_SLOW)
         except Oversized:
             return Evidence(name, problem=Problem.TOO_LARGE)
         except Refused:
@@ -69,20 +83,28 @@ class _Fetcher:
         except ForgeError:
             return Evidence(name, problem=Problem.FAILED)
 
-    def _home(self, url: str) -> tuple[Tracker, str] | None:
-        """The tracker or the code host that holds the attachment, and the item's project there."""
+    def _home(self, url: str) -> ProjectRef | None:
+        """The item's project, on the tracker or the code host that holds the attachment."""
         ctx = self._ctx
         for project in (ctx.ref.project, ctx.config.repo_of(ctx.ref)):
-            if (tracker := ctx.clients.tracker(project)).is_attachment(url):
-                return tracker, project.path
+            if ctx.clients.tracker(project).is_attachment(url):
+                return project
         return None
 
-    def _download(self, url: str) -> Evidence:
-        home = self._home(url)
-        if home is None:
-            return Evidence(url, problem=Problem.ELSEWHERE)
-        tracker, project = home
-        name, data = tracker.attachment(project, url, rules.LARGEST_FILE)
+    def _attachment(self, mention: Mention) -> Download:
+        ctx, project = self._ctx, self._home(mention.name)
+        if project is None:
+            raise Refused("it is no longer an attachment")
+        authors = [each for each in mention.authors if bool(system_prefix(each)) != isinstance(project, RepoRef)]
+        # A tracker's people may not be able to read the code, and so not what was attached there.
+        if not authors and isinstance(project, RepoRef) and not ctx.clients.code.repository(project.path).is_public:
+            raise Refused("it is attached in a private repository")
+        tracker = ctx.clients.tracker(project)
+        return tracker.attachment(project.path, mention.name, rules.LARGEST_FILE, authors)
+
+    def _download(self, mention: Mention) -> Evidence:
+        url = mention.name
+        name, data = self._wait_for(lambda: self._attachment(mention))
         name, is_image = rules.stored_name(name, data)
         path = Path(digest(url)[:8], name)  # two screenshots often have one name
         remove_tree(self._folder / path.parent)
@@ -92,16 +114,17 @@ class _Fetcher:
         write_whole(self._folder / path, data)
         return Evidence(url, str(path), is_image)
 
-    def _read(self, ref: Ref, at: datetime) -> Evidence:
-        host, name = self._ctx.clients.code, str(ref)
+    def _read(self, ref: Ref) -> Evidence:
+        host, name, at = self._ctx.clients.code, str(ref), self._started_at
         # Readers cannot be compared, and any other private repository may have fewer than this item.
         if ref.project != self._ctx.ref.project and not host.repository(ref.path).is_public:
             return Evidence(name, problem=Problem.NOT_PUBLIC)
         item = host.item(ref)[0]
         assert item, "no tag was given"
-        if not rules.is_unchanged(item, at):
+        if item.updated_at > at:
             item = host.with_edits(ref, item)
-            if not rules.is_readable(item, at, self._policy):
+            delay = rules.MENTION_DELAY if host.unnamed_editors(ref.path) else timedelta()
+            if not rules.is_readable(item, at, self._policy, delay):
                 return Evidence(name, problem=Problem.CHANGED)
         thread = (
             host.comments(ref, lambda all: list(islice(all, rules.MOST_COMMENTS))) if item.comments else []

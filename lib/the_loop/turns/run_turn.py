@@ -184,7 +184,9 @@ def _run(
     if not session.conversation:
         ctx.save(replace(session, spent=Usage()))
     used = update.record.usage + turn.usage
-    context = fetch_evidence(ctx, update, context, turn)
+    if (fetched := fetch_evidence(ctx, update, context, turn)) is None:
+        return turn, Answer(Ending.STOPPED, "")
+    context = fetched
     request = Request(
         prompts.render(context),
         conversation=None if critic else session.conversation,

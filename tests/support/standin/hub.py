@@ -77,9 +77,9 @@ class GitHub:
             repo.commit(default_branch, files or {"README.md": f"# {name}\n"}, "Initial commit")
         return repo
 
-    def upload(self, repo, name, data):
+    def upload(self, repo, name, data, by="alice"):
         """Returns the attachment's address."""
-        return uploads.add(self, repo, name, data)
+        return uploads.add(self, repo, name, data, by)
 
     def fail(self, method, path_regex, status=502, times=1, headers=None, after=False, body=None, drip=None):
         """Fail the next requests whose path has a match, git's too. Set the result's `times` to 0 to end it.
@@ -111,7 +111,7 @@ class GitHub:
 
     def _download(self, request, chunks):
         self.requests.append(request)
-        storage = uploads if request.path.startswith("/uploads/") else rest_checks
+        storage = uploads if uploads.key_at(self, request.path) else rest_checks
         return self._through_faults(request, chunks, lambda: storage.download(self, request))
 
     def _call_api(self, request):

@@ -6,15 +6,24 @@ import uuid
 from .wire import Response
 
 
-def add(hub, repo, name, data):
+def add(hub, repo, name, data, by):
     is_image = name.endswith(".png")
     key = str(uuid.uuid4()) if is_image else f"{next(hub.ids)}/{name}"
-    hub.uploads[key] = repo, data
+    stored = (
+        f"{hub.user(by).id}/{next(hub.ids)}-{key}.png"
+        if is_image
+        else f"github-production-repository-file-5c1aeb/{repo.id}/{key.partition('/')[0]}"
+    )
+    hub.uploads[key] = repo, data, f"/{stored}"
     return f"{hub.origin}/user-attachments/{'assets' if is_image else 'files'}/{key}"
 
 
 def _signed(hub, key):
-    return f"{hub.storage_origin}/uploads/{key}{'' if '/' in key else '.png'}?a=1&sig=signed"
+    return f"{hub.storage_origin}{hub.uploads[key][2]}?a=1&sig=signed"
+
+
+def key_at(hub, path):
+    return next((key for key, (_, _, stored) in hub.uploads.items() if stored == path), None)
 
 
 def redirect(hub, request):
@@ -34,4 +43,6 @@ def render_images(hub, text):
 def download(hub, request):
     if "Authorization" in request.headers or request.query.get("sig") != "signed":
         return Response(403, b"Only one auth mechanism allowed")
-    return Response(200, hub.uploads[request.path.removeprefix("/uploads/").removesuffix(".png")][1])
+    key = key_at(hub, request.path)
+    named = {"Content-Disposition": f"attachment;filename={key.partition('/')[2]}"} if "/" in key else {}
+    return Response(200, hub.uploads[key][1], named)

@@ -170,7 +170,7 @@ class Gitea(Rest):
         """Whatever its host, which may not be the one in `forge.apiUrl`: only the id is used."""
         return bool(re.search(_ATTACHMENT, url))
 
-    def attachment(self, repo: str, url: str, most: int) -> Download:
+    def attachment(self, repo: str, url: str, most: int, linked_by: Sequence[str]) -> Download:
         # Under a repository's path, Gitea serves only that repository's files. Not every version checks, so
         # a public one's are asked for with the token only if the whole site wants a login.
         own = f"{self.base.removesuffix('/api/v1')}/{repo}/attachments/{quote(url[-36:], safe='')}"

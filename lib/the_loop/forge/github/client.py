@@ -129,10 +129,10 @@ class GitHub(Rest):
     def is_attachment(self, url: str) -> bool:
         return attachments.is_attachment(self.base, url)
 
-    def attachment(self, repo: str, url: str, most: int) -> Download:
+    def attachment(self, repo: str, url: str, most: int, linked_by: Sequence[str]) -> Download:
         if not self.is_attachment(url):
             raise Refused("that is no attachment of this forge")
-        return attachments.download(self, repo, url, most, is_private=not self._repo(repo).is_public)
+        return attachments.download(self, repo, url, most, linked_by)
 
     def unnamed_editors(self, repo: str) -> list[str]:
         return []
