@@ -13,9 +13,9 @@ from the_loop.base.errors import InputError
 from the_loop.commands._io import add_config, config_of, emit, optional_config, read_json, ref_of
 from the_loop.rules.prompt_context import Context
 from the_loop.state.items import load_item, owner_of
-from the_loop.state.paths import EVIDENCE
+from the_loop.state.paths import FETCHED
 from the_loop.state.sessions import read_session
-from the_loop.turns.prompt import Prompts, mentioned_in, next_context, with_evidence
+from the_loop.turns.prompt import Prompts, mentioned_in, next_context, with_fetched
 
 SCHEMAS = {"prompt-context": Context}
 
@@ -38,8 +38,8 @@ def run(arguments: Namespace) -> int:
             )
         session = read_session(config.root, ref)
         context = next_context(config, update, session)
-        known = EVIDENCE.read(config.root, ref.slug) or {}
-        context = with_evidence(config, context, mentioned_in(config, update, session, context), known)
+        known = FETCHED.read(config.root, ref.slug) or {}
+        context = with_fetched(config, context, mentioned_in(config, update, session, context), known)
     else:
         context = read_json(Context, "prompt-context")
     if arguments.context:

@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from the_loop.base.structs import JsonStruct
-from the_loop.model.evidence import Evidence
+from the_loop.model.attachments_and_references import Fetched
 from the_loop.model.forge_objects import Message
 from the_loop.model.outcomes import Outcome
 from the_loop.model.refs import Ref
@@ -23,7 +23,7 @@ from the_loop.text.sanitize_outgoing import block
 PROMPT_CHARACTERS = 500_000
 HISTORY_CHARACTERS = 300_000
 _INSTRUCTIONS = 20_000  # left for the templates' own words
-EVIDENCE_LISTS = 15_000  # left for the attachments' paths, and for what could not be fetched
+ATTACHMENT_LISTS = 15_000  # left for the attachments' paths, and for what could not be fetched
 _FOR_INPUT = 70_000  # that the history leaves, so that a comment of the greatest length fits
 _SHORT_HUNK = 500
 
@@ -73,7 +73,7 @@ class Context(JsonStruct, frozen=True):
     phase: Phase | None = None
     checkout_changes: tuple[str, ...] = ()  # what the toolkit did there, such as setting work aside
     reminder: Reminder | None = None
-    evidence: tuple[Evidence, ...] = ()  # what the ticket, the history and the inputs point to
+    fetched: tuple[Fetched, ...] = ()  # what the ticket, the history and the inputs point to
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ def context_of(
     inputs = [
         Input(id, update.comments.get(id), update.failed_checks.get(id), id in update.attempts) for id in ids
     ]
-    room = PROMPT_CHARACTERS - _INSTRUCTIONS - EVIDENCE_LISTS - taken
+    room = PROMPT_CHARACTERS - _INSTRUCTIONS - ATTACHMENT_LISTS - taken
     if ticket:
         room -= len(text := f"{ticket.title}\n\n{ticket.body}") + (0 if ticket.trusted else _growth(text))
     if failures := [each.failure for each in inputs if each.failure]:

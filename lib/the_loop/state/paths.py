@@ -1,7 +1,7 @@
 """Declares every path that the toolkit writes. All code gets its state paths from here."""
 
+from the_loop.model.attachments_and_references import Fetched
 from the_loop.model.events import Cursor, ItemPollState
-from the_loop.model.evidence import Evidence
 from the_loop.model.left_out import CheckoutState
 from the_loop.model.outbox_entry import OutboxEntry, Sent
 from the_loop.model.poll_status import PollStatus, RecordScanStamp
@@ -189,9 +189,9 @@ ATTACHMENTS = StatePath(
     why="They may be private, and the forge has them.",
     if_lost="They are downloaded again when a prompt names them.",
 )
-EVIDENCE = JsonStatePath(
-    pattern="local/evidence/*.json",
-    json_type=dict[str, Evidence],
+FETCHED = JsonStatePath(
+    pattern="local/fetched/*.json",
+    json_type=dict[str, Fetched],
     durable=False,
     holds="What came of each attachment and reference in an item's texts: a file, a quotation or a reason.",
     why="It holds comment text.",

@@ -12,7 +12,7 @@ from the_loop.sandbox.process.supervise import end_survivors
 from the_loop.state import log
 from the_loop.state.files import remove_tree
 from the_loop.state.items import change, load_item
-from the_loop.state.paths import ATTACHMENTS, EVIDENCE, SESSION
+from the_loop.state.paths import ATTACHMENTS, FETCHED, SESSION
 from the_loop.state.sessions import open_session
 from the_loop.state.transcripts import prune_transcripts
 
@@ -24,7 +24,7 @@ def release(config: Config, ref: Ref) -> None:
     if cause is None:
         return
     end_survivors(checkout.space)
-    EVIDENCE.remove(root, ref.slug)
+    FETCHED.remove(root, ref.slug)
     remove_tree(ATTACHMENTS.path(root, ref.slug))
     if Worktree(checkout).is_saved():
         checkout.remove()

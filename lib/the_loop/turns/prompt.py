@@ -12,18 +12,18 @@ from the_loop.base.errors import InputError
 from the_loop.config.settings import Config
 from the_loop.git.file_tree import FileTree
 from the_loop.git.mirror import GitError, RepoMirror
-from the_loop.model.evidence import Evidence
+from the_loop.model.attachments_and_references import Fetched
 from the_loop.model.forge_objects import ReviewComment
 from the_loop.model.left_out import CheckoutState, as_list
 from the_loop.model.record import WORKFLOWS, Record
 from the_loop.model.session import Session
 from the_loop.model.thread import TRUSTED, AuthorRole, StoredComment, Ticket
 from the_loop.model.triggers import Trigger, merge_side, trigger_of
-from the_loop.rules.evidence import Mention, for_prompt, mentions, problem_list
+from the_loop.rules.attachments_and_references import Mention, for_prompt, mentions, problem_list
 from the_loop.rules.failed_check_report import report
 from the_loop.rules.item_update import ItemUpdate
 from the_loop.rules.prompt_context import (
-    EVIDENCE_LISTS,
+    ATTACHMENT_LISTS,
     PROMPT_CHARACTERS,
     Context,
     Input,
@@ -84,16 +84,16 @@ def mentioned_in(
     return mentions(context, update.record, repo, site)
 
 
-def with_evidence(
-    config: Config, context: Context, mentioned: Sequence[Mention], known: Mapping[str, Evidence]
+def with_fetched(
+    config: Config, context: Context, mentioned: Sequence[Mention], known: Mapping[str, Fetched]
 ) -> Context:
     """As far as it has been fetched. Quotations get the room that the rest of the prompt leaves."""
     if not mentioned:
         return context
-    room = PROMPT_CHARACTERS - EVIDENCE_LISTS - len(Prompts(config.agent.templates).render(context))
+    room = PROMPT_CHARACTERS - ATTACHMENT_LISTS - len(Prompts(config.agent.templates).render(context))
     chosen = for_prompt(mentioned, known, room)
     folder = ATTACHMENTS.path(config.root, context.ref.slug).resolve()
-    return replace(context, evidence=tuple(replace(e, path=e.path and str(folder / e.path)) for e in chosen))
+    return replace(context, fetched=tuple(replace(e, path=e.path and str(folder / e.path)) for e in chosen))
 
 
 def _reminder(session: Session, branch: str) -> Reminder | None:
@@ -181,7 +181,7 @@ class Prompts:
             context.ticket and self._ticket(context.ticket),
             context.fresh and not context.ticket and self.fill("no-ticket"),
             history and self.fill("thread", comments=history),
-            self._evidence(context.evidence),
+            self._attachments_and_references(context.fetched),
             starts and self.fill(task, ref=context.ref),
             commits and self.fill("committing"),
             commits and context.pull_template and self.fill("pull-template", text=context.pull_template),
@@ -191,13 +191,13 @@ class Prompts:
         ]
         return _joined([part for part in parts if isinstance(part, str)])
 
-    def _evidence(self, evidence: Sequence[Evidence]) -> str:
+    def _attachments_and_references(self, fetched: Sequence[Fetched]) -> str:
         files = "\n".join(
             f"- {code(each.path)}{' (image)' * each.is_image}, from {code(each.name[:200])}"
-            for each in evidence
+            for each in fetched
             if each.path
         )
-        items, problems = _joined([each.quotation for each in evidence]), problem_list(evidence)
+        items, problems = _joined([each.quotation for each in fetched]), problem_list(fetched)
         return _joined(
             [
                 files and self.fill("attachments", files=quote(files, "the attachments")),

@@ -44,7 +44,7 @@ from the_loop.text.keywords import Command
 from the_loop.text.sanitize_outgoing import block
 from the_loop.turns.agent_hooks import HOOKS, workflow_hooks
 from the_loop.turns.context import OUTAGES, Delay, TurnContext, push_branch
-from the_loop.turns.fetch_evidence import fetch_evidence
+from the_loop.turns.fetch_attachments_and_references import fetch_mentioned
 from the_loop.turns.prompt import Prompts, next_context
 from the_loop.turns.pull_request import queue_pull_write
 from the_loop.turns.repo_checks import Checks
@@ -184,9 +184,9 @@ def _run(
     if not session.conversation:
         ctx.save(replace(session, spent=Usage()))
     used = update.record.usage + turn.usage
-    if (fetched := fetch_evidence(ctx, update, context, turn)) is None:
+    if (complete := fetch_mentioned(ctx, update, context, turn)) is None:
         return turn, Answer(Ending.STOPPED, "")
-    context = fetched
+    context = complete
     request = Request(
         prompts.render(context),
         conversation=None if critic else session.conversation,
@@ -195,7 +195,7 @@ def _run(
         budget_tokens=update.policy.tokens_for(update.budget_usd) - used.unpriced_tokens,
         read_only=bool(critic) or context.mode is Command.REVIEW,
         hooks=workflow_hooks(config, update.record, branch.harness) if context.phase and not critic else {},
-        images=tuple(each.path for each in context.evidence if each.is_image),
+        images=tuple(each.path for each in context.fetched if each.is_image),
     )
     shown = () if critic else (*turn.shown, *context.shown) if turn.reminder is not None else context.shown
     turn = replace(turn, shown=shown, interruptions=turn.interruptions + 1)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from the_loop.rules.evidence import LARGEST_FILE
+from the_loop.rules.attachments_and_references import LARGEST_FILE
 from the_loop.rules.prompt_context import PROMPT_CHARACTERS
 
 from tests.support.images import PNG
@@ -43,7 +43,7 @@ def test_attachments_are_downloaded_once_never_published_and_cleaned_up(loop, hu
 
     issue.comment("the-loop cleanup")
     loop.poll()
-    assert not [*loop.root.glob("local/attachments/*"), *loop.root.glob("local/evidence/*")]
+    assert not [*loop.root.glob("local/attachments/*"), *loop.root.glob("local/fetched/*")]
 
 
 def test_what_cannot_be_fetched_is_named_in_the_prompt_and_once_in_the_thread(loop, hub, repo, issue):

@@ -1,9 +1,9 @@
 import threading
 
 import pytest
-from the_loop.turns.waiter import Waiter
 from the_loop.forge.github.attachments import is_attachment
-from the_loop.rules.evidence import stored_name
+from the_loop.rules.attachments_and_references import stored_name
+from the_loop.turns.waiter import Waiter
 
 from tests.support.images import PNG
 

@@ -3,7 +3,7 @@
 from the_loop.base.structs import JsonStruct
 
 
-class Evidence(JsonStruct, frozen=True):
+class Fetched(JsonStruct, frozen=True):
     """It has a `path`, a `quotation` or a `problem`."""
 
     name: str  # an attachment's address, or an item's ref

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
-from the_loop.model.evidence import Evidence
+from the_loop.model.attachments_and_references import Fetched
 from the_loop.model.forge_objects import Item, Message
 from the_loop.model.record import STARTS, Record
 from the_loop.model.refs import Ref, RepoRef
@@ -143,18 +143,18 @@ def quotation(ref: Ref, item: Item, thread: Sequence[Message], admitted_at: date
     return "\n\n".join(parts)
 
 
-def for_prompt(mentioned: Iterable[Mention], known: Mapping[str, Evidence], room: int) -> list[Evidence]:
+def for_prompt(mentioned: Iterable[Mention], known: Mapping[str, Fetched], room: int) -> list[Fetched]:
     """`room` is for the quotations."""
     chosen = []
     for each in (known[mention.name] for mention in mentioned if mention.name in known):
         fits = not each.quotation or len(each.quotation) < room
         room -= len(each.quotation) + 2 if each.quotation and fits else 0
-        chosen.append(each if fits else Evidence(each.name, problem=Problem.NO_ROOM))
+        chosen.append(each if fits else Fetched(each.name, problem=Problem.NO_ROOM))
     return chosen
 
 
-def problem_list(evidence: Iterable[Evidence]) -> str:
+def problem_list(fetched: Iterable[Fetched]) -> str:
     """Markdown that is safe to post."""
-    lines = [f"- {code(each.name[:200])}: {each.problem}" for each in evidence if each.problem]
+    lines = [f"- {code(each.name[:200])}: {each.problem}" for each in fetched if each.problem]
     more = len(lines) - MOST_PROBLEMS
     return "\n".join(lines[:MOST_PROBLEMS] + [f"- and {more} more"] * (more > 0))
