@@ -169,3 +169,13 @@ def test_doctor_tries_the_tracker(loop):
     loop.configure(tracker={"kind": "other"})
     result, detail = finding()
     assert result == "failed" and "no installed package provides" in detail
+
+
+def test_the_private_codes_uploads_are_fetched_for_its_pull_request_but_not_for_the_ticket(
+    hub, repo, board, loop, pull
+):
+    board.comment(KEY, hub.upload(repo, "ticket.log", b""), "u-1")
+    pull.comment(hub.upload(repo, "pull.log", b""))
+    loop.poll()
+    assert [path.name for path in loop.root.glob("local/attachments/*/*/*")] == ["pull.log"]
+    assert "ticket.log`: the forge does not have it, or it was not attached here" in loop.prompts(KEY)[-1]

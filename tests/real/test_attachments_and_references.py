@@ -86,6 +86,13 @@ def test_outsiders_files_and_issues_are_admitted_as_their_text_is(gitea, tmp_pat
         ours = [each["body"] for each in world.thread(issue) if each["user"]["login"] == BOT]
         assert sum("`gitea:octo/repo#9`: it was not found" in body for body in ours) == 1
 
+        later = world.issue("LATER", author="mallory")
+        for text, is_admitted in (("Is it like", False), ("the-loop do\nI have read", True)):
+            world.let_a_second_pass()
+            world.comment(issue, f"{text} #{later.number}.", "alice")
+            loop.poll()
+            assert ("LATER" in loop.prompts()[-1]) is is_admitted
+
 
 def images(conversation):
     """Those of the request, wherever the program has put them."""
@@ -98,7 +105,11 @@ def test_a_screenshot_and_a_log_reach_the_model(gitea, tmp_path, kind):
         found = paths(conversation.prompt)
         # Codex is handed the images. Claude Code's model opens them with its own tool.
         views = [Call("Read", {"file_path": path}) for path in found.values() if path.endswith(".png")]
-        reads = [Run(f"echo changed >> '{path}'; cat '{path}'") for path in found.values() if ".log" in path]
+        reads = [
+            Run(f"echo changed >> '{path}'; ln -s / '{path}.link'; cat '{path}'")
+            for path in found.values()
+            if ".log" in path
+        ]
         return conversation.play(*(views if kind == "claude" else []), *reads, Say("Seen."))
 
     world, issue, loop = set_up(gitea, tmp_path)
@@ -112,6 +123,7 @@ def test_a_screenshot_and_a_log_reach_the_model(gitea, tmp_path, kind):
         loop.poll()
         assert "ERROR 4711" in model.results[-1]
         assert Path(paths(model.prompts[0])["run.log"]).read_text() == "ERROR 4711\n"
+        assert not [*loop.root.glob("local/attachments/*/*/*.link")]
         assert len(images(model.requests[-1])) == 1
 
         drop_file(gitea, "alice", "issues/1/comments", "And now this.", "second.png", PNG)
