@@ -5,6 +5,7 @@ A command is a module of this package with `add_arguments` and `run`. Its docstr
 """
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -69,9 +70,13 @@ def _run(argv: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    code, is_flushed = 1, False
+    # This exit handler runs last, and skips freeing every module's objects: 2% of a quiet cycle.
+    atexit.register(lambda: os._exit(code) if is_flushed else None)
     try:
         code = _run(sys.argv[1:])
         sys.stdout.flush()
+        is_flushed = True
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports the error at exit
         code = 0

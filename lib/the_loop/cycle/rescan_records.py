@@ -12,7 +12,6 @@ from the_loop.legacy.old_paths import OLD_CONTROL, OLD_POLLS
 from the_loop.model.poll_status import RecordScanStamp
 from the_loop.model.refs import Ref
 from the_loop.model.triggers import Trigger
-from the_loop.rules.instance_claims import take_over
 from the_loop.state.files import lock
 from the_loop.state.items import ask_reread, change, index_pulls, read_record, wake
 from the_loop.state.path_kind import Unreadable
@@ -87,6 +86,8 @@ def _is_ours(root: Path, slug: str) -> bool:
 
 
 def _reconcile(config: Config, ref: Ref) -> None:
+    from the_loop.rules.instance_claims import take_over  # late, to keep a quiet cycle fast
+
     root = config.root
     with change(config, ref) as update:
         take_over(update)
