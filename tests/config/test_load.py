@@ -139,6 +139,9 @@ def test_the_api_is_on_https_or_loopback(load, url):
         (MINIMAL + "agent: {budgetUsd: .inf}", "a number with no unit"),
         (MINIMAL + "agent: {env: [GH_TOKEN]}", "no agent may have the token"),
         (MINIMAL + "agent: {env: [KEY=hunter2]}", "name of a variable"),
+        (MINIMAL + "sandbox: {setupEnv: [KEY=hunter2]}", "name of a variable"),
+        (MINIMAL + "sandbox: {setupEnv: [GH_TOKEN]}", "no agent may have the token"),
+        *((f"{MINIMAL}sandbox: {{memory: {bad}}}", "`8G` or `512M`") for bad in ["8192", "0G", "50%", "''"]),
         (MINIMAL + "forge: {tokenEnv: ghp_hunter2}", "name of a variable"),
         (MINIMAL + "forge: {apiUrl: 'http://127.0.0.1.example'}", "unencrypted"),
         (MINIMAL + "forge: {apiUrl: 'https://me:hunter2@git.example'}", "no login"),
@@ -175,6 +178,11 @@ def test_a_mistake_is_named_with_its_file_and_fix_and_no_secret(load, tmp_path, 
 def test_keys_in_place_of_a_value_get_the_advice_that_mends_them(load, text, advice):
     with pytest.raises(InputError, match=advice):
         load(text)
+
+
+@pytest.mark.parametrize("size", ["1536M", "1536mb", "1.5G", "1.5 GB", "1.5Gi", "1.5GiB"])
+def test_memory_is_read_as_people_write_it(load, size):
+    assert load(f"{MINIMAL}sandbox: {{memory: {size}}}").sandbox.memory_bytes == 1536 << 20
 
 
 def test_an_mcp_server_s_paths_are_relative_to_the_config(load, tmp_path):

@@ -154,3 +154,13 @@ def test_a_key_that_cannot_sign_pushes_nothing_and_says_why(loop, repo, running)
     assert BRANCH not in repo.branches
     assert replies(running)[1] == "The answer."
     assert "commits.signingKey" in replies(running)[2]
+
+
+def test_after_a_limit_of_the_sandbox_the_next_attempt_and_the_thread_are_told(loop, issue):
+    loop.configure(sandbox={"enabled": True, "memory": "100M"}, agent={"command": AGENT})
+    hog = f"{AGENT[0]} -c 'import time; kept = b\"x\" * 150_000_000; time.sleep(600)'"
+    issue.comment(f'the-loop do\n$ case $PROMPT in *"MB of mem"ory*) echo Told.;; *) {hog};; esac')
+    loop.poll(code=None)
+    loop.poll(code=None)
+    (reply,) = replies(issue)
+    assert reply.startswith("Told.") and "more than 100 MB of memory" in reply

@@ -125,3 +125,11 @@ def test_faults_on_the_machine_are_told_apart(loop, issue):
     assert faults(loop, "--no-cron")["sandbox"].startswith("failed")
     loop.configure(sandbox={"enabled": False})
     assert faults(loop, "--no-cron")["sandbox"].startswith("warning: it is off")
+
+
+def test_sandbox_settings_that_do_nothing_are_named(loop, issue):
+    domains = ["a.example", "*.a.example:8", "https://me:hunter2@mirror.example/simple"]
+    loop.configure(sandbox={"allowedDomains": domains, "setupEnv": ["HOME", "NPM_TOKEN"]})
+    found = faults(loop, "--no-cron", code=0)
+    assert "entry 3 " in found["allowed domains"] and "hunter2" not in str(found)
+    assert "not set: NPM_TOKEN " in found["setup variables"]

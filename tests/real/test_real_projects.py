@@ -71,6 +71,7 @@ def test_a_node_project_with_tsx_a_dev_server_and_a_browser(loop, repo, issue, k
 @pytest.mark.parametrize("runtime", ["bubblewrap", "podman"])
 def test_a_python_project_with_postgresql_as_a_service(request, loop, repo, issue, kind, runtime):
     service = {"run": POSTGRES, "port": 5432, "env": {"DATABASE_URL": "postgresql://app@localhost/postgres"}}
+    service["ready"] = "pg_isready -h localhost"
     check = "/usr/bin/python3 test_query.py"
     config = {"image": IMAGE, "setup": "echo $FROM_IMAGE > $XDG_CACHE_HOME/set-up", "checks": [check]}
     files = {".the-loop/harness-config.yaml": json.dumps(config | {"services": {"db": service}})}
@@ -85,3 +86,13 @@ def test_a_python_project_with_postgresql_as_a_service(request, loop, repo, issu
     assert "the test passed" in after
     assert after.count("yes") == (2 if runtime == "podman" else 0)
     assert loop.record(issue)["verification"]["passed"]
+
+
+def test_maven_reaches_an_allowed_index_with_no_settings_for_a_proxy(loop, repo, issue, kind):
+    mirror = "<mirror><id>m</id><mirrorOf>*</mirrorOf><url>http://mirror.example.invalid</url></mirror>"
+    repo.commit("main", {"settings.xml": f"<settings><mirrors>{mirror}</mirrors></settings>"})
+    loop.configure(sandbox={"allowedDomains": ["mirror.example.invalid"]})
+    with Model([]) as network:  # it answers a GET with 501
+        loop.env |= {"http_proxy": network.url, "no_proxy": "127.0.0.1,localhost"}
+        (said,) = work(loop, issue, kind, Run("mvn -B -s settings.xml org.example:tool:1:run"))
+    assert "501 Unsupported method" in said

@@ -34,8 +34,10 @@ def port():
     raise AssertionError
 
 
-def with_service(space, run, port):
-    return replace(space, repo=RepoConfig(services={"web": Service(run, port, {"WEB_PORT": str(port)})}))
+def with_service(space, run, port, ready=""):
+    return replace(
+        space, repo=RepoConfig(services={"web": Service(run, port, {"WEB_PORT": str(port)}, ready)})
+    )
 
 
 @either_way
@@ -54,7 +56,26 @@ def test_a_service_that_fails_fails_a_check_and_the_agent_can_read_why(port):
     done = shell(space, "touch ran", network="allowed", with_services=True)
     assert done.exit_code == 1 and not (space.checkout / "ran").exists()
     assert "web" in done.stderr and "status 3" in done.stderr and "no such database" in done.stderr
-    assert agent(space, "cat $TMPDIR/services/web.log").text == "no such database"
+    logged = agent(space, "cat $TMPDIR/services/web.log").text
+    assert logged == f"no such database\nThe service web did not open port {port}: it exited with status 3."
+
+
+@either_way
+def test_a_service_begins_with_no_files_each_time_and_is_waited_for_until_it_is_ready(sandbox, port):
+    serve = f"{sys.executable} -m http.server --bind 127.0.0.1 $WEB_PORT"
+    run = (
+        f"mkdir $TMPDIR/db; {serve} & until test -e $TMPDIR/db/asked; do sleep 0.1; done; touch $TMPDIR/db/up"
+    )
+    ready = "test -e $TMPDIR/db/up || { touch $TMPDIR/db/asked; false; }"
+    space = with_service(workspace(sandbox=sandbox), run, port, ready)
+    for _ in range(2):
+        assert shell(space, "ls $TMPDIR/db", network="allowed", with_services=True).stdout == "asked\nup\n"
+
+
+def test_a_dev_server_is_reached_by_the_address_that_it_prints(port):
+    space = with_service(workspace(), f"{sys.executable} -m http.server $WEB_PORT", port)
+    get = f"from urllib.request import urlopen; print(urlopen('http://0.0.0.0:{port}').status)"
+    assert agent(space, [sys.executable, "-c", get]).text == "200"
 
 
 def test_another_server_on_a_services_port_is_not_taken_for_it(port):
@@ -73,7 +94,7 @@ def test_another_server_on_a_services_port_is_not_taken_for_it(port):
     ],
 )
 def test_a_service_that_could_not_run_is_refused_by_name(service):
-    with pytest.raises(InputError, match="services"):
+    with pytest.raises(InputError, match="`services"):
         parse_repo_config(f"services: {{{service}}}".encode())
 
 
@@ -120,6 +141,24 @@ def test_a_run_that_passes_a_limit_is_ended_and_says_which(script, said):
     done = shell(space, f"trap 'exit 0' TERM; {script} & wait", network="allowed")
     assert done.exit_code and said in done.stderr
     assert running_in(space) == []
+
+
+@linux
+@pytest.mark.parametrize(
+    ("file", "size", "is_ended"),
+    [("/dev/shm/a", 95, False), ("a", 150, False), ("", 150, True)],
+    ids=["temp", "on-disk", "no-file"],
+)
+def test_memory_that_processes_share_counts_once_and_a_mapped_file_is_not_added(file, size, is_ended):
+    code = f"""import mmap, os, time
+descriptor = os.open({file!r}, os.O_RDWR | os.O_CREAT) if {file!r} else os.memfd_create("a")
+os.ftruncate(descriptor, {size} << 20)
+shared, own = mmap.mmap(descriptor, 0), b"x" * (60 << 20)
+os.fork(), os.fork()
+shared[::4096] = b"x" * ({size} << 8)
+time.sleep({600 if is_ended else 1.5})"""
+    answer = agent(with_sandbox(workspace(), memory="200M"), [sys.executable, "-c", code + "\nprint('done')"])
+    assert ("200 MB of memory" if is_ended else "done") in answer.text
 
 
 def test_a_limit_is_also_reported_from_a_launchers_node():

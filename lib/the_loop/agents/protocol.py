@@ -29,6 +29,7 @@ class Answer(JsonStruct, frozen=True):
     text: str  # the agent's last message, or what went wrong
     usage: Usage = Usage()  # of this run alone
     retry_at: datetime | None = None  # when a usage limit lifts, if the agent says
+    over_limit: str | None = None  # the limit at which the sandbox ended it
 
 
 class Invocation(JsonStruct, frozen=True):

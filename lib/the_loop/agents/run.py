@@ -103,7 +103,9 @@ def run_agent(
             return Answer(Ending.FAILED, str(lost), _counted(listener.answer(1, ""), budget).usage)
     answer = _counted(listener.answer(exit_code, str(stderr)), budget)
     if over_limit:
-        return Answer(Ending.FAILED, f"the sandbox ended the turn: {over_limit}", answer.usage)
+        return Answer(
+            Ending.FAILED, f"the sandbox ended the turn: {over_limit}", answer.usage, over_limit=over_limit
+        )
     if cut_short is None:
         return answer
     why = {
@@ -141,7 +143,10 @@ def _about_services(space: Workspace) -> str:
     if not space.repo.services:
         return ""
     ports = ", ".join(f"{name} on port {service.port}" for name, service in space.repo.services.items())
-    return f"\n\nServices started for this turn, on localhost: {ports}. Logs are in `$TMPDIR/services`."
+    return (
+        f"\n\nThe repository's services, on localhost: {ports}. They start anew for each turn and check. "
+        "If one does not answer, `$TMPDIR/services/NAME.log` says why."
+    )
 
 
 def _about_problems(setup: RepoSetup) -> str:

@@ -17,6 +17,7 @@ from the_loop.config.settings import (
     AgentSpec,
     Config,
     ForgeSettings,
+    SandboxSettings,
     Settings,
     TrackerSettings,
 )
@@ -144,7 +145,7 @@ def _with_token_env(data: Any) -> Any:
 
 def _normalize(settings: Settings, file: Path) -> Config:
     folder = os.path.realpath(file.parent)
-    routing, forge, sandbox = settings.routing, settings.forge, settings.sandbox
+    routing, forge = settings.routing, settings.forge
     _check_variable(forge.token_env, "forge.tokenEnv")
     repositories = tuple(dict.fromkeys(map(_repository, settings.repositories)))
     tracker = settings.tracker and _tracker(settings.tracker, forge, repositories, folder)
@@ -162,7 +163,7 @@ def _normalize(settings: Settings, file: Path) -> Config:
         ),
         "forge": _forge(forge),
         "agent": _agents(settings.agent, folder, token_envs),
-        "sandbox": replace(sandbox, readable=tuple(_absolute(path, folder) for path in sandbox.readable)),
+        "sandbox": _sandbox(settings.sandbox, folder, token_envs),
     }
     for section, name in PATHS:
         if (path := getattr(values[section], name)) is not None:
@@ -273,6 +274,20 @@ def _check_variable(name: str, key: str) -> None:
         raise BadValue(key, "takes the name of a variable, not its value. Write the name alone, with no `$`.")
 
 
+def _check_passed_on(names: Iterable[str], key: str, token_envs: set[str]) -> None:
+    for name in names:
+        _check_variable(name, key)
+        if name in token_envs:
+            raise BadValue(key, f"holds {name}, but no agent may have the token. Remove it.")
+
+
+def _sandbox(sandbox: SandboxSettings, folder: str, token_envs: set[str]) -> SandboxSettings:
+    _check_passed_on(sandbox.setup_env, "sandbox.setupEnv", token_envs)
+    if sandbox.memory is not None and not sandbox.memory_bytes:
+        raise BadValue("sandbox.memory", f"cannot be {sandbox.memory[:80]!r}. Write a size: `8G` or `512M`.")
+    return replace(sandbox, readable=tuple(_absolute(path, folder) for path in sandbox.readable))
+
+
 def _agents(agent: AgentSettings, folder: str, token_envs: set[str]) -> AgentSettings:
     def argv(words: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(
@@ -282,10 +297,7 @@ def _agents(agent: AgentSettings, folder: str, token_envs: set[str]) -> AgentSet
     def normalized(spec: Spec, key: str) -> Spec:
         if spec.kind == "command" and not any(spec.command[:1]):
             raise BadValue(f"{key}.command", "is needed with `kind: command`. Write `[program, argument]`.")
-        for name in spec.env:
-            _check_variable(name, f"{key}.env")
-            if name in token_envs:
-                raise BadValue(f"{key}.env", f"holds {name}, but no agent may have the token. Remove it.")
+        _check_passed_on(spec.env, f"{key}.env", token_envs)
         if spec.kind == "command" and spec.mcp_servers:
             raise BadValue(f"{key}.mcpServers", "is only for Claude Code and Codex. Remove it.")
         servers = {

@@ -54,7 +54,7 @@ class NodeHooks(JsonStruct, frozen=True):
 
 class Service(JsonStruct, frozen=True):
     run: Annotated[str, Meta(min_length=1, description="A shell command that starts it, in the sandbox.")]
-    port: Annotated[int, Meta(ge=1024, le=32767, description="It is ready once this is open on localhost.")]
+    port: Annotated[int, Meta(ge=1024, le=32767, description="The port that it opens on localhost.")]
     env: Annotated[
         dict[
             Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
@@ -62,6 +62,7 @@ class Service(JsonStruct, frozen=True):
         ],
         Meta(description="Variables for it, the agent and the checks, such as its URL."),
     ] = {}
+    ready: Annotated[str, Meta(description="A shell command that succeeds once it takes requests.")] = ""
 
 
 class RepoConfig(JsonStruct, frozen=True):

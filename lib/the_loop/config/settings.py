@@ -1,5 +1,6 @@
 """Every key of cli-config.yaml, with its default. The schema and the docs' table are generated from here."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
@@ -158,13 +159,14 @@ class SandboxSettings(JsonStruct, frozen=True):
         tuple[str, ...], Meta(description="Names of further variables that `setup` is given.")
     ] = ()
     memory: Annotated[
-        Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,6}[MG]$")] | None,
+        str | None,
         Meta(description="For one turn, check or `setup`, such as `8G`. By default 3/4 of the machine's."),
     ] = None
 
     @property
     def memory_bytes(self) -> int | None:
-        return int(self.memory[:-1]) << {"M": 20, "G": 30}[self.memory[-1]] if self.memory else None
+        size = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?)\s?([MG])I?B?", (self.memory or "").strip().upper())
+        return size and int(float(size[1]) * 1024 ** {"M": 2, "G": 3}[size[2]])
 
 
 class CommitSettings(JsonStruct, frozen=True):

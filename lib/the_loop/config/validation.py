@@ -63,6 +63,8 @@ class _Converter:
                 return self.section(_mapping(value, key), kind, key)
             case types.DictType():
                 pairs = _mapping(value, key).items()
+                for name, _ in pairs:
+                    self.read(name, kind.key_type, f"{key} (a name)")
                 return {name: self.read(each, kind.value_type, _join(key, name)) for name, each in pairs}
             case types.VarTupleType() | types.ListType():
                 if not isinstance(value, list | None):

@@ -65,6 +65,10 @@ class Reason(Term):
         "again before each turn until it succeeds, but reaches only `sandbox.allowedDomains` from now on. "
         "It ended with {error}",
     )
+    OVER_LIMIT = (
+        "over-limit",
+        "The sandbox ended an earlier attempt at a limit, which the same commands would pass again: {error}",
+    )
     INCOMPLETE = (
         "incomplete",
         "The checkout lacks a submodule or LFS files, so nothing is pushed until that is fixed: {error}",

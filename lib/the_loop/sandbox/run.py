@@ -103,7 +103,7 @@ def new_job(
         stdin=stdin.encode(errors="replace"),
         policy=policy,
         gateway=None,
-        services=[(name, service.run, service.port) for name, service in services.items()],
+        services=[(name, service.run, service.port, service.ready) for name, service in services.items()],
         needs_services=True,
         interrupt=False,
         hold_stdin=False,

@@ -23,7 +23,7 @@ from the_loop.git.file_tree import FileTree
 from the_loop.git.mirror import PushRefused, RepoMirror
 from the_loop.git.workspace import workspace
 from the_loop.model.ending import Ending
-from the_loop.model.left_out import Leftover, describe
+from the_loop.model.left_out import Leftover, Reason, describe
 from the_loop.model.outcomes import Log, Notice, Wait
 from the_loop.model.push import Push
 from the_loop.model.record import WORKFLOWS
@@ -227,6 +227,10 @@ def _save_answer(ctx: TurnContext, turn: Turn, answer: Answer, *, is_new: bool) 
     if answer.ending is Ending.ANSWERED and not turn.critic:
         checkout = Checkout(ctx.config, ctx.ref)
         checkout.save(replace(checkout.state, for_agent=()))
+    elif answer.over_limit and not turn.critic:
+        checkout = Checkout(ctx.config, ctx.ref)
+        checkout.drop_notes(Reason.OVER_LIMIT)
+        checkout.note(Reason.OVER_LIMIT, answer.over_limit)
     if turn.reminder is not None:  # however this run went, the first answer counts
         text = f"{turn.text}\n\n{text if answer.ending is Ending.ANSWERED else ''}".strip()
         ctx.save_turn(replace(turn, ending=Ending.ANSWERED, text=text), answer.usage)

@@ -1,6 +1,7 @@
 """The doctor's checks. Each tries the real thing, creates nothing on the forge and asks no paid model."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from the_loop.base.errors import LoopError
 from the_loop.base.structs import OutputStruct, decode
 from the_loop.config.load import load_config
 from the_loop.config.policy import policy_of
-from the_loop.config.settings import AgentSpec, Config
+from the_loop.config.settings import AgentSpec, Config, SandboxSettings
 from the_loop.forge.connect import connect, connect_tracker
 from the_loop.forge.protocol import CodeHost
 from the_loop.git.mirror import RepoMirror, remote_of
@@ -165,9 +166,21 @@ def _machine(space: Workspace) -> Iterator[Finding]:
             elsewhere = agents.launcher and finding.result == "failed"  # it may be fine where it is launched
             yield replace(finding, result="warning") if elsewhere else finding
     yield _try("sandbox", partial(_sandbox, space))
+    yield from _idle_settings(space.config.sandbox)
     if (runtime := space.config.sandbox.runtime) and runtime in CONTAINERS:
         found = _try("runtime", partial(_found, runtime), "Install it, or remove sandbox.runtime.")
         yield replace(found, result="warning") if agents.launcher and found.result == "failed" else found
+
+
+def _idle_settings(sandbox: SandboxSettings) -> Iterator[Finding]:
+    """Those that load, and do nothing."""
+    for number, entry in enumerate(sandbox.allowed_domains, 1):
+        if not re.fullmatch(r"((\*\.)?[\w.-]+|\[[0-9a-f:]+\])(:[0-9]+)?", entry, re.I):
+            detail = f"entry {number} of sandbox.allowedDomains matches no host"  # it may hold a password
+            yield Finding("allowed domains", "warning", detail, "Write `host`, `host:port` or `*.host`.")
+    if unset := [name for name in sandbox.setup_env if name not in os.environ]:
+        fix = "Set it, or remove it from sandbox.setupEnv."
+        yield Finding("setup variables", "warning", f"not set: {', '.join(unset)}", fix)
 
 
 def _found(program: str) -> str:

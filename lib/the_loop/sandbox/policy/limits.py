@@ -12,6 +12,7 @@ import psutil
 MOST_PROCESSES = 2048
 MOST_TASKS = 16384  # threads too; the kernel enforces it
 MEBIBYTE = 1 << 20
+_SHARED_MEMORY = ("/dev/zero", "/memfd:", "/SYSV")  # as Linux names such mappings
 
 
 def memory_limit(configured: int | None) -> int:
@@ -31,8 +32,9 @@ class Limits:
         temp = sum((size.f_blocks - size.f_bfree) * size.f_frsize for size in sizes)
         if temp > self._memory // 2 or not all(size.f_bfree for size in sizes):
             return f"its temp files took {temp // MEBIBYTE} MB, and may take half of sandbox.memory"
-        # RSS counts shared pages once for each process, but is far quicker to read.
-        if all(temp + _total(processes, measure) > self._memory for measure in (_resident, _own_share)):
+        # Each measure is closer than the one before it, and far slower to read.
+        measures = _resident, _own_share, *[_without_files] * psutil.LINUX
+        if all(temp + _total(processes, measure) > self._memory for measure in measures):
             return f"it used more than {self._memory // MEBIBYTE} MB of memory (sandbox.memory)"
         return None
 
@@ -55,3 +57,16 @@ def _own_share(process: psutil.Process) -> int:
     except psutil.AccessDenied:
         return _resident(process)
     return getattr(info, "pss", info.uss)
+
+
+def _without_files(process: psutil.Process) -> int:
+    """A mapped temp file is counted already, and the kernel can drop the pages of one on disk."""
+    try:
+        mappings = process.memory_maps()
+    except psutil.AccessDenied:
+        return _resident(process)
+    total = 0
+    for each in mappings:
+        is_file = each.path.startswith("/") and not each.path.startswith(_SHARED_MEMORY)
+        total += min(each.pss, each.anonymous) if is_file else each.pss
+    return total

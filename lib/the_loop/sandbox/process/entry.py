@@ -79,22 +79,38 @@ def is_open(port: int) -> bool:
     return False
 
 
-def start_service(name: str, command: str, port: int, env: dict[str, str]) -> str | None:
-    """Returns what went wrong."""
+def start_service(name: str, command: str, port: int, ready: str, env: dict[str, str]) -> str | None:
+    """Returns what went wrong, which its log ends with too."""
     import subprocess
 
-    if is_open(port):  # the tests would run against someone else's data
-        return f"The service {name} was not started, since port {port} is in use."
     os.makedirs(folder := os.path.join(env["TMPDIR"], "services"), exist_ok=True)
-    with open(os.path.join(folder, f"{name}.log"), "w+", errors="replace") as log:
-        argv, deadline = ["/bin/sh", "-ec", command], time.monotonic() + SERVICE_SECONDS
-        service = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
-        while not is_open(port):
+    deadline = time.monotonic() + SERVICE_SECONDS
+    with open(os.path.join(folder, f"{name}.log"), "a+", errors="replace") as log:
+
+        def start(script: str) -> subprocess.Popen[bytes]:
+            argv = ["/bin/sh", "-ec", script]
+            return subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
+
+        def is_ready() -> bool:
+            with suppress(subprocess.TimeoutExpired):
+                return not ready or start(ready).wait(deadline - time.monotonic()) == 0
+            return False
+
+        def failed(how: str) -> str:
+            log.seek(0)
+            output = log.read()[-2000:]
+            print(problem := f"The service {name} {how}.", file=log)
+            return f"{problem}\n{output}"
+
+        if is_open(port):  # the tests would run against someone else's data
+            return failed(f"was not started, since port {port} is in use")
+        service = start(command)
+        while not ((has_port := is_open(port)) and is_ready()):
             # With status 0 it may have left a daemon.
             if (status := service.poll()) or time.monotonic() > deadline:
-                how = f"exited with status {status}" if status else f"took over {SERVICE_SECONDS} seconds"
-                log.seek(0)
-                return f"The service {name} did not open port {port}: it {how}.\n{log.read()[-2000:]}"
+                what = "pass its `ready` command" if has_port else f"open port {port}"
+                why = f"exited with status {status}" if status else f"took over {SERVICE_SECONDS} seconds"
+                return failed(f"did not {what}: it {why}")
             time.sleep(0.05)
     return None
 
@@ -120,8 +136,8 @@ def main() -> None:
     env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     env.update(order["env"])
     argv = order["argv"]
-    for name, command, port in order["services"]:
-        if problem := start_service(name, command, port, env):
+    for name, command, port, ready in order["services"]:
+        if problem := start_service(name, command, port, ready, env):
             if order["needs_services"]:
                 argv = [*order["announce"], "/bin/sh", "-c", 'printf "%s\\n" "$0" >&2; exit 1', problem]
                 break

@@ -24,7 +24,7 @@ from the_loop.sandbox.runtimes.protocol import runtime
 
 ENTRY = os.path.join(os.path.dirname(__file__), "entry.py")
 PROXY_PORT = 61080  # in the sandbox's own network, above the ports that Linux hands out
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # the last is how many dev servers name themselves
 
 
 class HostSide:
@@ -47,6 +47,8 @@ class HostSide:
         self._channel.bind(address := f"{self._folder}/socket")
         self._channel.listen(1)
         if not (self._policy and self._runtime):
+            if self._job["services"]:  # as in a sandbox, they must not find the last run's files
+                self._env["TMPDIR"] = self._folder
             return [sys.executable, "-I", "-S", ENTRY, address], self._env
         self._env["TMPDIR"] = "/tmp"
         if not self.has_namespaces:  # the machine's /tmp is hidden, and this folder stands in for it
@@ -57,6 +59,8 @@ class HostSide:
             self._proxy = None if self.has_namespaces else socket.create_server(("127.0.0.1", 0))
             port = self._proxy.getsockname()[1] if self._proxy else PROXY_PORT
             self._env |= _proxy_variables(port, self._policy["domains"])
+            for name, options in _java_options(port).items():
+                self._env[name] = f"{options} {self._env.get(name, '')}".strip()
         mark = self._env[MARK]
         prefix = self._runtime.command(self._policy, mark, is_terminal=self._job["stdin"] is None)
         return [*prefix, self._runtime.python, "-I", "-S", ENTRY, address], self._runtime.own_variables(mark)
@@ -148,3 +152,10 @@ def _proxy_variables(port: int, domains: list[str]) -> dict[str, str]:
     address = f"http://127.0.0.1:{port}"
     env = {"http_proxy": address, "https_proxy": address, "no_proxy": direct}
     return env | {name.upper(): value for name, value in env.items()} | {"NODE_USE_ENV_PROXY": "1"}
+
+
+def _java_options(port: int) -> dict[str, str]:
+    """Java ignores the proxy variables. JAVA_TOOL_OPTIONS would add a line to every Java program's output."""
+    proxy = " ".join(f"-D{each}.proxyHost=127.0.0.1 -D{each}.proxyPort={port}" for each in ("http", "https"))
+    since_maven_3_9 = "-Daether.connector.http.useSystemProperties=true"
+    return {"MAVEN_OPTS": f"{proxy} {since_maven_3_9}", "GRADLE_OPTS": proxy}

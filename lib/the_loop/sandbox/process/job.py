@@ -47,7 +47,7 @@ class Job(TypedDict):
     stdin: bytes | None  # None for the watchdog's terminal
     policy: SandboxPolicy | None
     gateway: Gateway | None
-    services: list[tuple[str, str, int]]  # name, shell command and port
+    services: list[tuple[str, str, int, str]]  # name, `run`, `port` and `ready`
     needs_services: bool  # if one does not start, the job fails
     interrupt: bool  # to end it, try SIGINT first
     hold_stdin: bool  # as the lifeline of another watchdog
