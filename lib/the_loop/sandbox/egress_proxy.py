@@ -50,7 +50,12 @@ def serve_port(listener: socket.socket, port: int) -> None:
     """Pass each connection on to that port of this machine."""
 
     def answer(client: socket.socket, reader: io.BufferedReader) -> None:
-        with socket.create_connection(("localhost", port)) as server:
+        # Not by the name localhost: that may be ::1 first, where another user can take the gateway's port.
+        try:
+            server = socket.create_connection(("127.0.0.1", port))
+        except ConnectionRefusedError:
+            server = socket.create_connection(("::1", port))
+        with server:
             _join(client, reader, server, None)
 
     _serve(listener, answer)
@@ -162,5 +167,6 @@ def _upload(reader: io.BufferedReader, server: socket.socket, length: int | None
         while left and (data := reader.read1(min(left, 65536))):
             server.sendall(data)
             left -= len(data)
-        if left:
+    if left:  # also after a reset, or the server would keep a killed client's locks
+        with suppress(OSError):
             server.shutdown(socket.SHUT_WR)
