@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -121,8 +120,10 @@ def remove_tree(path: Path) -> None:
     if path.is_symlink():
         path.unlink()
     elif path.exists():
-        for folder, names, _ in os.walk(path):
-            for each in (Path(folder, name) for name in names):
-                if not each.is_symlink():
-                    each.chmod(0o700)
-        shutil.rmtree(path)
+        import subprocess
+
+        # shutil.rmtree overflows the stack in a deep tree, which any test in a checkout can leave.
+        script = 'rm -rf "$0" 2>/dev/null || { chmod -R u+rwX "$0"; rm -rf "$0"; }'
+        done = subprocess.run(["/bin/sh", "-c", script, path.absolute()], cwd="/", capture_output=True)
+        if done.returncode:
+            raise OSError(done.stderr.decode(errors="replace").strip()[-500:])
