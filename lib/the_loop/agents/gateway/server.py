@@ -113,7 +113,8 @@ def _handler(prefix: str, paths: str, upstream: Upstream, meter: Meter) -> type[
             for piece, event in pieces(response, sent_secrets, is_error=response.status >= 300):
                 count(event)
                 self._chunk(piece)
-            self._chunk(b"")
+            if not response.length:  # what is still owed of a Content-Length
+                self._chunk(b"")
 
         def _chunk(self, data: bytes) -> None:
             with suppress(OSError):
