@@ -9,6 +9,7 @@ from pathlib import Path
 from the_loop.base.structs import JsonStruct
 
 _SUBMODULE_MODE = "160000"
+_MOST_HASHED = 100_000_000  # bytes; a sparse file of any size costs its maker nothing
 
 
 class ChangedFile(JsonStruct, frozen=True):
@@ -23,7 +24,9 @@ def changed_files(checkout: Path, listing: bytes) -> list[ChangedFile]:
     # A path is listed twice after `git rm --cached`, and its first entry says more.
     found: dict[str, ChangedFile] = {}
     for file in _entries(checkout, listing):
-        found.setdefault(file.path, file)
+        # git lists no path outside the checkout, but a filter that it runs can add one.
+        if not (file.path.startswith("/") or ".." in file.path.split("/")):
+            found.setdefault(file.path, file)
     return list(found.values())
 
 
@@ -57,9 +60,9 @@ def quick_version(path: Path) -> str:
 def _content_version(path: Path, id_length: int = 40) -> str:
     """The id that git would give these very bytes."""
     # The agent may have made it a link or a pipe, and this runs outside the sandbox.
-    if not path.is_file() or path.resolve() != path:
+    if not path.is_file() or path.resolve() != path or (size := path.stat().st_size) > _MOST_HASHED:
         return quick_version(path)
-    header = b"blob %d\0" % path.stat().st_size
+    header = b"blob %d\0" % size
     try:
         with path.open("rb") as file:
             algorithm = "sha1" if id_length == 40 else "sha256"

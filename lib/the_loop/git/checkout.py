@@ -19,6 +19,7 @@ from the_loop.state.files import make_folder, remove_tree
 from the_loop.state.paths import CHECKOUT, CHECKOUT_STATE, SET_ASIDE
 
 _SCRIPTS = Path(__file__).with_name("scripts")
+_LISTING_MB = 500  # it is read outside the sandbox's limits
 
 
 class BrokenCheckout(GitError):
@@ -144,6 +145,8 @@ class Checkout:
 
     def script_listing(self, *args: str) -> bytes:
         with self.script_output(*args) as file:
+            if file.stat().st_size > _LISTING_MB * 1_000_000:
+                raise GitError(f"the names of the checkout's files take more than {_LISTING_MB} MB")
             return file.read_bytes()
 
     @contextmanager
@@ -165,6 +168,9 @@ class Checkout:
             file.unlink(missing_ok=True)
 
     def create(self, branch: str, tips: ForgeTips) -> None:
+        # Its `setup` may get the whole network, so it must find nothing that an agent wrote.
+        for name in ("tmp", "cache"):
+            remove_tree(self.space.scratch / name)
         self.mirror.clone_to(self._staging)
         done = self._run("begin", branch, tips.newest, tips.base, folder=self._staging)
         if done.exit_code:
@@ -179,9 +185,6 @@ class Checkout:
         make_folder(folder := SET_ASIDE.path(self._root, self._slug))
         target = folder / str(max((int(each.name) for each in folder.glob("[0-9]*")), default=0) + 1)
         self.note(Reason.BROKEN, os.path.relpath(target.resolve(), self.space.checkout.resolve()))
-        # A new checkout's `setup` may get the whole network, so it must find nothing that the agent wrote.
-        for name in ("tmp", "cache"):
-            remove_tree(self.space.scratch / name)
         self.space.checkout.rename(target)
 
     def commits(self, branch: str, tips: ForgeTips) -> LocalBranch:

@@ -212,6 +212,8 @@ class RepoMirror:
 
     def take_bundle(self, bundle: Path, source: str, ref: str) -> None:
         with self.writing():
+            # Given any other file, fetch would read a repository that it names, or one beside it.
+            self.git("bundle", "list-heads", bundle)
             self.git(
                 "-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", bundle, f"+{source}:{ref}"
             )
