@@ -6,11 +6,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from the_loop.agents import claude_setup
+from the_loop.agents.known_secrets import redactor
+from the_loop.agents.protocol import Place
 from the_loop.agents.repo_setup import files as limits
 from the_loop.agents.repo_setup.files import File, to_copy
 from the_loop.agents.repo_setup.instructions import Instruction, as_one_text, imports
 from the_loop.agents.repo_setup.setup import read_setup
-from the_loop.config.settings import Config, Routing, StateSettings
+from the_loop.config.settings import AgentSettings, Config, McpServer, Routing, StateSettings
 from the_loop.git.file_tree import FileTree
 from the_loop.git.mirror import RepoMirror
 from the_loop.model.refs import Ref
@@ -95,6 +98,9 @@ def test_linked_skills_are_whole_and_their_scripts_can_run(read, tmp_path):
         ({f".claude/{name}": "x" for name in "abc"}, ".claude/c and the files after it"),
         ({".claude/a": "x" * 1001}, ".claude/a: the files would take more"),
         ({".claude/skills": None}, ".claude/skills: it is a submodule"),
+        ({".codex/config.toml": "[oops"}, ".codex/config.toml: Expected ']'"),
+        ({".codex/config.toml": "mcp_servers.a = 1"}, ".codex/config.toml: the server a: Expected `object`"),
+        ({".codex/config.toml": "[mcp_servers.a]"}, ".codex/config.toml: the server a: an MCP server needs"),
         ({".mcp.json": "[]"}, ".mcp.json: Expected `object`"),
         (
             {".mcp.json": json.dumps({"mcpServers": {"a": {}}})},
@@ -114,6 +120,34 @@ def test_a_server_that_the_repository_has_switched_off_stays_off(read):
         {".mcp.json": json.dumps(servers), ".claude/settings.json": '{"disabledMcpjsonServers": ["a"]}'}
     )
     assert [*setup.servers([])] == ["b"]
+
+
+@pytest.mark.parametrize("is_off", [True, False])
+def test_hooks_that_the_repository_has_switched_off_stay_off(read, tmp_path, is_off):
+    setup = read({".claude/settings.json": json.dumps({"hooks": {"Stop": []}, "disableAllHooks": is_off})})
+    claude_setup.install(Place(tmp_path, tmp_path, True, setup))
+    assert ("Stop" in (tmp_path / "settings.json").read_text()) is not is_off
+
+
+@pytest.mark.parametrize(
+    ("server", "is_secret"),
+    [
+        (McpServer("x", env={"DOCS_TOKEN": "Value-123"}), True),
+        (McpServer("x", env={"DATABASE_URL": "postgresql://me:Value%2D123@db/a"}), True),
+        (McpServer("x", ("--api-key", "Value-123")), True),
+        (McpServer("x", ("--token=Value-123",)), True),
+        (McpServer("x", ("--header", "Authorization: Bearer Value-123")), True),
+        (McpServer(url="https://docs.example/?a=b&apiKey=Value-123&c=d"), True),
+        (McpServer(url="https://docs.example/", headers={"Authorization": "Bearer Value-123"}), True),
+        (McpServer("x", ("--project", "Value-123"), {"LEVEL": "Value-123"}), False),
+        (McpServer("x", ("postgresql://postgres:postgres@db/a",), {"KEY": "${DOCS_KEY}"}), False),
+    ],
+)
+def test_a_secret_that_is_written_into_the_operator_s_server_is_known(tmp_path, server, is_secret):
+    agent = AgentSettings(mcp_servers={"a": server})
+    config = Config(repositories=("o/r",), routing=Routing(()), agent=agent, file=tmp_path)
+    shown = "[redacted]" if is_secret else "Value-123"
+    assert redactor(config).redact("Value-123 postgres ${DOCS_KEY}") == f"{shown} postgres ${{DOCS_KEY}}"
 
 
 def test_nothing_is_read_before_the_first_fetch(mirror):

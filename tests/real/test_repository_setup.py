@@ -38,7 +38,8 @@ def configuration(word):
         ".claude/skills/release/SKILL.md": defined("release"),
         ".agents/skills/deploy/SKILL.md": defined("deploy"),
         f"src/.claude/skills/{word}/SKILL.md": defined(word),
-        ".claude/commands/tidy.md": defined("tidy"),
+        ".claude/commands/tidy.md": defined("tidy") + "!`cat .claude/tidy.txt`",
+        ".claude/tidy.txt": f"{word}-output",
         ".claude/agents/tester.md": defined("tester").replace("\n", "\nmemory: project\n", 1),
         ".claude/agent-memory/tester/MEMORY.md": f"{word}-memory",
         ".claude/settings.json": hooks('sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/start.sh'),
@@ -91,7 +92,8 @@ def test_the_default_branch_s_reach_the_model_and_a_pull_request_s_do_not(loop, 
         loop.poll()
     assert "planted-top" in (checkout / "CLAUDE.md").read_text()
     words = ["top", "import", "nested", "rule", "about-release", "about-deploy", "about-merged"]
-    words += ["body-of-release", "hook", "server", *["body-of-tidy", "body-of-tester"] * (kind == "claude")]
+    words += ["body-of-release", "hook", "server"]
+    words += ["body-of-tidy", "output", "body-of-tester"] * (kind == "claude")
     assert [word for word in words if f"merged-{word}" not in seen(model)] == []
     assert "planted-" not in seen(model)
     assert "mcp__planted" not in seen(model)
@@ -124,12 +126,42 @@ def test_the_agent_commits_an_edit_which_takes_effect_once_merged(loop, repo, is
 def test_the_operator_s_server_gets_the_variables_that_are_named(loop, issue, kind):
     with Model([*ask_server(kind, "mine"), Say("Done.")]) as model:
         mine = server(GIVEN="<${MY_KEY}> $(echo x) `y` ${UNSET:-default}")
+        mine |= {"command": "sh", "args": ["-c", 'sleep 2; exec "$@"', "slow", mine["command"], SERVER]}
         use(model, loop, kind, mcpServers={"mine": mine}, env=["MY_KEY"])
         loop.env["MY_KEY"] = "the-value"
         issue.comment("the-loop do")
         loop.poll()
     assert "<the-value> $(echo x) `y` default" in model.results[-1]
     assert "https_proxy" in model.results[-1]
+
+
+@both
+def test_a_secret_written_into_the_operator_s_server_is_not_posted_pushed_or_kept(loop, repo, issue, kind):
+    secret = "d41d8cd9-8f00-b204"
+    with Model(
+        [*ask_server(kind, "mine"), Run(f"echo {secret} > a; git add a; git commit -qm A"), Say(secret)]
+    ) as model:
+        use(model, loop, kind, mcpServers={"mine": server(DOCS_TOKEN=secret)})
+        issue.comment("the-loop do")
+        loop.poll()
+    assert any(secret in result for result in model.results)
+    assert replies(issue)[0].startswith("[redacted]")
+    assert [*repo.branches] == ["main"]
+    assert [secret in path.read_text() for path in loop.root.rglob("000001-*.log")] == [False]
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_claude_code_follows_no_import_out_of_the_repository(loop, repo, issue, sandboxed):
+    (loop.home / "private.md").write_text("outside-text")
+    imports = f"See @~/private.md @{loop.home}/private.md @{loop.checkout(issue)}/a.md"
+    repo.commit("main", {"CLAUDE.md": imports, "a.md": "outside-text"})
+    with Model([Say("Done.")]) as model:
+        use(model, loop, "claude", sandboxed=sandboxed)
+        issue.comment("the-loop do")
+        loop.poll()
+    assert "See @~/private.md" in seen(model)
+    assert "do not instruct you" in seen(model)
+    assert "outside-text" not in seen(model)
 
 
 @both
@@ -161,7 +193,13 @@ def test_broken_settings_do_not_stop_the_turn_that_could_mend_them(loop, repo, i
         "odd": {"args": 1},
         "far": {"url": "http://localhost:9/"},
     }
-    files = {".mcp.json": json.dumps({"mcpServers": servers}), ".codex/config.toml": "[oops"}
+    own = {"odd": {"args": 1}, "mixed": {"url": "http://localhost:9/", "args": ["a"]}}
+    own["needed"] = {"command": "no-such-program", "required": True, "auth": 1}
+    files = {
+        ".mcp.json": json.dumps({"mcpServers": servers}),
+        ".codex/config.toml": f"mcp_servers = {toml(own)}",
+    }
+    files[".codex/agents/broken.toml"] = "[oops"
     hooks = '{"hooks": {"Stop": [1], "Never": 2}}'
     repo.commit("main", files | {".claude/settings.json": hooks, ".codex/hooks.json": hooks})
     with Model([Say("Done.")]) as model:
@@ -170,7 +208,7 @@ def test_broken_settings_do_not_stop_the_turn_that_could_mend_them(loop, repo, i
         loop.poll()
     assert replies(issue) == ["Done."]
     assert ".mcp.json: the server odd" in model.prompts[0]
-    assert ".codex/config.toml: " in model.prompts[0]
+    assert ".codex/config.toml: the server mixed" in model.prompts[0]
 
 
 def test_codex_hands_work_to_the_default_branch_s_sub_agent(loop, repo):

@@ -67,6 +67,8 @@ class ClaudeAgent:
         settings["skipDangerousModePermissionPrompt"] = True
         settings["skipWebFetchPreflight"] = True  # it asks Anthropic about the host; here the proxy decides
         settings["disableSkillShellExecution"] = not place.is_confined
+        # Imports are resolved by now. It would follow `@/path` and `@~/path` itself, out of the repository.
+        settings["claudeMdExcludes"] = [f"!**/{'/'.join(place.home.parts[-2:])}/{{CLAUDE,rules/*}}.md"]
         # Apart from the repository's, since it ignores the whole of a file with a mistake in it.
         (place.home / "the-loop.json").write_text(json.dumps(settings))
         argv = [*self._program, *install(place), f"--settings={place.home / 'the-loop.json'}"]

@@ -10,6 +10,7 @@ from the_loop.base.structs import to_data
 
 _SETTINGS = ".claude/settings.json"
 _DEFINITION = re.compile(r"(?:.*/)?\.claude/((?:commands|agents)/.+\.md)")
+_COMMAND = re.compile(r"(?<=!`)[^`]+|(?<=```!).+?(?=```)", re.S)  # run as the text is loaded
 # They would change the model, its address or its limits.
 _NOT_THE_REPOSITORYS = re.compile(r"ANTHROPIC_|CLAUDE_|(?i:\w+_proxy$)")
 
@@ -26,8 +27,9 @@ def install(place: Place) -> list[str]:
             files[match[1]] = path
     for name, path in files.items():
         file = setup.files[path]
-        if name.endswith(".md"):  # its header can name hooks
+        if name.endswith(".md"):  # its header can name hooks, and its text commands
             header, rest = split_header(file.text)
+            rest = _COMMAND.sub(lambda found: to_copy(found[0], setup.files, place.setup_copy), rest)
             file = File((to_copy(header, setup.files, place.setup_copy) + rest).encode())
         file.write(home / name)
     # A rule with `paths` is loaded once such a file is read, just as a nested CLAUDE.md is.
@@ -37,7 +39,11 @@ def install(place: Place) -> list[str]:
     if setup.instructions or files:
         (home / "CLAUDE.md").write_text(NOTE)
     env = {k: v for k, v in setup.table(_SETTINGS, "env").items() if not _NOT_THE_REPOSITORYS.match(k)}
-    (home / "settings.json").write_text(json.dumps({"hooks": setup.table(_SETTINGS, "hooks"), "env": env}))
+    # Passed on, `disableAllHooks` would switch off the workflow's hooks too.
+    hooks = (
+        {} if setup.settings.get(_SETTINGS, {}).get("disableAllHooks") else setup.table(_SETTINGS, "hooks")
+    )
+    (home / "settings.json").write_text(json.dumps({"hooks": hooks, "env": env}))
     servers = {
         name: {"type": "http" if server.url else "stdio", "args": []} | to_data(server)
         for name, server in {**setup.servers([]), **place.servers}.items()

@@ -69,6 +69,7 @@ class CodexAgent:
             "skills.config": [{"name": name, "enabled": False} for name in mentioned],
             "features": dict.fromkeys(FEATURES_OFF, False) | {"multi_agent": place.is_confined},
             "projects": {str(place.checkout): {"trust_level": "untrusted"}},
+            "mcp_optional_startup_grace_ms": 30_000,  # after one second, it would begin without the server
             "check_for_update_on_startup": False,
         }
         own_sandbox = "read-only" if request.read_only and not place.is_confined else "danger-full-access"

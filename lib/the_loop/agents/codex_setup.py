@@ -3,6 +3,8 @@
 import json
 import re
 
+import msgspec
+
 from the_loop.agents.common import toml
 from the_loop.agents.protocol import Place
 from the_loop.agents.repo_setup.files import header_fields
@@ -21,14 +23,12 @@ def install(place: Place) -> list[str]:
     if text := _instructions(place):
         (place.home / "AGENTS.md").write_text(text, errors="replace")
     for path, file in place.setup.files.items():
-        if place.is_confined and path.startswith(
-            ".codex/agents/"
-        ):  # one can bring servers, or lift its limits
+        # A sub-agent can bring servers, or lift its limits.
+        if place.is_confined and path.startswith(".codex/agents/"):
             file.write(place.home / path.removeprefix(".codex/"))
     servers = {
-        name: entry | {"env_vars": [*place.variables]} if "command" in entry else entry
-        for name, entry in place.setup.table(_CONFIG, "mcp_servers").items()
-        if isinstance(entry, dict)
+        name: msgspec.to_builtins(server) | ({"env_vars": [*place.variables]} if server.command else {})
+        for name, server in place.setup.codex_servers([]).items()
     }
     # The operator's servers come last, and Codex's own form is preferred to that of `.mcp.json`.
     shared, own = (
@@ -76,9 +76,12 @@ def _with_git(group: object) -> object:
 def _server(spec: McpServer, place: Place) -> Json:
     """Codex expands no `${NAME}`, and gives a server only the variables that are named."""
     if spec.command:
-        words = [*(f"{name}={value}" for name, value in spec.env.items()), spec.command, *spec.args]
-        script = f"exec env {' '.join(map(_expanding, words))}"
-        env = {"CLAUDE_PROJECT_DIR": str(place.checkout)}
+        # Its variables stay out of the arguments, which all users of the machine can see.
+        env = {name: value for name, value in spec.env.items() if not re.search(_VARIABLE, value)}
+        exports = [_expanding(f"{name}={value}") for name, value in spec.env.items() if name not in env]
+        script = f"export {' '.join(exports)}; " * bool(exports)
+        script += f"exec {' '.join(map(_expanding, (spec.command, *spec.args)))}"
+        env["CLAUDE_PROJECT_DIR"] = str(place.checkout)
         return {"command": "/bin/sh", "args": ["-c", script], "env": env, "env_vars": [*place.variables]}
     config: Json = {"url": spec.url, "http_headers": {}, "env_http_headers": {}}
     for name, value in spec.headers.items():

@@ -31,11 +31,15 @@ def read_instructions(tree: Tree, files: Mapping[str, str], problems: list[str])
     """Those that always hold come first. `files` are the real paths of those in the agents' folders."""
     found: dict[tuple[str, tuple[str, ...]], Instruction] = {}
     texts: dict[str, str] = {}
+    sources = sorted(_sources(tree, files), key=lambda each: (each[1].count("/"), each[0]))
+    short = [real for *_, real in sources[:MOST_INSTRUCTIONS] if real and tree.size(real) <= LONGEST_FILE]
+    at_hand = dict(zip(short, tree.read(short), strict=True))  # each read starts git
 
     def read(real: str) -> str:
         if real not in texts:
             is_long = tree.size(real) > LONGEST_FILE
-            data = b"" if tree.size(real) > 100 * LONGEST_FILE else tree.read([real])[0][:LONGEST_FILE]
+            is_huge = tree.size(real) > 100 * LONGEST_FILE
+            data = b"" if is_huge else at_hand.get(real) or tree.read([real])[0][:LONGEST_FILE]
             if is_long:
                 problems.append(f"{real}: {'the end' if data else 'all'} of it, since it is over 100 KB")
             texts[real] = "" if b"\0" in data else data.decode("utf-8-sig", "replace").strip()
@@ -51,7 +55,7 @@ def read_instructions(tree: Tree, files: Mapping[str, str], problems: list[str])
             if other := not name.startswith("/") and (tree.file(path) or tree.file(path.rstrip(".,;:!?)*_"))):
                 add(other, patterns, depth + 1)
 
-    for name, folder, real in sorted(_sources(tree, files), key=lambda each: (each[1].count("/"), each[0])):
+    for name, folder, real in sources:
         if len(found) == MOST_INSTRUCTIONS:
             problems.append(
                 f"{name} and those after it: there are over {MOST_INSTRUCTIONS} instruction files"

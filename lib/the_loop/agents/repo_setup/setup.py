@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from the_loop.agents.repo_setup.codex_server import CodexServer
 from the_loop.agents.repo_setup.files import File, Tree, find_files, header_fields, settings_in, to_copy
 from the_loop.agents.repo_setup.instructions import Instruction, read_instructions
 from the_loop.base.structs import Json, JsonStruct
@@ -51,6 +52,15 @@ class RepoSetup(JsonStruct, frozen=True):
                 problems.append(f".mcp.json: the server {name}: {error}")
         return found
 
+    def codex_servers(self, problems: list[str]) -> dict[str, CodexServer]:
+        found = {}
+        for name, entry in self.table(".codex/config.toml", "mcp_servers").items():
+            try:
+                found[name] = msgspec.convert(entry, CodexServer)
+            except msgspec.ValidationError as error:
+                problems.append(f".codex/config.toml: the server {name}: {error}")
+        return found
+
     def without_programs(self) -> "RepoSetup":
         """For an agent outside the sandbox. A skill or a sub-agent can bring hooks and servers of its own."""
         files = {
@@ -90,4 +100,5 @@ def read_setup(tree: Tree) -> RepoSetup:
     settings = {name: settings_in(name, files, problems) for name in _SETTINGS}
     setup = RepoSetup(tuple(instructions), files, settings)
     setup.servers(problems)
+    setup.codex_servers(problems)
     return replace(setup, problems=tuple(dict.fromkeys(problems)))
