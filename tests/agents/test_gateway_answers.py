@@ -65,6 +65,13 @@ def test_tokens_without_a_price_are_counted_on_from_what_a_killed_run_left(budge
     assert read_count(budget).usage == Usage(1200, 0, 0, 1200)
 
 
+@pytest.mark.parametrize("repeated", [rb'"\ud83d"', b"1e999"])
+def test_an_odd_value_that_the_answer_repeats_hides_no_cost(budget, repeated):
+    body = b'data: {"response": {"tools": [%b], "usage": {"input_tokens": 600}}}\n\n' % repeated
+    assert passed_on(body, Meter(budget, lambda model: None).follower()) == body
+    assert read_count(budget).usage.input_tokens == 600
+
+
 @pytest.mark.parametrize(
     ("body", "is_error"),
     [

@@ -1,10 +1,9 @@
 """Read the provider's answer event by event, and take the login out of its errors."""
 
 import base64
+import json
 from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
-
-from the_loop.agents.common import event
 
 PIECE_LIMIT = 64_000_000
 
@@ -18,13 +17,21 @@ def pieces(body: BufferedIOBase, secrets: Sequence[str], *, is_error: bool) -> I
     is_whole = is_error or first == b"{"
     read = body.read if is_whole else body.readline
     while piece := first + read(PIECE_LIMIT):
-        first, told = b"", event(piece.removeprefix(b"data:").decode(errors="replace"))
+        first, told = b"", _event(piece.removeprefix(b"data:"))
         # Not from the model's own words, where a header's value may be an ordinary word.
         if is_error or _reports_error(told):
             for secret in secrets:
                 for spelling in (secret, secret.replace("/", "\\/")):
                     piece = piece.replace(spelling.encode(), b"[redacted]")
         yield piece, told
+
+
+def _event(data: bytes) -> object:
+    """Leniently, since OpenAI's event with the cost repeats parts of the request, such as half an emoji."""
+    try:
+        return json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
 
 
 def _reports_error(told: object) -> bool:
@@ -38,8 +45,8 @@ def _aws_frames(first: bytes, body: BufferedIOBase) -> Iterator[tuple[bytes, obj
     """A frame has its length and its headers' length, a checksum, the headers, JSON and a checksum."""
     while frame := first + body.read(12 - len(first)):
         first, frame = b"", frame + body.read(min(max(int.from_bytes(frame[:4]) - 12, 0), PIECE_LIMIT))
-        match event(frame[12 + int.from_bytes(frame[4:8]) : -4].decode(errors="replace")):
+        match _event(frame[12 + int.from_bytes(frame[4:8]) : -4]):
             case {"bytes": str(encoded)}:
-                yield frame, event(base64.b64decode(encoded).decode(errors="replace"))
+                yield frame, _event(base64.b64decode(encoded))
             case _:
                 yield frame, None
