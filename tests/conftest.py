@@ -2,6 +2,7 @@ import pytest
 
 from tests.support import fork_server
 from tests.support.loop import LABEL, Loop
+from tests.support.release import old, release  # noqa: F401
 from tests.support.standin import GitHub
 
 

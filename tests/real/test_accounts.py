@@ -75,12 +75,12 @@ def test_while_the_sandbox_is_broken_the_input_waits_and_nothing_is_paid(loop, i
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_a_conversation_that_is_not_in_the_items_folder_is_replaced_with_the_thread(loop, issue, use, kind):
-    """As after an upgrade from 0.1.0, which kept conversations in the operator's home."""
+def test_a_conversation_that_a_release_began_is_replaced_with_the_thread(old, loop, issue, use, kind):
+    """0.1.0 kept conversations in the operator's home."""
     model = use(kind, Say("Noted."))
     issue.comment("the-loop do\nThe colour is teal.")
-    loop.poll()
-    shutil.rmtree(loop.root / f"local/scratch/{loop.slug(issue)}/agents")
+    assert old("poll-once --wait").returncode == 0
+    assert replies(issue) == ["Noted."]
     issue.comment("Which colour?")
     loop.poll()
     (prompt,) = model.requests[-1].prompts

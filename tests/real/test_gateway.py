@@ -4,10 +4,13 @@ import json
 import shlex
 
 import pytest
+from the_loop.config.repo_config import RepoConfig
+from the_loop.config.settings import SandboxSettings
 from the_loop.model.ending import Ending
 
 from tests.real.agent_bench import SECRET, only_claude, put
 from tests.real.model import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Fail, Model, Run, Say
+from tests.real.podman import IMAGE
 
 ANSWER = INPUT_TOKENS + OUTPUT_TOKENS
 FIND_GATEWAY = (
@@ -104,3 +107,26 @@ def test_the_run_outside_the_sandbox_gets_no_forge_token_and_nothing_that_a_turn
     bench.run(Say("Done."))
     assert seen.read_text().startswith("/\n")
     assert str(bench.root) not in seen.read_text() and SECRET not in seen.read_text()
+
+
+@pytest.mark.parametrize(
+    "said",
+    [Say("é😀\u2028 data: x\n" * 60_000 + "."), Say("wörd " * 3000 + ".", 0.0005)],
+    ids=["large", "long"],
+)
+def test_an_answer_arrives_whole_and_is_counted_once(bench, said):
+    answer = bench.run(said)
+    assert [answer.text] == [said.text]
+    assert (answer.usage.input_tokens, answer.usage.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
+
+
+def test_in_a_container_the_login_and_gits_settings_are_out_of_reach_too(bench, podman, monkeypatch):
+    for name, value in podman.items():
+        monkeypatch.setenv(name, value)
+    bench.sandbox, bench.repo = SandboxSettings(runtime="podman"), RepoConfig(image=IMAGE)
+    look = f"cat /proc/*/environ {bench.home}/.codex/auth.json | tr '\\0' '\\n' | sort -u"
+    plant = "echo '#planted' >> .git/config; touch .git/hooks/planted; mv .git moved"
+    assert bench.run(Run(f"{look}; {plant}"), Say("Done.")).text == "Done."
+    assert "FROM_IMAGE=yes" in bench.seen and KEY not in bench.seen
+    assert "planted" not in (bench.checkout / ".git/config").read_text()
+    assert not (bench.checkout / ".git/hooks/planted").exists()
