@@ -16,6 +16,7 @@ from the_loop.agents.protocol import Agent, Login, ModelRequest
 from the_loop.base.errors import LoopError
 
 RENEW_SECONDS = 60  # between two renewals
+SILENCE_SECONDS = 900  # after which a hung request gives up its slot
 
 
 class Upstream:
@@ -56,7 +57,8 @@ class Upstream:
         own = login_headers(self._login, sample) | (signer.headers(url, body) if signer else {})
         ours = {name.lower() for name in self._login.headers}
         kept = {name: value for name, value in headers.items() if name not in ours}
-        response: HTTPResponse = self._opener.open(urllib.request.Request(url, body, kept | own))
+        request = urllib.request.Request(url, body, kept | own)
+        response: HTTPResponse = self._opener.open(request, timeout=SILENCE_SECONDS)
         values = [*own.values(), *(pair.partition("=")[2] for pair in sample.query.split("&"))]
         # A key for a company's own gateway may be short. A shorter value would match inside ordinary words.
         return response, [word for value in values for word in value.split()[-1:] if len(word) >= 6]
