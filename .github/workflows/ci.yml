@@ -13,6 +13,7 @@ jobs:
     container:
       image: python:3.11-bookworm
       options: --privileged --init
+      volumes: [/var/tmp] # for Podman's store, which cannot lie on the container's own overlay
     steps:
       - uses: actions/checkout@v4
         with:

@@ -202,7 +202,7 @@ def test_the_unfinished_work_of_a_stopped_item_is_set_aside_and_the_agent_is_tol
     assert replies(running)[-1].startswith("README.md\nfolder\nfolder\nhalf\nmoved\n")
     running.comment("Thanks.")
     loop.poll()
-    assert "## The checkout has changed" not in loop.prompts()[-1]
+    assert "## What has happened in the checkout" not in loop.prompts()[-1]
 
 
 def test_what_only_a_stopped_turn_s_gitignore_covered_is_not_published_later(loop, repo, running):
@@ -235,5 +235,5 @@ def test_render_prompt_says_what_the_next_turn_is_told_about_its_checkout(loop, 
     loop.route()
     prompt = loop.run("render-prompt", "--ref", "1").stdout
     loop.poll()
-    assert prompt.startswith("## The checkout has changed")
+    assert prompt.startswith("## What has happened in the checkout")
     assert prompt == loop.prompts()[-1]

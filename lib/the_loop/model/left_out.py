@@ -67,7 +67,7 @@ class Reason(Term):
     )
     OVER_LIMIT = (
         "over-limit",
-        "The sandbox ended an earlier attempt at a limit, which the same commands would pass again: {error}",
+        "The sandbox ended an earlier attempt, and would end the same commands again: {error}",
     )
     INCOMPLETE = (
         "incomplete",

@@ -36,7 +36,7 @@ class Container:
         if self._program == "docker" or os.getuid() == 0:  # others may have no cgroups
             # Above our own limits, at which a run is told why it ends.
             argv += [f"--memory={2 * memory_limit(policy['memory'])}", f"--pids-limit={MOST_TASKS}"]
-        else:
+        elif os.path.exists("/sys/fs/cgroup/cgroup.controllers"):  # version 2
             argv += ["--pids-limit=-1"]  # by default it stops at 2,048 threads, and the run is not told why
         argv += [f"--tmpfs={folder}:exec,mode=1777" for folder in (*TEMP, policy["home"])]
         argv += [f"--shm-size={memory_limit(policy['memory'])}"]
