@@ -101,6 +101,7 @@ def test_linked_skills_are_whole_and_their_scripts_can_run(read, tmp_path):
         ({".codex/config.toml": "[oops"}, ".codex/config.toml: Expected ']'"),
         ({".codex/config.toml": "mcp_servers.a = 1"}, ".codex/config.toml: the server a: Expected `object`"),
         ({".codex/config.toml": "[mcp_servers.a]"}, ".codex/config.toml: the server a: an MCP server needs"),
+        ({"CLAUDE.md": "a\0b\0"}, "CLAUDE.md: it is not UTF-8"),
         ({".mcp.json": "[]"}, ".mcp.json: Expected `object`"),
         (
             {".mcp.json": json.dumps({"mcpServers": {"a": {}}})},

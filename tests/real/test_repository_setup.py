@@ -1,6 +1,7 @@
 """The default branch's skills, rules, hooks and MCP servers reach the real agents. A branch's do not."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from the_loop.agents.common import toml
 
 from tests.real.model import INPUT_TOKENS, Call, Model, Run, Say
+from tests.real.podman import IMAGE
 from tests.support.loop import replies
 
 MCP = Path(__file__).parents[2] / ".tools/mcp/node_modules"
@@ -99,6 +101,22 @@ def test_the_default_branch_s_reach_the_model_and_a_pull_request_s_do_not(loop, 
     assert "mcp__planted" not in seen(model)
     assert ("merged-elsewhere" in seen(model)) is (kind == "codex")  # Claude Code loads it when it goes there
     assert not (loop.home / "hook-ran").exists()
+
+
+@both
+def test_they_work_in_the_repository_s_image(loop, repo, issue, kind, podman):
+    image = {".the-loop/harness-config.yaml": json.dumps({"image": IMAGE})}
+    image[".claude/hooks/start.sh"] = "echo merged-hook-$FROM_IMAGE"
+    repo.commit("main", configuration("merged") | image)
+    with Model([*ask_server(kind, "merged"), Say("Done.")]) as model:
+        use(model, loop, kind)
+        loop.configure(sandbox={"runtime": "podman", "readable": [str(MCP.resolve())]})
+        loop.env |= podman | {"PATH": loop.env["PATH"] + ":/usr/sbin"}
+        issue.comment("the-loop do")
+        loop.poll()
+    words = ["import", "about-release", "hook-yes", "server"]
+    assert [word for word in words if f"merged-{word}" not in seen(model)] == []
+    assert replies(issue) == ["Done."]
 
 
 @both
@@ -206,7 +224,14 @@ def test_broken_settings_do_not_stop_the_turn_that_could_mend_them(loop, repo, i
         use(model, loop, kind)
         issue.comment("the-loop do")
         loop.poll()
-    assert replies(issue) == ["Done."]
+        issue.comment("Again.")
+        loop.poll()
+    first, second = replies(issue)
+    assert first.startswith("Done.")
+    failed = ["far", "gone", *["needed"] * (kind == "codex")]
+    assert re.findall(r"the MCP server (\w+): it did not start", first) == failed
+    assert ".mcp.json: the server odd" in first
+    assert second == "Done."
     assert ".mcp.json: the server odd" in model.prompts[0]
     assert ".codex/config.toml: the server mixed" in model.prompts[0]
 

@@ -98,6 +98,15 @@ class ClaudeAgent:
     def listener(self, request: Request) -> "ClaudeListener":
         return ClaudeListener(request)
 
+    def failed_servers(self, line: str) -> list[str]:
+        match '"mcp_servers"' in line and event(line):
+            case {"type": "system", "subtype": "init", "mcp_servers": [*servers]}:
+                listed = (each for each in servers if isinstance(each, dict))
+                return [
+                    str(each.get("name")) for each in listed if each.get("status") in ("failed", "needs-auth")
+                ]
+        return []
+
     def narrate(self, line: str) -> str | None:
         match event(line):
             case {"type": "assistant", "message": {"content": [*blocks]}}:

@@ -21,6 +21,7 @@ from the_loop.model.usage import Usage
 _SHELL_START = "set -m; unset BASH_ENV\n"
 # Codex prints nothing while it waits on a long command, but this module logs each look that it takes.
 _HEARTBEAT = "codex_core::stream_events_utils"
+_SERVERS = "codex_mcp::connection_manager::tool_catalog"  # only its log names a server that did not start
 _WEDGED = re.compile(r"thread/resume failed|ran out of room|invalid_encrypted_content")
 _TRY_AGAIN = re.compile(r"ry again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)")
 
@@ -37,7 +38,8 @@ class CodexAgent:
         images = (f"--image={path}" for path in request.images if "," not in path)  # it splits at commas
         words = ("exec", "--json", "--ignore-rules", *self._options(request, place), *resume, *images, "-")
         run = self._invocation(words, place, environ)
-        return replace(run, stdin=request.prompt, env={**run.env, "RUST_LOG": f"error,{_HEARTBEAT}=info"})
+        logged = f"error,{_HEARTBEAT}=info,{_SERVERS}=trace"
+        return replace(run, stdin=request.prompt, env={**run.env, "RUST_LOG": logged})
 
     def interactive(self, conversation: str, place: Place, environ: Mapping[str, str]) -> Invocation:
         words = ("resume", "--no-daemon", *self._options(Request(""), place), conversation)
@@ -69,7 +71,7 @@ class CodexAgent:
             "skills.config": [{"name": name, "enabled": False} for name in mentioned],
             "features": dict.fromkeys(FEATURES_OFF, False) | {"multi_agent": place.is_confined},
             "projects": {str(place.checkout): {"trust_level": "untrusted"}},
-            "mcp_optional_startup_grace_ms": 30_000,  # after one second, it would begin without the server
+            "mcp_optional_startup_grace_ms": 0,  # wait for each server as long as it may take, not one second
             "check_for_update_on_startup": False,
         }
         own_sandbox = "read-only" if request.read_only and not place.is_confined else "danger-full-access"
@@ -88,6 +90,9 @@ class CodexAgent:
 
     def listener(self, request: Request) -> "CodexListener":
         return CodexListener(request)
+
+    def failed_servers(self, line: str) -> list[str]:
+        return re.findall(rf" {_SERVERS}: omitting MCP server .*? server_name=(.+)", line)
 
     def narrate(self, line: str) -> str | None:
         match event(line):
@@ -132,7 +137,7 @@ class CodexListener:
         usage = self._used()
         if self._total and not self._error and exit_code == 0:
             return Answer(Ending.ANSWERED, self._said, usage)
-        stderr = re.sub(rf"(?m)^.*{_HEARTBEAT}.*\n", "", stderr)
+        stderr = re.sub(rf"(?m)^.*({_HEARTBEAT}|{_SERVERS}).*\n", "", stderr)
         text = self._error or no_result("Codex", exit_code, stderr)
         if self._request.conversation and _WEDGED.search(text):
             return Answer(Ending.FORGOTTEN, text, usage)

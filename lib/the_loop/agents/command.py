@@ -56,5 +56,8 @@ class CommandAgent:
     def listener(self, request: Request) -> Listener:
         return CommandListener()
 
+    def failed_servers(self, line: str) -> list[str]:
+        return []
+
     def narrate(self, line: str) -> str | None:
         return line.rstrip() or None

@@ -30,6 +30,7 @@ class Answer(JsonStruct, frozen=True):
     usage: Usage = Usage()  # of this run alone
     retry_at: datetime | None = None  # when a usage limit lifts, if the agent says
     over_limit: str | None = None  # the limit at which the sandbox ended it
+    failed_servers: tuple[str, ...] = ()  # the MCP servers that did not start
 
 
 class Invocation(JsonStruct, frozen=True):
@@ -136,6 +137,9 @@ class Agent(Protocol):
         """An `environ` with no account, but the model at `url` and settings in `folder`."""
 
     def listener(self, request: Request) -> Listener: ...
+
+    def failed_servers(self, line: str) -> list[str]:
+        """The MCP servers that did not start, if this line of either stream names any."""
 
     def narrate(self, line: str) -> str | None:
         """One line of output as a person would want to read it; None for noise."""

@@ -37,6 +37,7 @@ GATEWAY = [
     *filter(os.path.isabs, sys.path),  # `-I` leaves out the user's own packages
 ]
 TRANSCRIPT_LIMIT = 20_000_000
+MOST_PROBLEMS = 20  # that are named
 
 
 def run_agent(
@@ -65,7 +66,7 @@ def run_agent(
     except LoopError as error:  # the agent is set up wrongly
         return Answer(Ending.UNAVAILABLE, str(error))
     listener, stderr, told = GuardedListener(agent.listener(request)), TailBuffer(100_000), None
-    secrets = redactor(space.config)
+    secrets, failed = redactor(space.config), set[str]()
     make_folder(transcript.parent)
     with transcript.open("ab", buffering=0) as file:
 
@@ -73,6 +74,8 @@ def run_agent(
             if (room := TRANSCRIPT_LIMIT - file.tell()) > 0:
                 data = secrets.redact(lines).removesuffix("\n").encode() + b"\n"
                 file.write(data if len(data) < room else data[:room] + b"\n[the transcript is full]\n")
+            if len(failed) < MOST_PROBLEMS:
+                failed.update(name for line in lines.split("\n") for name in agent.failed_servers(line))
             return secrets.redact_values(lines)
 
         def read_line(lines: str) -> None:
@@ -107,7 +110,7 @@ def run_agent(
             Ending.FAILED, f"the sandbox ended the turn: {over_limit}", answer.usage, over_limit=over_limit
         )
     if cut_short is None:
-        return answer
+        return replace(answer, failed_servers=tuple(sorted(failed)))
     why = {
         Ending.TIMED_OUT: f"the turn reached agent.turnMinutes ({limits.turn_minutes:g})",
         Ending.STALLED: f"the agent was silent for agent.stallMinutes ({limits.stall_minutes:g})",
@@ -149,11 +152,17 @@ def _about_services(space: Workspace) -> str:
     )
 
 
+def not_loaded(setup: RepoSetup, failed_servers: tuple[str, ...] = ()) -> list[str]:
+    """What the agent had to do without, and why."""
+    lines = [*(f"the MCP server {name}: it did not start" for name in failed_servers), *setup.problems]
+    return [line[:300] for line in lines[:MOST_PROBLEMS]]
+
+
 def _about_problems(setup: RepoSetup) -> str:
     if not setup.problems:
         return ""
-    listed = block("\n".join(problem[:300] for problem in setup.problems[:20]))
-    return f"\n\nTell the maintainers that this was left out of their agent configuration:\n\n{listed}"
+    listed = block("\n".join(not_loaded(setup)))
+    return f"\n\nThis was left out of the repository's agent configuration:\n\n{listed}"
 
 
 def _place(space: Workspace, spec: AgentSpec, agent: Agent, setup: RepoSetup, read_only: bool) -> Place:

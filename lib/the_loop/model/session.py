@@ -28,6 +28,7 @@ class Turn(JsonStruct, frozen=True):
     ending: str | None = None
     text: str = ""
     reminder: tuple[str, ...] | None = None  # what the agent, having answered, is told that it left out
+    not_loaded: tuple[str, ...] = ()  # the parts of its configuration that the agent had to do without
 
 
 class Session(JsonStruct, frozen=True):
@@ -49,6 +50,7 @@ class Session(JsonStruct, frozen=True):
     unpushed_reply: str = field(default="", name="unproposed")
     notes: str = ""  # for the next turn of a phase: a failed gate's output, or a critic's findings
     kept_for: str | None = None  # the cleanup that found unpushed work, so that it does not run twice
+    not_loaded: tuple[str, ...] = ()  # as of the last answer, so that the thread is told of each once
 
     def continues(self, record: Record) -> bool:
         """Whether the conversation is still the item's: no other machine or agent has worked since."""
@@ -66,7 +68,10 @@ class Session(JsonStruct, frozen=True):
     def after(self, turn: Turn) -> "Session":
         """With the committed turn taken out of the journal."""
         sent = self.sent_to_agent + (turn.shown if turn.ending == Ending.ANSWERED else ())
-        return replace(self, turn=None, turns=turn.number, sent_to_agent=tuple(dict.fromkeys(sent)))
+        told = turn.not_loaded if turn.ending == Ending.ANSWERED and not turn.critic else self.not_loaded
+        return replace(
+            self, turn=None, turns=turn.number, sent_to_agent=tuple(dict.fromkeys(sent)), not_loaded=told
+        )
 
 
 class DispatchNote(JsonStruct, frozen=True):

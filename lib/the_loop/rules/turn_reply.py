@@ -50,6 +50,11 @@ def remarks(
     return "\n\n".join(parts)
 
 
+def about_not_loaded(turn: Turn, told: Collection[str]) -> str:
+    new = [code(line) for line in turn.not_loaded if line not in told]
+    return f"**Left out of the agent's configuration:**\n\n{as_list(new)}" if new else ""
+
+
 def _inline_comments(update: ItemUpdate, turn: Turn) -> dict[int, tuple[Message, ReviewComment]]:
     """The inline comments in the turn's prompt: of each thread the last, with its review."""
     messages = [update.comments[id].message for id in (*turn.shown, *turn.inputs) if id in update.comments]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from the_loop.agents.known_secrets import redactor
 from the_loop.agents.protocol import Answer, Request
 from the_loop.agents.repo_setup.setup import read_setup
-from the_loop.agents.run import run_agent
+from the_loop.agents.run import not_loaded, run_agent
 from the_loop.base.errors import LoopError
 from the_loop.git.branch import Branch, NoBase
 from the_loop.git.checkout import Checkout, ForgeTips, LocalBranch
@@ -208,15 +208,18 @@ def _run(
     space = workspace(
         config, ref, THE_LOOP_TURN_ID=turn.id, THE_LOOP_SESSION_ID=turn.id if critic else session.id
     )
-    return turn, run_agent(
+    setup = read_setup(FileTree(RepoMirror(config, ref)))
+    answer = run_agent(
         replace(space, readable=(*space.readable, HOOKS), repo=branch.harness),
         spec,
         request,
         new_transcript(config.root, ref, f"{turn.number:06}-{turn.id}"),
         on_conversation=lambda id: None if critic else ctx.save(replace(ctx.session, conversation=id)),
         should_stop=ctx.stop_check(turn.run),
-        setup=read_setup(FileTree(RepoMirror(config, ref))),
+        setup=setup,
     )
+    missing = map(redactor(config).redact, not_loaded(setup, answer.failed_servers))
+    return replace(turn, not_loaded=tuple(missing)), answer
 
 
 def _save_answer(ctx: TurnContext, turn: Turn, answer: Answer, *, is_new: bool) -> None:
@@ -335,6 +338,7 @@ def _commit(
         old_base = branch.base if branch.not_in_base and push.result == "pushed" else None
         remarks = turn_reply.remarks(work.left_out, branch.checkout.state.for_thread, failure, old_base)
         needs_reading = work.step.shows_reply if work.step else not push_outcome.verdict_counts(turn, push)
+    remarks = "\n\n".join(filter(None, [remarks, turn_reply.about_not_loaded(turn, ctx.session.not_loaded)]))
     with change(ctx.config, ctx.ref) as update:
         is_news = needs_reading or bool(reply.question or remarks)
         if turn_reply.is_posted(update, turn, ending, ctx.session.sent_to_agent, is_news=is_news):

@@ -64,6 +64,8 @@ def read_instructions(tree: Tree, files: Mapping[str, str], problems: list[str])
         if real is None:
             problems.append(f"{name}: the link leads to no file of the repository")
             continue
+        if b"\0" in at_hand.get(real, b""):
+            problems.append(f"{name}: it is not UTF-8 text")
         own = _patterns(header_fields(read(real)).get("paths")) if _RULE.fullmatch(name) else []
         prefix = re.sub(r"[\[\]*?]", r"\\\g<0>", folder)
         # As in .gitignore, a pattern without a slash holds at any depth.
