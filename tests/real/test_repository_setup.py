@@ -260,7 +260,8 @@ def test_codex_hands_work_to_the_default_branch_s_sub_agent(loop, repo):
 
 @both
 def test_a_server_with_an_address_is_reached(loop, repo, issue, kind):
-    service = {"run": f"WHOSE=by-http PORT=3101 {shutil.which('node')} {SERVER} streamableHttp", "port": 3101}
+    node = f"{shutil.which('node')} --experimental-global-webcrypto"  # Debian 12's is version 18
+    service = {"run": f"WHOSE=by-http PORT=3101 {node} {SERVER} streamableHttp", "port": 3101}
     servers = {"far": {"type": "http", "url": "http://localhost:3101/mcp", "headers": {"X-Key": "${HOME}"}}}
     files = {
         ".the-loop/harness-config.yaml": {"services": {"mcp": service}},
