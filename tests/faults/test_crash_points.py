@@ -107,6 +107,7 @@ def outcome(machine, repo):
     seen["poll"] = {key: len(ids) for key, ids in record["poll"].items()}
     seen["record"] = [record["control"]["command"], *map(record.get, ("turns", "notice", "pullRequests"))]
     noise = r"<!-- the-loop:[^>]*>|127.0.0.1:\d+|[0-9a-f]{7,}"
+    noise += r"|(?<=review\*\* in )(#2|the pull request)"  # the number is given once it is known
     return {key: re.sub(noise, "", json.dumps(value)) for key, value in seen.items()}
 
 

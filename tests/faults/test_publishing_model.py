@@ -90,6 +90,7 @@ class World:
         loop.poll(wait=False)
         eventually(gate.exists)
         self.person(self.random.choice(["nothing"] * 6 + PEOPLE))
+        is_unpublished = self.branch not in self.repo.branches
         is_stopped, tip = self.random.random() < 0.15, self.tip
         if is_stopped:
             self.issue.comment("the-loop stop")
@@ -97,6 +98,8 @@ class World:
         gate.unlink()
         loop.poll()
 
+        if is_unpublished and self.branch in self.repo.branches and start in self.commits(tip):
+            tip = start  # the base has only moved on, so a new branch stays where the agent began
         expected = self.files(tip) | added
         if rewrite:
             kept = start if rewrite == "amend" else f"{start}~"
