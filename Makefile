@@ -102,7 +102,7 @@ test-live: setup ## The forge contract and the main job on your scratch reposito
 	@THE_LOOP_LIVE_REPO="$(REPO)" THE_LOOP_LIVE_FORGE="$(FORGE)" THE_LOOP_LIVE_API_URL="$(API_URL)" \
 		$(BIN)/pytest --quiet --tb=short tests/live
 
-test-long: setup $(SCHEMA) ## Every crash point, the soak, the model and ten breakages; about 20 minutes
+test-long: setup $(SCHEMA) ## Every crash point, the soak, the model and ten breakages; takes hours
 	THE_LOOP_TESTS=long $(BIN)/pytest --quiet -rP --numprocesses 3 --dist worksteal tests/faults
 	$(BIN)/python -m tests.faults.breakages
 

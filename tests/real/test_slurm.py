@@ -182,9 +182,12 @@ def test_a_job_that_outlives_srun_is_ended_before_the_next_turn_begins(loop, iss
     begin(loop, issue, f"$ if [ -e ready ]; then ls told; else\n{BUSY}; fi")
     (runner,) = loop.processes("run-turn")
     ours = [runner, *runner.children(recursive=True)]
-    for step in (psutil.Process.suspend, psutil.Process.kill):
-        for process in ours:
-            step(process)
+    for process in ours:
+        process.suspend()
+    eventually(lambda: all(each.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE) for each in ours))
+    # Children first: the kernel wakes a stopped group that is orphaned, which could then end the job.
+    for process in reversed(ours):
+        process.kill()
     time.sleep(1)
     assert "sleep" in at_work(slurm)
     # As from another machine, where the node's processes are out of sight.
